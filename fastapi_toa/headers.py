@@ -1,0 +1,76 @@
+"""Which headers cross between an envelope and the call inside it."""
+
+from collections.abc import Iterable
+
+from .problems import Header
+
+PRIVATE: Header = (b"cache-control", b"private, no-store")
+
+
+def _names(text: str) -> frozenset[bytes]:
+    return frozenset(text.encode().split())
+
+
+_HOP_BY_HOP = _names(
+    "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
+    "transfer-encoding upgrade expect"
+)
+_METHOD_OVERRIDES = _names("x-http-method x-http-method-override x-method-override")
+_ENVELOPE_ONLY = _HOP_BY_HOP | _METHOD_OVERRIDES | _names("accept accept-encoding range")
+_IDENTITY = _names("authorization cookie host origin forwarded x-real-ip")
+_CALL_ONLY = _HOP_BY_HOP | _names(
+    "accept-ranges age cache-control cdn-cache-control date digest etag expires last-modified pragma "
+    "repr-digest server surrogate-control vary x-sendfile"
+)
+
+
+def for_call(headers: Iterable[Header], *, in_batch: bool = False) -> list[Header]:
+    """The envelope's request headers, less those that speak of the envelope itself."""
+    return [
+        (name, value)
+        for name, value in headers
+        if name not in _ENVELOPE_ONLY
+        and not name.startswith((b"content-", b"if-", b"mcp-"))
+        # One key on several members would make the app replay the first one's answer.
+        and not (in_batch and name == b"idempotency-key")
+    ]
+
+
+def for_reply(headers: Iterable[Header]) -> list[Header]:
+    """A call's response headers, less those about its body, its caching and CORS."""
+    return [
+        (name, value)
+        for name, value in headers
+        if name == b"content-security-policy"
+        or not (name in _CALL_ONLY or name.startswith((b"content-", b"access-control-", b"x-accel-", b"mcp-")))
+    ]
+
+
+def can_be_argument(name: str) -> bool:
+    reserved = _HOP_BY_HOP | _METHOD_OVERRIDES | _IDENTITY | _names("content-length content-type")
+    return name.encode() not in reserved and not name.startswith("x-forwarded-")
+
+
+def media_type_of(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def is_json(media_type: str) -> bool:
+    return media_type == "application/json" or media_type.endswith("+json")
+
+
+def is_item_stream(media_type: str) -> bool:
+    return media_type in {
+        "text/event-stream",
+        "application/jsonl",
+        "application/jsonlines",
+        "application/ndjson",
+        "application/x-jsonlines",
+        "application/x-ndjson",
+    }
+
+
+def is_text(media_type: str) -> bool:
+    return media_type.startswith("text/") or media_type.endswith(
+        ("/xml", "+xml", "yaml", "/toml", "/javascript", "/graphql", "/sql", "/x-www-form-urlencoded")
+    )

@@ -1,0 +1,66 @@
+"""JSON in and out, and the values that a request may not carry."""
+
+import json
+from typing import Any
+
+from pydantic_core import to_json
+
+from .problems import Problem
+
+# Below the depth at which pydantic, and so every Python MCP peer, gives up.
+MAX_DEPTH = 128
+
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+_strict = json.JSONEncoder(allow_nan=False, ensure_ascii=False, check_circular=False)
+
+
+def parse(body: bytes | str) -> Any:
+    """Read JSON with the same call as FastAPI, so that REST and we accept the same bytes."""
+    try:
+        return json.loads(body)
+    except UnicodeDecodeError as error:
+        cause = f"is not UTF-8 text (at byte {error.start})"
+    except RecursionError:
+        cause = _TOO_DEEP
+    except json.JSONDecodeError as error:
+        cause = f"is not valid JSON: {error}" if body.strip() else "is empty"
+    except ValueError:
+        cause = "holds an integer with too many digits"
+    raise unreadable(cause)
+
+
+def unreadable(cause: str) -> Problem:
+    return Problem(400, f"The request body {cause}.", code="invalid_json")
+
+
+def encode(value: Any) -> bytes:
+    return to_json(value, inf_nan_mode="null")
+
+
+def flaw(value: Any) -> str | None:
+    """Why a parsed value cannot be passed on. Python's parser lets through more than JSON has."""
+    if type(value) is int or (type(value) is str and value.isascii()):
+        return None
+    try:
+        text = _strict.encode(value).encode()
+    except UnicodeEncodeError:
+        return "holds a lone surrogate, which is not text"
+    except ValueError:
+        return "holds NaN or an infinite number, which JSON does not have"
+    except RecursionError:
+        return _TOO_DEEP
+    if text.count(b"[") + text.count(b"{") > MAX_DEPTH and _is_too_deep(value):
+        return _TOO_DEEP
+    return None
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)

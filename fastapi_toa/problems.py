@@ -1,0 +1,76 @@
+"""The two ways to say no: to the developer at set-up, and to a caller as an RFC 9457 problem."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+Header = tuple[bytes, bytes]
+
+# Python renamed these four in 3.13, and a wire name must not depend on the interpreter.
+_PHRASES = {status.value: status.phrase for status in HTTPStatus} | {
+    413: "Content Too Large",
+    414: "URI Too Long",
+    416: "Range Not Satisfiable",
+    422: "Unprocessable Content",
+}
+_MOST_ERRORS = 50
+
+
+class ConfigurationError(Exception):
+    """A mistake in set-up. The message names the route or setting, and the remedy."""
+
+
+class Problem(Exception):
+    """A refusal, with the headers that belong on its HTTP reply."""
+
+    def __init__(
+        self,
+        status: int,
+        detail: str | None = None,
+        *,
+        code: str | None = None,
+        headers: Iterable[Header] = (),
+        members: Mapping[str, Any] | None = None,
+    ) -> None:
+        title = _PHRASES.get(status) or ("Client Error" if status < 500 else "Server Error")
+        self.status = status
+        self.headers = list(headers)
+        self.document: dict[str, Any] = {
+            "type": "about:blank",
+            "title": title,
+            "status": status,
+            "detail": detail or title,
+            "code": code or ("invalid_arguments" if status == 422 else _snake_case(title)),
+            **(members or {}),
+        }
+        super().__init__(self.document["detail"])
+
+    @property
+    def code(self) -> str:
+        return str(self.document["code"])
+
+
+def argument_error(argument: str | None, message: str, location: Sequence[Any] | None = None) -> dict[str, Any]:
+    """One entry of `errors`. `argument` is None for a fault in no argument, such as a missing header."""
+    return {"argument": argument, "location": list(location or [argument]), "message": message}
+
+
+def invalid_arguments(errors: Sequence[dict[str, Any]], headers: Iterable[Header] = ()) -> Problem:
+    shown = errors[:_MOST_ERRORS]
+    detail = "; ".join(f"{'.'.join(map(str, error['location']))}: {error['message']}" for error in shown[:5])
+    return Problem(422, detail, headers=headers, members={"errors": shown})
+
+
+def invalid_argument(argument: str, message: str) -> Problem:
+    return invalid_arguments([argument_error(argument, message)])
+
+
+def excerpt(text: str, length: int = 100) -> str:
+    """A caller's text, short and encodable enough to repeat in a reply."""
+    cut = text if len(text) <= length else text[:length] + "…"
+    return cut.encode(errors="backslashreplace").decode()
+
+
+def _snake_case(phrase: str) -> str:
+    return re.sub(r"\W+", "_", phrase.lower().replace("'", ""))

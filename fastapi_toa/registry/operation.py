@@ -1,0 +1,51 @@
+"""The one record of a route and method that every view reads."""
+
+import re
+from dataclasses import dataclass, field
+
+from .arguments import Signature
+from .outputs import Output
+from .routing import Site
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    """How an operation is offered over MCP. `scopes` are all that the gateway requires of an agent."""
+
+    name: str
+    title: str
+    description: str
+    destructive: bool
+    idempotent: bool
+    scopes: tuple[str, ...]
+    person_only: bool
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Operation:
+    """One method of one route. `procedure` is its name whether or not it is served as one."""
+
+    method: str
+    path: str
+    procedure: str
+    title: str
+    description: str
+    tags: tuple[str, ...]
+    scopes: tuple[str, ...]
+    read_only: bool
+    in_schema: bool
+    deprecated: bool
+    tool: Tool | None = None
+
+    # The fields below are not public.
+    selected: bool = field(repr=False, default=False)
+    defect: str | None = field(repr=False)
+    site: Site = field(repr=False)
+    pattern: re.Pattern[str] = field(repr=False)
+    spanning_variables: frozenset[str] = field(repr=False)
+    credential_keys: frozenset[str] = field(repr=False)
+    signature: Signature = field(repr=False)
+    output: Output = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"

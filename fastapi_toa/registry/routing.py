@@ -1,0 +1,131 @@
+"""The routes of an app and its mounted apps, indexed to tell which one the router would pick.
+
+The index only narrows the candidates. Each route's own `matches` has the last word.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from fastapi.applications import FastAPI
+from starlette.convertors import FloatConvertor, IntegerConvertor, StringConvertor, UUIDConvertor
+from starlette.routing import BaseRoute, Match, Mount, Route, WebSocketRoute
+from starlette.types import Scope
+
+from .. import internals
+
+_WITHIN_A_SEGMENT = (StringConvertor, IntegerConvertor, FloatConvertor, UUIDConvertor)
+_by_order = attrgetter("order")
+
+
+@dataclass(eq=False)
+class Site:
+    """One route in its place. An app that is mounted twice has two sites for each route."""
+
+    route: BaseRoute
+    table: RouteTable
+    order: int
+    routed_scope: Scope
+    mounted: RouteTable | None = None
+
+    @property
+    def template(self) -> str:
+        """The path from the root app, with converters: `/shop/orders/{id:int}`."""
+        return self.table.prefix + str(getattr(self.route, "path", ""))
+
+
+@dataclass
+class _Branch:
+    literal: dict[str, _Branch] = field(default_factory=dict)
+    variable: _Branch | None = None
+    ends_here: list[Site] = field(default_factory=list)
+    goes_on: list[Site] = field(default_factory=list)
+
+
+class RouteTable:
+    def __init__(self, app: FastAPI, mount: Site | None = None) -> None:
+        self.app = app
+        self.mount = mount
+        self.prefix: str = mount.template if mount else ""
+        self.lineage: tuple[RouteTable, ...] = (*mount.table.lineage, self) if mount else (self,)
+        self.sites: list[Site] = []
+        self._root = _Branch()
+        for order, (route, routed_scope) in enumerate(internals.flat_routes(app)):
+            if isinstance(route, WebSocketRoute):
+                continue
+            site = Site(route, self, order, routed_scope)
+            inner = fastapi_inside(route.app) if isinstance(route, Mount) else None
+            if inner and all(inner is not table.app for table in self.lineage):
+                site.mounted = RouteTable(inner, site)
+            self.sites.append(site)
+            self._index(site)
+
+    def walk(self) -> Iterator[Site]:
+        for site in self.sites:
+            yield site
+            if site.mounted:
+                yield from site.mounted.walk()
+
+    def resolve(self, scope: Scope) -> Site | None:
+        """The site that would answer this request in full, looking into mounted FastAPI apps."""
+        for site in self._candidates(internals.get_route_path(scope)):
+            try:
+                match, child_scope = site.route.matches(scope)
+            except ValueError:  # A converter refused what its pattern let through.
+                return None
+            if match is not Match.FULL:
+                continue
+            if site.mounted is None:
+                return site
+            inner = {**scope, **child_scope}
+            inner["root_path"] = site.mounted.app.root_path or inner["root_path"]
+            return site.mounted.resolve(inner)
+        return None
+
+    def _index(self, site: Site) -> None:
+        route, branch = site.route, self._root
+        # A route of another kind, or one that ignores case, could match any path.
+        if not isinstance(route, Route | Mount) or route.path_regex.flags & re.IGNORECASE:
+            branch.goes_on.append(site)
+            return
+        spanning = [
+            f"{{{name}}}"
+            for name, convertor in route.param_convertors.items()
+            if type(convertor) not in _WITHIN_A_SEGMENT
+        ]
+        for segment in route.path_format.split("/")[1:]:
+            if any(variable in segment for variable in spanning):
+                branch.goes_on.append(site)
+                return
+            if "{" in segment:
+                branch.variable = branch.variable or _Branch()
+                branch = branch.variable
+            else:
+                branch = branch.literal.setdefault(segment, _Branch())
+        branch.ends_here.append(site)
+
+    def _candidates(self, path: str) -> list[Site]:
+        found: list[Site] = []
+        branches = [self._root]
+        # Some Starlette releases end a pattern with `$`, which also matches before a last newline.
+        for segment in path.removesuffix("\n").split("/")[1:]:
+            deeper = []
+            for branch in branches:
+                found += branch.goes_on
+                if segment in branch.literal:
+                    deeper.append(branch.literal[segment])
+                if branch.variable:
+                    deeper.append(branch.variable)
+            if not (branches := deeper):
+                break
+        for branch in branches:
+            found += branch.ends_here
+        return sorted(found, key=_by_order)
+
+
+def fastapi_inside(app: object) -> FastAPI | None:
+    """The FastAPI app that `app` is, or that it wraps as middleware."""
+    return next((layer for layer in internals.layers_of(app) if isinstance(layer, FastAPI)), None)
