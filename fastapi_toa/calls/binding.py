@@ -1,0 +1,153 @@
+"""Puts each argument where its route reads it. Validating the values stays FastAPI's job."""
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import jsontext
+from ..problems import Header, argument_error, excerpt, invalid_argument, invalid_arguments
+from ..registry.arguments import Argument, Place, Signature
+from ..registry.operation import Operation
+from .encoding import Content, as_pairs, as_text, encode_body
+
+_VARIABLE = re.compile(r"\{(\w+)\}")
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e\xa0-\xff]*")
+_SPELLED_OUT = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
+
+
+@dataclass(slots=True)
+class Bound:
+    path: str = ""
+    query: list[tuple[str, str]] = field(default_factory=list)
+    headers: list[Header] = field(default_factory=list)
+    content: Content | None = None
+
+
+def bind(operation: Operation, given: Mapping[str, Any] | Sequence[Any], *, as_tool: bool) -> Bound:
+    signature = operation.signature
+    bound = Bound()
+    variables: dict[str, str] = {}
+    fields: dict[str, Any] = {}
+    whole_body = None
+    for name, argument, value in _matched(signature, given, as_tool):
+        if cause := jsontext.flaw(value) or jsontext.flaw(name):
+            raise invalid_argument(excerpt(name), cause)
+        match argument.place:
+            case Place.PATH:
+                may_span = argument.wire_name in operation.spanning_variables
+                variables[argument.wire_name] = _variable(name, value, may_span)
+            case Place.QUERY:
+                bound.query += as_pairs(name, argument.wire_name, value, argument.types)
+            case Place.WHOLE_QUERY:
+                known = argument.schema["properties"] if as_tool else None
+                bound.query += _whole_query(name, value, known, operation.credential_keys)
+            case Place.HEADER:
+                bound.headers += _header(name, argument, value)
+            case Place.FIELD:
+                fields[argument.wire_name] = value
+            case Place.WHOLE_BODY:
+                whole_body = name, value
+    bound.path = _path(operation, variables)
+    if whole_body and fields:
+        raise invalid_argument(whole_body[0], "give the body whole or field by field, not both")
+    if whole_body:
+        bound.content = encode_body(signature, *whole_body)
+    elif fields or (signature.body and signature.body.flat and signature.body.required):
+        bound.content = encode_body(signature, None, fields)
+    return bound
+
+
+def _matched(
+    signature: Signature, given: Mapping[str, Any] | Sequence[Any], as_tool: bool
+) -> list[tuple[str, Argument, Any]]:
+    named = signature.named(as_tool=as_tool)
+    if not isinstance(given, Mapping):
+        if len(given) > len(named):
+            raise invalid_argument("params", f"{len(given)} values were given; {_accepted(named)}, in that order")
+        given = dict(zip(named, given, strict=False))
+    matched, unknown = [], []
+    for name, value in given.items():
+        if argument := named.get(name) or _undeclared(signature, name, as_tool):
+            matched.append((name, argument, _decoded(value, argument) if as_tool else value))
+        else:
+            unknown.append(name)
+    if unknown:
+        message = f"unknown argument; {_accepted(named)}"
+        raise invalid_arguments([argument_error(excerpt(name), message) for name in unknown[:10]])
+    return matched
+
+
+def _undeclared(signature: Signature, name: str, as_tool: bool) -> Argument | None:
+    if name in _SPELLED_OUT and not as_tool:
+        return Argument(name, _SPELLED_OUT[name], "", {})
+    # A tool's `page_size` is the wire's `page[size]`; the wire name must not slip in as an extra field.
+    if signature.body and signature.body.extras is not False and name not in signature.by_name:
+        return Argument(name, Place.FIELD, name, {}, types=frozenset({"string"}))
+    return None
+
+
+def _accepted(named: Collection[str]) -> str:
+    return f"the accepted arguments are {', '.join(named)}" if named else "no arguments are accepted"
+
+
+def _decoded(value: Any, argument: Argument) -> Any:
+    """Some clients send an object or an array as a JSON string."""
+    if isinstance(value, str) and "string" not in argument.types and argument.types & {"object", "array"}:
+        with suppress(ValueError, RecursionError):
+            if isinstance(decoded := json.loads(value), dict | list):
+                return decoded
+    return value
+
+
+def _variable(name: str, value: Any, may_span: bool) -> str:
+    if value is None or value == "" or isinstance(value, list | dict):
+        raise invalid_argument(name, "must be a number or text that is not empty")
+    text = as_text(value)
+    segments = text.split("/")
+    if len(segments) > 1 and not may_span:
+        raise invalid_argument(name, "must not hold '/'")
+    if "." in segments or ".." in segments:
+        raise invalid_argument(name, "must not be, or hold as a segment, '.' or '..'")
+    return text
+
+
+def _path(operation: Operation, variables: dict[str, str]) -> str:
+    names = operation.pattern.groupindex
+    if not names:
+        return operation.path
+    if len(variables) < len(names):
+        raise invalid_arguments([argument_error(name, "Field required") for name in names if name not in variables])
+    path = _VARIABLE.sub(lambda variable: variables[variable[1]], operation.path)
+    # Reading the path back catches a value that a converter refuses, or that spills into its neighbour.
+    read_back = operation.pattern.fullmatch(path)
+    if read_back is None or read_back.groupdict() != variables:
+        message = f"does not fit its place in {operation.site.template}"
+        raise invalid_arguments([argument_error(name, message) for name in names])
+    return path
+
+
+def _whole_query(
+    name: str, query: Any, known: Collection[str] | None, credential_keys: Collection[str]
+) -> list[tuple[str, str]]:
+    if query is None:
+        return []
+    if not isinstance(query, dict):
+        raise invalid_argument(name, "must be an object")
+    pairs = []
+    for key, value in query.items():
+        if key in credential_keys:
+            raise invalid_argument(name, f"{key} is a credential; put it in the URL of this request")
+        if known is not None and key not in known:
+            raise invalid_argument(name, f"{excerpt(key)} is unknown; {_accepted(known)}")
+        pairs += as_pairs(name, key, value)
+    return pairs
+
+
+def _header(name: str, argument: Argument, value: Any) -> list[Header]:
+    texts = [text for _, text in as_pairs(name, "", value, argument.types)]
+    if not all(map(_HEADER_VALUE.fullmatch, texts)):
+        raise invalid_argument(name, "holds a character that a header cannot carry")
+    return [(argument.wire_name.lower().encode(), text.strip().encode("latin-1")) for text in texts]

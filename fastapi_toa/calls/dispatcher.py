@@ -1,0 +1,165 @@
+"""Makes a call: the request that REST would make, through the whole app, to its own route or none."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fastapi.applications import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ..headers import for_reply, is_item_stream
+from ..problems import Problem, argument_error, invalid_arguments
+from ..registry.catalog import Catalog, Registry
+from ..registry.operation import Operation
+from ..settings import Settings
+from .binding import bind
+from .checkpoint import AT_ROUTER, install_checkpoints
+from .envelope import Envelope, Form, Sender
+from .items import ItemReader
+from .refusals import read_refusal
+from .results import Result, decompress, read_result
+from .roundtrip import Answer, RoundTrip
+from .tracing import Tracing, call_span, record_outcome, with_current_trace
+
+Outcome = Result | Problem
+
+
+@dataclass(slots=True)
+class Call:
+    """`deliver` is awaited once with the outcome, before the route's background tasks run."""
+
+    envelope: Envelope
+    form: Form
+    sender: Sender
+    operation: Operation
+    arguments: Mapping[str, Any] | Sequence[Any]
+    limit: int
+    deliver: Callable[[Outcome], Awaitable[None]]
+    on_item: Callable[[bytes], Awaitable[None]] | None = None
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Dispatcher:
+    def __init__(self, app: FastAPI, registry: Registry, settings: Settings) -> None:
+        self.app = app
+        self.settings = settings
+        self._registry = registry
+        self._prepared: Catalog | None = None
+        self._tracing = Tracing(app)
+
+    @property
+    def catalog(self) -> Catalog:
+        catalog = self._registry.catalog
+        if catalog is not self._prepared:
+            install_checkpoints(catalog.routes)
+            self._prepared = catalog
+        return catalog
+
+    async def run(self, call: Call) -> None:
+        tracer = self._tracing.tracer()
+        if tracer is None:
+            return await self._run(call)
+        with call_span(tracer, call.envelope, call.form, call.operation, call.meta) as span:
+
+            async def deliver(outcome: Outcome) -> None:
+                record_outcome(span, outcome)
+                await call.deliver(outcome)
+
+            sender = replace(call.sender, headers=with_current_trace(call.sender.headers))
+            return await self._run(replace(call, sender=sender, deliver=deliver))
+
+    async def _run(self, call: Call) -> None:
+        try:
+            scope, body = _request_for(call)
+        except Problem as problem:
+            return await call.deliver(problem)
+        trip = RoundTrip(
+            call.envelope,
+            body,
+            limit=call.limit,
+            seconds=self.settings.limits.stream_seconds,
+            finish=lambda answer: call.deliver(_outcome(call, answer)),
+            on_chunk=_item_reporter(call.on_item) if call.on_item else None,
+        )
+        return await trip.run(self.app, scope, call.operation)
+
+
+def did_run(problem: Problem, operation: Operation) -> Problem:
+    """Keeps a caller from repeating a write whose result we could not pass on."""
+    if not operation.read_only:
+        problem.document["detail"] += " The operation did run."
+    return problem
+
+
+def _request_for(call: Call) -> tuple[Scope, bytes]:
+    operation = call.operation
+    bound = bind(operation, call.arguments, as_tool=call.form == "mcp")
+    query = bound.query + call.sender.query_credentials(operation.credential_keys)
+    scope = call.envelope.inner_scope(call.form, call.sender, operation.method, bound.path, query)
+    if bound.headers:
+        given = dict(bound.headers)
+        scope["headers"] = [header for header in scope["headers"] if header[0] not in given] + bound.headers
+    if bound.content:
+        scope["headers"].append((b"content-type", bound.content.content_type.encode()))
+        scope["headers"].append((b"content-length", b"%d" % len(bound.content.data)))
+    if operation.site.table.lineage[0].resolve(scope) is not operation.site:
+        raise _other_route(operation)
+    scope[AT_ROUTER] = _RouteCheck(operation, scope)
+    return scope, bound.content.data if bound.content else b""
+
+
+class _RouteCheck:
+    """Asks again at each router, since middleware may rewrite a path or take a method from the query."""
+
+    def __init__(self, operation: Operation, scope: Scope) -> None:
+        self._operation = operation
+        self._checked = _address(scope)
+
+    def __call__(self, app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        site = self._operation.site
+        if app is site.table.app:
+            del scope[AT_ROUTER]
+        if _address(scope) != self._checked:
+            table = next((table for table in site.table.lineage if table.app is app), None)
+            if not table or table.resolve(scope) is not site or scope["method"] != self._operation.method:
+                return Envelope(scope, receive, send).refuse(_other_route(self._operation))
+        return router(scope, receive, send)
+
+
+def _address(scope: Scope) -> tuple[str, str, str | None]:
+    return scope["method"], scope["path"], scope.get("root_path")
+
+
+def _other_route(operation: Operation) -> Problem:
+    message = f"would not reach {operation}, but another route or none"
+    errors = [argument_error(name, message) for name in operation.pattern.groupindex]
+    return invalid_arguments(errors or [argument_error(None, message, ["request"])])
+
+
+def _outcome(call: Call, answer: Answer | Problem) -> Outcome:
+    if isinstance(answer, Problem):
+        answer.headers = for_reply(answer.headers)
+        return did_run(answer, call.operation) if answer.status == 413 else answer
+    try:
+        decompress(answer, call.limit)
+    except Problem as problem:
+        if answer.status < 400:
+            return did_run(problem, call.operation)
+    if answer.status >= 400:
+        return read_refusal(answer, call.operation.signature.named(as_tool=call.form == "mcp"))
+    return read_result(answer, is_head=call.operation.method == "HEAD")
+
+
+def _item_reporter(on_item: Callable[[bytes], Awaitable[None]]) -> Callable[[Answer, bytes], Awaitable[None]]:
+    reader = None
+
+    async def on_chunk(answer: Answer, chunk: bytes) -> None:
+        nonlocal reader
+        if answer.status < 300 and is_item_stream(answer.media_type) and not answer.header(b"content-encoding"):
+            reader = reader or ItemReader(answer.media_type)
+            for item in reader.feed(chunk):
+                await on_item(item)
+
+    return on_chunk

@@ -1,0 +1,74 @@
+"""Reads a route's successful response as a Result."""
+
+import base64
+import codecs
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic_core import from_json
+
+from .. import jsontext
+from ..headers import for_reply, is_item_stream, is_json, is_text
+from ..problems import Header, Problem
+from .items import read_items
+from .roundtrip import Answer, result_too_large
+
+Kind = Literal["json", "empty", "text", "binary", "redirect"]
+
+
+@dataclass(slots=True)
+class Result:
+    """A success. `value` is what a procedure returns, and `json` is that value encoded."""
+
+    kind: Kind
+    value: Any
+    json: bytes
+    status: int
+    headers: list[Header]
+
+
+def read_result(answer: Answer, *, is_head: bool = False) -> Result:
+    kind, value, json = _read(answer, is_head)
+    return Result(kind, value, json or jsontext.encode(value), answer.status, for_reply(answer.headers))
+
+
+def _read(answer: Answer, is_head: bool) -> tuple[Kind, Any, bytes | None]:
+    if answer.status >= 300:
+        return "redirect", {"status": answer.status, "location": answer.header(b"location") or None}, None
+    media_type, body = answer.media_type, answer.body
+    if is_head or answer.status in (204, 205):
+        return "empty", None, None
+    if is_item_stream(media_type):
+        return "json", read_items(media_type, body), None
+    if not body and not is_text(media_type):
+        return "empty", None, None
+    if is_json(media_type):
+        # The route's own bytes go on, so that no number is rounded on the way.
+        json = bytes(body).removeprefix(codecs.BOM_UTF8)
+        with suppress(ValueError):
+            return "json", from_json(json, allow_inf_nan=False), json
+    content_type = answer.header(b"content-type")
+    if is_text(media_type) or is_json(media_type) or not media_type:
+        charset = re.search(r'charset="?([\w-]+)', content_type, re.IGNORECASE)
+        with suppress(ValueError, LookupError):
+            return "text", body.decode(charset[1] if charset else "utf-8"), None
+    content = base64.b64encode(body).decode()
+    return "binary", {"content_type": content_type or "application/octet-stream", "base64": content}, None
+
+
+def decompress(answer: Answer, limit: int) -> None:
+    """We ask for no compression, but some middleware and stored files bring it regardless."""
+    encoding = answer.header(b"content-encoding").lower()
+    if encoding in ("", "identity") or not answer.body:
+        return
+    try:
+        body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(answer.body, limit + 1)
+    except zlib.error:
+        detail = f"The response has the Content-Encoding {encoding!r}; only gzip and deflate can be read."
+        raise Problem(502, detail, code="unreadable_result") from None
+    if len(body) > limit:
+        raise result_too_large(limit)
+    answer.body = bytearray(body)
