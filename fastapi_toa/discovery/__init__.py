@@ -1,0 +1,1 @@
+"""`GET /discovery`, `OPTIONS` on a resource, and the explorer page."""

@@ -1,0 +1,128 @@
+"""`POST /mcp`: the front door, which checks the origin, the token and the body, and picks a lane."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp_types import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.datastructures import Headers
+from starlette.types import Message
+
+from .. import jsontext
+from ..calls.batch import Member, Respond, run_batch
+from ..calls.dispatcher import Dispatcher
+from ..calls.envelope import Envelope
+from ..calls.origins import check_mcp_origin
+from ..headers import PRIVATE
+from ..oauth.gate import Gate, audit
+from ..problems import Problem
+from .direct import VERSION_KEY, DirectCall, plain_call
+from .engine import Engine
+from .visit import Toolbox, Visit
+
+# The one revision with batches. It has no version header, though a client may send one.
+_BATCH_VERSIONS = ("", "2025-03-26")
+
+
+class McpView:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        settings = dispatcher.settings
+        self._limits = settings.limits
+        self._toolbox = Toolbox(dispatcher)
+        self._origins = settings.origins | ({settings.oauth.origin} if settings.oauth else set())
+        self.gate = Gate(settings.oauth, dispatcher) if settings.oauth else None
+        self.engine = Engine(self._toolbox)
+        self._server_info = {"name": self.engine.server.name, "version": str(self.engine.server.version)}
+
+    async def __call__(self, envelope: Envelope) -> None:
+        self._toolbox.dispatcher.catalog  # noqa: B018  A mistake in set-up is raised here, not masked by the engine.
+        try:
+            check_mcp_origin(envelope, self._origins)
+        except Problem as problem:
+            if self.gate:
+                audit(None, None, problem.code)
+            return await envelope.refuse(problem)
+        try:
+            grant = await self.gate.admit(envelope) if self.gate else None
+        except Problem as problem:
+            return await envelope.refuse(problem)
+
+        visit = Visit(self._toolbox, envelope, None, self.gate, grant)
+        try:
+            visit.message = jsontext.parse(await envelope.read_post(self._limits.request_bytes))
+            if cause := jsontext.flaw(visit.message):
+                raise jsontext.unreadable(cause)
+        except Problem as problem:
+            return await _reject(visit, problem, PARSE_ERROR if problem.status == 400 else None)
+        if isinstance(visit.message, list) and envelope.header(b"mcp-protocol-version") in _BATCH_VERSIONS:
+            return await self._batch(visit)
+        return await self._answer(visit)
+
+    async def _answer(self, visit: Visit) -> None:
+        envelope = visit.envelope
+        if VERSION_KEY in visit.meta and envelope.header(b"mcp-protocol-version") not in MODERN_PROTOCOL_VERSIONS:
+            # The engine goes by the header alone, and would serve this under the handshake rules.
+            verdict = classify_inbound_request(visit.message, headers=Headers(scope=envelope.scope))
+            if isinstance(verdict, InboundLadderRejection):
+                visit.audit(visit.tool_name, "invalid_request")
+                return await envelope.reply(400, _error(visit.message, verdict.code, verdict.message, verdict.data))
+        definition = plain_call(visit) if self.engine.server.is_plain else None
+        if definition is None:
+            await self.engine.serve(visit)
+            if visit.method == "tools/call" and not visit.audited:
+                visit.audit(visit.tool_name, "invalid_request")
+            return None
+        try:
+            return await DirectCall(visit, self._server_info).run(definition)
+        except Problem as problem:
+            return await envelope.refuse(problem)
+
+    async def _batch(self, visit: Visit) -> None:
+        messages = visit.message
+        if not 0 < len(messages) <= self._limits.batch:
+            problem = Problem(400, f"A batch has 1 to {self._limits.batch} members.", code="invalid_request")
+            return await _reject(visit, problem, INVALID_REQUEST)
+        visits = [replace(visit, message=message, in_batch=True) for message in messages]
+        members = [Member(self._is_read(each), partial(self._member, each)) for each in visits]
+        return await run_batch(members, lambda body: visit.envelope.reply(200 if body else 202, body, [PRIVATE]))
+
+    def _is_read(self, visit: Visit) -> bool:
+        definition = self._toolbox.get(visit.tool_name or "")
+        return definition.operation.read_only if definition else visit.method != "tools/call"
+
+    async def _member(self, visit: Visit, respond: Respond) -> None:
+        if visit.method == "initialize":
+            return await respond(_error(visit.message, INVALID_REQUEST, "initialize may not be part of a batch"))
+        body, is_problem = bytearray(), False
+
+        async def collect(message: Message) -> None:
+            nonlocal is_problem
+            is_problem |= (b"content-type", b"application/problem+json") in message.get("headers", ())
+            body.extend(message.get("body", b""))
+            if message["type"] != "http.response.body" or message.get("more_body"):
+                return
+            if is_problem:
+                document = jsontext.parse(bytes(body))
+                await respond(_error(visit.message, INTERNAL_ERROR, str(document["detail"]), document))
+            else:
+                await respond(bytes(body))
+
+        visit.envelope = Envelope(visit.envelope.scope, visit.envelope.receive, collect)
+        return await self._answer(visit)
+
+
+async def _reject(visit: Visit, problem: Problem, code: int | None) -> None:
+    """With a `code`, as a JSON-RPC error that holds the problem."""
+    visit.audit(visit.tool_name, problem.code)
+    if code is None:
+        return await visit.envelope.refuse(problem)
+    return await visit.envelope.reply(400, _error(visit.message, code, problem.document["detail"], problem.document))
+
+
+def _error(message: Any, code: int, text: str, data: Any = None) -> bytes:
+    id_ = message.get("id") if isinstance(message, dict) else None
+    error = {"code": code, "message": text} | ({} if data is None else {"data": data})
+    is_valid_id = type(id_) in (int, str) and not jsontext.flaw(id_)
+    return jsontext.encode({"jsonrpc": "2.0", "id": id_ if is_valid_id else None, "error": error})

@@ -1,0 +1,1 @@
+"""The MCP endpoint as an OAuth resource. `caller` and `settings` import no OAuth library."""

@@ -1,0 +1,116 @@
+"""`POST /rpc`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from .. import jsontext
+from ..calls.batch import Member, Respond, run_batch
+from ..calls.dispatcher import Call, Dispatcher, Outcome, did_run
+from ..calls.envelope import Envelope
+from ..calls.origins import cors_refusal
+from ..calls.results import Result
+from ..calls.roundtrip import result_too_large
+from ..calls.survey import survey
+from ..headers import PRIVATE
+from ..problems import Header, Problem, excerpt, invalid_argument
+from . import messages, openrpc
+from .messages import ErrorKind, Request
+
+DISCOVER = "rpc.discover"
+
+# Takes a member's response, and the status and headers that it would have on its own.
+Conclude = Callable[[bytes | None, int, Sequence[Header]], Awaitable[None]]
+
+
+async def serve_rpc(dispatcher: Dispatcher, envelope: Envelope) -> None:
+    limits = dispatcher.settings.limits
+    try:
+        body = await envelope.read_post(limits.request_bytes)
+    except Problem as problem:
+        return await envelope.refuse(problem)
+    try:
+        parsed = jsontext.parse(body)
+    except Problem as problem:
+        return await envelope.reply(200, messages.failure(None, problem, messages.PARSE_ERROR))
+    if not isinstance(parsed, list) or not parsed:
+        return await _Conversation(dispatcher, envelope, in_batch=False).single(messages.read_request(parsed))
+    if len(parsed) > limits.batch:
+        detail = f"The batch has {len(parsed)} members, and the limit is {limits.batch}. Nothing ran."
+        refusal = Problem(400, detail, code="batch_too_long")
+        return await envelope.reply(400, messages.failure(None, refusal, messages.BATCH_TOO_LONG))
+    return await _Conversation(dispatcher, envelope, in_batch=True).batch(list(map(messages.read_request, parsed)))
+
+
+class _Conversation:
+    """The requests of one envelope, which share one allowance of reply bytes."""
+
+    def __init__(self, dispatcher: Dispatcher, envelope: Envelope, *, in_batch: bool) -> None:
+        self._dispatcher = dispatcher
+        self._envelope = envelope
+        self._procedures = dispatcher.catalog.procedures
+        self._sender = envelope.sender(in_batch=in_batch)
+        self._room = dispatcher.settings.limits.rpc_reply_bytes
+
+    def single(self, request: Request) -> Awaitable[None]:
+        return self._answer(request, self._reply)
+
+    async def batch(self, requests: list[Request]) -> None:
+        def answer(request: Request, respond: Respond) -> Awaitable[None]:
+            return self._answer(request, lambda response, status, headers: respond(response))
+
+        members = [Member(self._is_read(request), partial(answer, request)) for request in requests]
+        headers = [PRIVATE] if any(request.method == DISCOVER for request in requests) else []
+        await run_batch(members, lambda responses: self._reply(responses, 200, headers))
+
+    def _reply(self, body: bytes | None, status: int, headers: Sequence[Header]) -> Awaitable[None]:
+        return self._envelope.reply(status if body else 204, body, headers)
+
+    def _is_read(self, request: Request) -> bool:
+        operation = self._procedures.get(request.method)
+        return operation is None or operation.read_only
+
+    async def _answer(self, request: Request, conclude: Conclude) -> None:
+        def deliver(outcome: Outcome, kind: ErrorKind | None = None) -> Awaitable[None]:
+            response, outcome = self._response(request, outcome, kind)
+            return conclude(response, 401 if outcome.status == 401 else 200, outcome.headers)
+
+        if request.fault:
+            return await deliver(Problem(400, request.fault, code="invalid_request"), messages.INVALID_REQUEST)
+        if request.method == DISCOVER and self._dispatcher.settings.discovery:
+            return await deliver(await self._discover(request))
+        operation = self._procedures.get(request.method)
+        if operation is None:
+            detail = f"There is no procedure {excerpt(request.method)!r}. A name looks like 'orders._id.GET'."
+            return await deliver(Problem(404, detail, code="unknown_procedure"), messages.METHOD_NOT_FOUND)
+        apps = [table.app for table in operation.site.table.lineage]
+        if refusal := cors_refusal(self._envelope, apps, operation.method):
+            return await deliver(refusal)
+        call = Call(self._envelope, "rpc", self._sender, operation, request.params, self._room, deliver)
+        return await self._dispatcher.run(call)
+
+    def _response(self, request: Request, outcome: Outcome, kind: ErrorKind | None) -> tuple[bytes | None, Outcome]:
+        if request.is_notification:
+            return None, outcome
+        if isinstance(outcome, Result):
+            if len(outcome.json) <= self._room:
+                self._room -= len(outcome.json)
+                return messages.success(request.id, outcome.json), outcome
+            outcome = result_too_large(self._room)
+            if operation := self._procedures.get(request.method):
+                did_run(outcome, operation)
+        response = messages.failure(request.id, outcome, kind)
+        self._room = max(self._room - len(response), 0)
+        return response, outcome
+
+    async def _discover(self, request: Request) -> Outcome:
+        if request.params:
+            return invalid_argument("params", f"{DISCOVER} takes no arguments")
+        if refusal := cors_refusal(self._envelope, [self._dispatcher.app], "GET"):
+            return refusal
+        try:
+            access = await survey(self._dispatcher, self._envelope, self._sender, list(self._procedures.values()))
+        except Problem as problem:
+            problem.headers.append(PRIVATE)
+            return problem
+        document = openrpc.document(self._dispatcher.app, access.allowed)
+        return Result("json", document, jsontext.encode(document), 200, [PRIVATE])
