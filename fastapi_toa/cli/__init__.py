@@ -1,0 +1,5 @@
+"""The `fastapi-toa` command."""
+
+from .main import main
+
+__all__ = ["main"]

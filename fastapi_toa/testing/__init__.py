@@ -1,0 +1,6 @@
+"""Helpers for testing your own procedures and tools."""
+
+from .client import Client, RefusedError
+from .issuer import LocalIssuer
+
+__all__ = ["Client", "LocalIssuer", "RefusedError"]
