@@ -1,0 +1,67 @@
+"""SQLite storage, created and seeded on first start."""
+
+import functools
+import hashlib
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Annotated
+
+from fastapi import Depends
+
+from . import settings
+
+TABLES = [
+    "secrets (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "users (name TEXT PRIMARY KEY, role TEXT NOT NULL, salt BLOB NOT NULL, password_hash BLOB NOT NULL)",
+    "products (id INTEGER PRIMARY KEY, name TEXT NOT NULL, price_cents INTEGER NOT NULL, stock INTEGER NOT NULL)",
+    "orders (id INTEGER PRIMARY KEY, customer TEXT NOT NULL REFERENCES users, product_id INTEGER NOT NULL"
+    " REFERENCES products, quantity INTEGER NOT NULL, total_cents INTEGER NOT NULL, status TEXT NOT NULL)",
+]
+USERS = [("alice", "customer"), ("bob", "customer"), ("staff", "staff"), ("robot", "staff")]
+PRODUCTS = [("Espresso cup", 900, 40), ("Hand grinder", 4500, 12), ("Pour-over kettle", 5900, 7)]
+ORDERS = [("alice", 2, 1, 4500, "shipped"), ("alice", 1, 4, 3600, "open"), ("bob", 3, 1, 5900, "open")]
+
+
+def connect() -> sqlite3.Connection:
+    # FastAPI may run a request's dependencies and its endpoint in different threads.
+    connection = sqlite3.connect(settings.DATABASE, check_same_thread=False)
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def open_database() -> Iterator[sqlite3.Connection]:
+    with closing(connect()) as connection, connection:
+        yield connection
+
+
+# With scope="function" the commit comes before the response.
+Database = Annotated[sqlite3.Connection, Depends(open_database, scope="function")]
+
+
+def hash_password(password: str, salt: bytes) -> bytes:
+    return hashlib.scrypt(password.encode(), salt=salt, n=2**14, r=8, p=1)
+
+
+@functools.cache
+def signing_key() -> str:
+    """Kept in the database so that all workers share it. The first use also seeds the shop."""
+    with closing(connect()) as db, db:
+        db.execute("BEGIN IMMEDIATE")
+        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            seed(db)
+        return db.execute("SELECT value FROM secrets WHERE name = 'signing_key'").fetchone()["value"]
+
+
+def seed(db: sqlite3.Connection) -> None:
+    for table in TABLES:
+        db.execute(f"CREATE TABLE {table}")
+    db.execute("INSERT INTO secrets VALUES ('signing_key', ?)", [secrets.token_hex(32)])
+    for name, role in USERS:
+        salt = secrets.token_bytes(16)
+        # The robot is an unattended agent, which signs in only at the issuer.
+        password = secrets.token_hex() if name == "robot" else f"{name}-password"
+        db.execute("INSERT INTO users VALUES (?, ?, ?, ?)", [name, role, salt, hash_password(password, salt)])
+    db.executemany("INSERT INTO products VALUES (NULL, ?, ?, ?)", PRODUCTS)
+    db.executemany("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?, ?)", ORDERS)

@@ -1,0 +1,68 @@
+# Sourced by the other scripts. What they install goes into .venv and .tools, where it can.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+VENV="${VENV:-$PWD/.venv}"
+export PATH="$VENV/bin:$PWD/.tools/node/bin:$PWD/.tools/redis/bin:$PATH"
+
+find_python() {
+  local candidate
+  for candidate in ${PYTHON:-python3 python3.15 python3.14 python3.13 python3.12 python3.11 python}; do
+    if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$candidate"
+      return
+    fi
+  done
+  echo "Python 3.11 or later is needed. Install it, or name it in PYTHON." >&2
+  return 1
+}
+
+# install_python GROUP: the package and one of pyproject.toml's dependency groups.
+install_python() {
+  local stamp="$VENV/.has-$1" python
+  if [ ! -x "$VENV/bin/pip" ]; then
+    python=$(find_python)
+    "$python" -m venv "$VENV"
+  fi
+  if ! cmp -s pyproject.toml "$stamp"; then
+    echo "Installing the '$1' dependencies into $VENV" >&2
+    pip install --quiet 'pip>=25.1'
+    pip install --quiet --editable '.[signing]' --group "$1" ${CONSTRAINTS:+--constraint "$CONSTRAINTS"}
+    cp pyproject.toml "$stamp"
+  fi
+}
+
+# from_system PACKAGE, from_conda FOLDER PACKAGE: each fails where this machine has no such installer.
+from_system() {
+  local as_root=""
+  [ "$(id -u)" = 0 ] || as_root="sudo -n"
+  if command -v apt-get >/dev/null; then
+    $as_root apt-get update -qq && $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$1" >/dev/null
+  elif command -v dnf >/dev/null; then
+    $as_root dnf install -y -q "$1"
+  else
+    command -v brew >/dev/null && brew install "$1"
+  fi
+}
+
+from_conda() {
+  command -v micromamba >/dev/null && micromamba create -y -q -p "$PWD/.tools/$1" -c conda-forge "$2" >/dev/null
+}
+
+has_node() {
+  hash -r
+  node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null
+}
+
+# install_node FOLDER...: Node 22 or later, and each folder's packages.
+install_node() {
+  has_node || from_conda node nodejs=24 || from_system nodejs || true
+  has_node || return 1
+  local folder
+  for folder in "$@"; do
+    if ! cmp -s "$folder/package.json" "$folder/node_modules/.installed"; then
+      echo "Installing the Node packages of $folder" >&2
+      (cd "$folder" && npm install --silent --no-package-lock --no-audit --no-fund) || return 1
+      cp "$folder/package.json" "$folder/node_modules/.installed"
+    fi
+  done
+}
