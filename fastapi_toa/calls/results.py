@@ -64,11 +64,13 @@ def decompress(answer: Answer, limit: int) -> None:
     encoding = answer.header(b"content-encoding").lower()
     if encoding in ("", "identity") or not answer.body:
         return
-    try:
-        body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(answer.body, limit + 1)
-    except zlib.error:
-        detail = f"The response has the Content-Encoding {encoding!r}; only gzip and deflate can be read."
-        raise Problem(502, detail, code="unreadable_result") from None
-    if len(body) > limit:
-        raise result_too_large(limit)
-    answer.body = bytearray(body)
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    with suppress(zlib.error):
+        body = inflater.decompress(answer.body, int(limit) + 1)
+        if len(body) > limit:
+            raise result_too_large(limit)
+        if inflater.eof and not inflater.unused_data:
+            answer.body = bytearray(body)
+            return
+    detail = f"The response has the Content-Encoding {encoding!r}, and is not one whole gzip or deflate stream."
+    raise Problem(502, detail, code="unreadable_result")

@@ -29,7 +29,7 @@ _FETCHES, _PER_SECONDS = 3, 5
 
 
 def unavailable(retry_after: float = _PER_SECONDS) -> Problem:
-    seconds = max(math.ceil(retry_after), 1)
+    seconds = math.ceil(max(retry_after, 1))
     return Problem(
         503,
         "The authorization server cannot be reached. Nothing ran; try again shortly.",

@@ -6,9 +6,10 @@ from typing import Any
 from fastapi.applications import FastAPI
 
 from ..registry.operation import Operation
-from ..registry.schemas import Schema, renamed
+from ..registry.schemas import DEFS, Schema, renamed, rewrite
 from .messages import ACCESS_REFUSED, CALL_REFUSED, INTERNAL_ERROR, INVALID_PARAMS
 
+_COMPONENTS = "#/components/schemas/"
 _ERRORS = [kind._asdict() for kind in (INVALID_PARAMS, ACCESS_REFUSED, CALL_REFUSED, INTERNAL_ERROR)]
 
 
@@ -22,7 +23,7 @@ def document(app: FastAPI, operations: Iterable[Operation]) -> dict[str, Any]:
         "methods": methods,
     }
     if definitions:
-        result["components"] = {"schemas": {name: _shared(definitions[name]) for name in sorted(definitions)}}
+        result["components"] = {"schemas": {name: _cycle(name, definitions) for name in sorted(definitions)}}
     return result
 
 
@@ -48,4 +49,20 @@ def _method(operation: Operation, definitions: dict[str, Schema]) -> dict[str, A
 
 
 def _shared(schema: Schema) -> Schema:
-    return renamed(schema, lambda name: f"#/components/schemas/{name}")
+    return renamed(schema, lambda name: _COMPONENTS + name)
+
+
+def _cycle(name: str, definitions: dict[str, Schema]) -> Schema:
+    """OpenRPC's own parser follows a cycle of `$ref` until memory runs out.
+
+    `$dynamicRef` means the same to a reader of JSON Schema 2020-12. Older ones skip it, and see the type.
+    """
+
+    def change(node: Schema) -> Schema:
+        if "$ref" not in node:
+            return node
+        target = node.pop("$ref").removeprefix(DEFS)
+        outline = {key: definitions[target][key] for key in ("type", "title") if key in definitions[target]}
+        return outline | node | {"$dynamicRef": _COMPONENTS + target}
+
+    return rewrite(definitions[name], change)

@@ -1,0 +1,102 @@
+"""An app behind OAuth, and an issuer whose every answer a test can set."""
+
+import json
+import time
+from typing import Annotated
+
+from fastapi import Depends, FastAPI, HTTPException, Request, Security
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer, SecurityScopes
+from joserfc import jwk, jws, jwt
+
+from fastapi_toa import Caller, OAuth, SignedToken, current_caller, tool
+
+from .wire import serve
+
+API = "https://api.example"
+RESOURCE = "http://testserver/mcp"
+SECRET = "a secret that is long enough for HS256"
+
+
+def claims_of(token):
+    return json.loads(jws.extract_compact(token.encode()).payload)
+
+
+def current_user(needed: SecurityScopes, credentials=Depends(HTTPBearer())):
+    claims = claims_of(credentials.credentials)
+    if claims.get("aud") != API:
+        raise HTTPException(401)
+    if not set(needed.scopes) <= set(claims.get("scope", "").split()):
+        raise HTTPException(403)
+    return claims
+
+
+def staff(claims=Depends(current_user)):
+    if claims["sub"] not in ("staff", "robot"):
+        raise HTTPException(403)
+
+
+def protected(app, issuer_url, **oauth):
+    @app.get("/whoami")
+    @tool
+    def whoami(request: Request, caller: Annotated[Caller | None, Depends(current_caller)]):
+        facts = caller and {name: getattr(caller, name) for name in ("subject", "client_id", "actors", "unattended")}
+        return {
+            "headers": dict(request.headers),
+            "query": request.url.query,
+            "caller": caller and facts | {"scopes": sorted(caller.scopes)},
+        }
+
+    @app.get("/orders")
+    @tool
+    def read_orders(claims=Security(current_user, scopes=["orders:read"])):
+        return claims
+
+    @app.post("/orders")
+    @tool(scopes=["orders:write"])
+    def place_order(note: str = "", claims=Depends(current_user)):
+        return "placed"
+
+    @app.post("/refunds", dependencies=[Depends(staff)])
+    @tool(person_only=True, scopes=["orders:write"])
+    def refund():
+        return "refunded"
+
+    usual = {"resource": RESOURCE, "issuer": issuer_url, "exchange": SignedToken(SECRET, audience=API)}
+    return serve(app, tools=None, oauth=OAuth(**usual | oauth))
+
+
+class ScriptedIssuer:
+    """`url` is set by whoever serves `app`."""
+
+    def __init__(self):
+        self.app = FastAPI()
+        self.url = None
+        self.keys = [jwk.generate_key("EC", "P-256", auto_kid=True)]
+        self.is_down = False
+        self.requests = []
+        self.answer = lambda form: JSONResponse({"access_token": self.token(aud=API, scope=form.get("scope", ""))})
+
+        @self.app.middleware("http")
+        async def count(request, call_next):
+            self.requests.append(request.url.path)
+            return JSONResponse({}, 502) if self.is_down else await call_next(request)
+
+        @self.app.get("/.well-known/oauth-authorization-server/tenant")
+        def metadata():
+            origin = self.url.removesuffix("/tenant")
+            return {"issuer": self.url, "jwks_uri": f"{origin}/jwks", "token_endpoint": f"{origin}/token"}
+
+        @self.app.get("/jwks")
+        def keys():
+            return {"keys": [{"kty": "unheard of"}, *(key.as_dict(private=False) for key in self.keys)]}
+
+        @self.app.post("/token")
+        async def exchange(request: Request):
+            self.form, self.client = dict(await request.form()), request.headers["authorization"]
+            return self.answer(self.form)
+
+    def token(self, key=None, algorithm="ES256", **claims):
+        key = key or self.keys[0]
+        usual = {"iss": self.url, "aud": RESOURCE, "sub": "alice", "client_id": "agent", "exp": time.time() + 600}
+        return jwt.encode({"alg": algorithm, "kid": key.kid}, usual | claims, key, algorithms=[algorithm])
