@@ -1,4 +1,4 @@
-"""Every use of FastAPI's and Starlette's non-public names, for FastAPI 0.136 and later.
+"""Every use of the non-public names of FastAPI, Starlette and OpenTelemetry, for FastAPI 0.136 and later.
 
 When a FastAPI release breaks us, the repair belongs here.
 """
@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack
 from typing import Any
@@ -19,6 +20,7 @@ from fastapi.dependencies.utils import get_dependant, solve_dependencies
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from fastapi.security.base import SecurityBase
+from opentelemetry import trace
 from pydantic import BaseModel
 from starlette._exception_handler import wrap_app_handling_exceptions
 from starlette._utils import get_route_path
@@ -28,6 +30,8 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 __all__ = ["Dependant", "get_route_path"]
+
+_PROVIDER_IN_ENVIRONMENT = "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
 
 
 # Routes
@@ -256,6 +260,11 @@ def own_tracer(app: FastAPI) -> Any:
             return layer.tracer
     provider = getattr(app, "_telemetry", {}).get("tracer_provider")
     return provider and provider.get_tracer("fastapi_toa")
+
+
+def may_have_global_tracer() -> bool:
+    """The public `get_tracer_provider` reads the environment each time that it has none to give."""
+    return _PROVIDER_IN_ENVIRONMENT or getattr(trace, "_TRACER_PROVIDER", True) is not None
 
 
 def layers_of(app: Any) -> Iterator[Any]:

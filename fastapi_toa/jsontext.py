@@ -37,9 +37,15 @@ def encode(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
 
 
-def flaw(value: Any) -> str | None:
-    """Why a parsed value cannot be passed on. Python's parser lets through more than JSON has."""
-    if type(value) is int or (type(value) is str and value.isascii()):
+def flaw(value: Any, allowance: int = 0) -> str | None:
+    """Why a parsed value cannot be passed on. Python's parser lets through more than JSON has.
+
+    `allowance` is the number of outer levels that do not count towards its depth.
+    """
+    for member in (*value, *value.values()) if type(value) is dict else (value,):
+        if type(member) is not int and (type(member) is not str or not member.isascii()):
+            break
+    else:
         return None
     try:
         text = _strict.encode(value).encode()
@@ -49,14 +55,14 @@ def flaw(value: Any) -> str | None:
         return "holds NaN or an infinite number, which JSON does not have"
     except RecursionError:
         return _TOO_DEEP
-    if text.count(b"[") + text.count(b"{") > MAX_DEPTH and _is_too_deep(value):
+    if text.count(b"[") + text.count(b"{") > MAX_DEPTH and _is_deeper(value, MAX_DEPTH + allowance):
         return _TOO_DEEP
     return None
 
 
-def _is_too_deep(value: Any) -> bool:
+def _is_deeper(value: Any, depth: int) -> bool:
     level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_DEPTH):
+    for _ in range(depth):
         level = [
             child
             for parent in level

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,6 @@ from ..registry.arguments import Argument, Place, Signature
 from ..registry.operation import Operation
 from .encoding import Content, as_pairs, as_text, encode_body
 
-_VARIABLE = re.compile(r"\{(\w+)\}")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e\xa0-\xff]*")
 _SPELLED_OUT = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 
@@ -26,15 +25,13 @@ class Bound:
     content: Content | None = None
 
 
-def bind(operation: Operation, given: Mapping[str, Any] | Sequence[Any], *, as_tool: bool) -> Bound:
+def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bool) -> Bound:
     signature = operation.signature
     bound = Bound()
     variables: dict[str, str] = {}
     fields: dict[str, Any] = {}
     whole_body = None
     for name, argument, value in _matched(signature, given, as_tool):
-        if cause := jsontext.flaw(value) or jsontext.flaw(name):
-            raise invalid_argument(excerpt(name), cause)
         match argument.place:
             case Place.PATH:
                 may_span = argument.wire_name in operation.spanning_variables
@@ -60,14 +57,15 @@ def bind(operation: Operation, given: Mapping[str, Any] | Sequence[Any], *, as_t
     return bound
 
 
-def _matched(
-    signature: Signature, given: Mapping[str, Any] | Sequence[Any], as_tool: bool
-) -> list[tuple[str, Argument, Any]]:
+def _matched(signature: Signature, given: dict[str, Any] | list[Any], as_tool: bool) -> list[tuple[str, Argument, Any]]:
     named = signature.named(as_tool=as_tool)
-    if not isinstance(given, Mapping):
+    if isinstance(given, list):
         if len(given) > len(named):
             raise invalid_argument("params", f"{len(given)} values were given; {_accepted(named)}, in that order")
         given = dict(zip(named, given, strict=False))
+    if jsontext.flaw(given):
+        flaws = ((name, jsontext.flaw({name: value})) for name, value in given.items())
+        raise invalid_arguments([argument_error(excerpt(name), cause) for name, cause in flaws if cause])
     matched, unknown = [], []
     for name, value in given.items():
         if argument := named.get(name) or _undeclared(signature, name, as_tool):
@@ -120,7 +118,7 @@ def _path(operation: Operation, variables: dict[str, str]) -> str:
         return operation.path
     if len(variables) < len(names):
         raise invalid_arguments([argument_error(name, "Field required") for name in names if name not in variables])
-    path = _VARIABLE.sub(lambda variable: variables[variable[1]], operation.path)
+    path = "".join([variables[part] if index % 2 else part for index, part in enumerate(operation.path_parts)])
     # Reading the path back catches a value that a converter refuses, or that spills into its neighbour.
     read_back = operation.pattern.fullmatch(path)
     if read_back is None or read_back.groupdict() != variables:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fastapi.applications import FastAPI
+from opentelemetry.trace import Tracer
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..headers import for_reply, is_item_stream
@@ -34,7 +35,7 @@ class Call:
     form: Form
     sender: Sender
     operation: Operation
-    arguments: Mapping[str, Any] | Sequence[Any]
+    arguments: dict[str, Any] | list[Any]
     limit: int
     deliver: Callable[[Outcome], Awaitable[None]]
     on_item: Callable[[bytes], Awaitable[None]] | None = None
@@ -57,10 +58,11 @@ class Dispatcher:
             self._prepared = catalog
         return catalog
 
-    async def run(self, call: Call) -> None:
+    def run(self, call: Call) -> Awaitable[None]:
         tracer = self._tracing.tracer()
-        if tracer is None:
-            return await self._run(call)
+        return self._run(call) if tracer is None else self._run_traced(call, tracer)
+
+    async def _run_traced(self, call: Call, tracer: Tracer) -> None:
         with call_span(tracer, call.envelope, call.form, call.operation, call.meta) as span:
 
             async def deliver(outcome: Outcome) -> None:
@@ -70,11 +72,11 @@ class Dispatcher:
             sender = replace(call.sender, headers=with_current_trace(call.sender.headers))
             return await self._run(replace(call, sender=sender, deliver=deliver))
 
-    async def _run(self, call: Call) -> None:
+    def _run(self, call: Call) -> Awaitable[None]:
         try:
             scope, body = _request_for(call)
         except Problem as problem:
-            return await call.deliver(problem)
+            return call.deliver(problem)
         trip = RoundTrip(
             call.envelope,
             body,
@@ -83,7 +85,7 @@ class Dispatcher:
             finish=lambda answer: call.deliver(_outcome(call, answer)),
             on_chunk=_item_reporter(call.on_item) if call.on_item else None,
         )
-        return await trip.run(self.app, scope, call.operation)
+        return trip.run(self.app, scope, call.operation)
 
 
 def did_run(problem: Problem, operation: Operation) -> Problem:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import parse_qsl, quote, urlencode
@@ -116,8 +116,8 @@ class Envelope:
         await self.send({"type": "http.response.start", "status": status, "headers": [*about_body, *headers]})
         await self.send({"type": "http.response.body", "body": body or b""})
 
-    async def reply_json(self, value: Any, headers: Iterable[Header] = ()) -> None:
-        await self.reply(200, jsontext.encode(value), headers)
+    def reply_json(self, value: Any, headers: Iterable[Header] = ()) -> Awaitable[None]:
+        return self.reply(200, jsontext.encode(value), headers)
 
     async def refuse(self, problem: Problem, headers: Iterable[Header] = ()) -> None:
         body = jsontext.encode(problem.document)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -70,6 +71,7 @@ class RoundTrip:
         self._deadline = math.inf
         self._listeners: list[anyio.CancelScope] = []
         self._is_head = False
+        self._is_streaming = False
 
     async def run(self, app: ASGIApp, scope: Scope, label: object) -> None:
         self._is_head = scope["method"] == "HEAD"
@@ -87,13 +89,13 @@ class RoundTrip:
             body, self._unsent = self._unsent, None
             return {"type": "http.request", "body": body, "more_body": False}
         if not self._finished:
-            with anyio.CancelScope(deadline=self._deadline) as listener:
+            with anyio.move_on_after(self._deadline - time.monotonic()) as listener:
                 self._listeners.append(listener)
                 try:
                     await self._envelope.wait_for_hang_up()
                 finally:
                     self._listeners.remove(listener)
-            if anyio.current_time() >= self._deadline and not self._complete:
+            if listener.cancelled_caught and not self._complete:
                 await self._give_up(self._too_long())
         return {"type": "http.disconnect"}
 
@@ -103,11 +105,12 @@ class RoundTrip:
         elif message["type"] == "http.response.start":
             headers = [(name.lower(), value) for name, value in message.get("headers", ())]
             self._answer = Answer(message["status"], headers)
-            self._set_deadline(anyio.current_time() + self._seconds)
+            self._set_deadline(time.monotonic() + self._seconds)
         elif message["type"] == "http.response.body" and self._answer:
             await self._take(self._answer, message.get("body", b""), more=message.get("more_body", False))
 
     async def _take(self, answer: Answer, chunk: bytes, *, more: bool) -> None:
+        self._is_streaming |= more
         if not self._is_head and answer.status not in (204, 304):
             if len(answer.body) + len(chunk) > self._limit:
                 return await self._give_up(result_too_large(self._limit))
@@ -119,7 +122,7 @@ class RoundTrip:
             # A 500 may be the page for an exception that is about to be raised, traceback and all.
             if answer.status != 500:
                 await self._end(answer)
-        elif anyio.current_time() >= self._deadline:
+        elif time.monotonic() >= self._deadline:
             await self._give_up(self._too_long())
         else:
             # A generator that never awaits would otherwise hold the event loop.
@@ -138,19 +141,23 @@ class RoundTrip:
         if self._finished:
             return
         self._finished = True
-        with anyio.CancelScope(shield=True):
+        if self._is_streaming or self._listeners:
+            # A streaming response cancels its sender at the disconnect, and that may be this very task.
+            with anyio.CancelScope(shield=True):
+                await self._finish(outcome)
+        else:
             await self._finish(outcome)
-        self._set_deadline(anyio.current_time())
+        self._set_deadline(time.monotonic())
 
     async def _discard(self) -> None:
         await anyio.lowlevel.checkpoint()
-        if anyio.current_time() > self._deadline + _GRACE_SECONDS:
+        if time.monotonic() > self._deadline + _GRACE_SECONDS:
             raise _ReaderGoneError
 
     def _set_deadline(self, deadline: float) -> None:
         self._deadline = deadline
         for listener in self._listeners:
-            listener.deadline = deadline
+            listener.deadline = anyio.current_time() + deadline - time.monotonic()
 
     def _too_long(self) -> Problem:
         detail = f"The response was still streaming after {self._seconds:g} seconds. Use the REST route."

@@ -28,6 +28,8 @@ class Tracing:
     def tracer(self) -> Tracer | None:
         if tracer := self._own or self._global:
             return tracer
+        if not internals.may_have_global_tracer():
+            return None
         provider = trace.get_tracer_provider()
         if not isinstance(provider, trace.ProxyTracerProvider):
             self._global = provider.get_tracer("fastapi_toa")

@@ -70,7 +70,8 @@ function typeName(schema) {
   if (schema.$ref) return schema.$ref.split("/").pop().replace(/\.\w+$/, "");
   if (schema.enum || "const" in schema) return (schema.enum ?? [schema.const]).map((each) => JSON.stringify(each)).join(" | ");
   if (schema.type === "array") return `list of ${typeName(schema.items ?? {})}`;
-  return isFile(schema) ? "file" : (schema.format ?? String(schema.type ?? "any"));
+  if (isFile(schema)) return "file";
+  return (schema.properties && schema.title) || schema.format || String(schema.type ?? "any");
 }
 
 const signature = (name, schema) => [
@@ -105,7 +106,7 @@ function controlFor(name, schema) {
   const only = others.length ? {} : first;
   const options = only.enum ?? (only.type === "boolean" && [true, false]);
   if (options) {
-    const labels = ["", ...options].map((option) => element("option", {}, String(option)));
+    const labels = ["(not given)", ...options].map((option) => element("option", {}, String(option)));
     const control = element("select", {}, labels);
     return { control, read: () => options[control.selectedIndex - 1] };
   }
@@ -269,7 +270,7 @@ function showDetail(operation) {
     shapeOf(operation.output),
     element("details", {}, element("summary", {}, "JSON Schemas"), jsonBlock({ input: operation.input, output: operation.output })),
   );
-  const outputs = element("div", { className: "stack" }, result, output);
+  const outputs = element("div", { className: "stack outputs" }, result, output);
   byId("detail").replaceChildren(heading, element("div", { className: "columns" }, tryCard(operation, show), outputs));
 }
 
@@ -328,7 +329,7 @@ async function load() {
 
 function showClients() {
   const { url, headers } = authorized(base + config.mcp, "<credential>", config.oauth ? null : (credential ?? bearer("")));
-  const name = location.hostname.replace(/[^a-z0-9]+/gi, "-");
+  const name = /^[a-z]/i.test(location.hostname) ? location.hostname.replaceAll(".", "-") : "api";
   const flags = Object.entries(headers).map(([key, value]) => ` --header ${quoted(`${key}: ${value}`)}`).join("");
   const server = Object.keys(headers).length ? { url, headers } : { url };
   const settings = {

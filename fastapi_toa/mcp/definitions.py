@@ -115,7 +115,10 @@ class _Checks:
         def check(value: Any) -> bool:
             if type(value) is not dict:
                 return True
-            return required <= value.keys() and all(fields.get(name, other)(each) for name, each in value.items())
+            for name, each in value.items():
+                if not fields.get(name, other)(each):
+                    return False
+            return required <= value.keys()
 
         return check
 

@@ -3,11 +3,13 @@
 It never judges a message. Whatever it is not sure of goes to the engine, which has the last word.
 """
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Awaitable, Mapping
 from typing import Any
 
 from mcp_types.methods import validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
+from pydantic_core import to_json
 
 from .. import jsontext
 from ..problems import Header
@@ -18,6 +20,7 @@ VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 
 _MESSAGE_KEYS = {"jsonrpc", "id", "method", "params"}
 _PARAM_KEYS = {"name", "arguments", "_meta"}
+_LONGEST_META = 4096
 _EVENT_STREAM: list[Header] = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -27,38 +30,52 @@ _EVENT_STREAM: list[Header] = [
 
 def plain_call(visit: Visit) -> Definition | None:
     """The tool that this message calls, if the engine would only call it too."""
-    name = visit.tool_name
-    if name is None:
+    name, message, params, envelope = visit.tool_name, visit.message, visit.params, visit.envelope
+    if name is None or message.keys() != _MESSAGE_KEYS or message["jsonrpc"] != "2.0" or not _is_id(message["id"]):
         return None
-    message, params, envelope = visit.message, visit.params, visit.envelope
-    if message.keys() != _MESSAGE_KEYS or message["jsonrpc"] != "2.0" or type(message["id"]) not in (int, str):
+    arguments = params.get("arguments", {})
+    if not params.keys() <= _PARAM_KEYS or type(arguments) is not dict or jsontext.flaw(arguments):
         return None
-    if not params.keys() <= _PARAM_KEYS or type(params.get("arguments", {})) is not dict or "fastmcp" in visit.meta:
+    headers, version = envelope.headers, visit.version
+    if len(headers) != len(envelope.scope["headers"]):  # One of them comes twice.
         return None
-    # A header that comes twice.
-    if len(envelope.headers) != len(envelope.scope["headers"]):
-        return None
-    version = envelope.header(b"mcp-protocol-version")
     if version in MODERN_PROTOCOL_VERSIONS:
-        claimed = visit.meta.get(VERSION_KEY), envelope.header(b"mcp-method"), envelope.header(b"mcp-name")
-        if claimed != (version, "tools/call", name):
+        claimed = visit.meta.get(VERSION_KEY), headers.get(b"mcp-method"), envelope.header(b"mcp-name")
+        if claimed != (version, b"tools/call", name):
             return None
-    elif version not in HANDSHAKE_PROTOCOL_VERSIONS and b"mcp-protocol-version" in envelope.headers:
+    elif VERSION_KEY in visit.meta or (
+        b"mcp-protocol-version" in headers and version not in HANDSHAKE_PROTOCOL_VERSIONS
+    ):
         return None
-    if "_meta" in params and not _has_valid_meta(params, version):
+    if "_meta" in params and not _is_plain_meta(params["_meta"], version):
         return None
     return visit.toolbox.get(name)
 
 
-def _has_valid_meta(params: Mapping[str, Any], version: str) -> bool:
-    meta = params["_meta"]
-    if type(meta) is not dict or type(meta.get("progressToken", 0)) not in (int, str):
+def _is_id(value: Any) -> bool:
+    return type(value) is int or (type(value) is str and not jsontext.flaw(value))
+
+
+def _is_plain_meta(meta: Any, version: str) -> bool:
+    if type(meta) is not dict or "fastmcp" in meta or not _is_id(meta.get("progressToken", 0)):
         return False
+    # A client says the same of itself on every call, so the SDK's verdict on it is remembered.
+    lasting = {key: value for key, value in meta.items() if key != "progressToken"}
+    try:
+        text = to_json(lasting)
+    except ValueError:
+        return False
+    return len(text) <= _LONGEST_META and _is_valid_meta(text, version)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_valid_meta(text: bytes, version: str) -> bool:
+    params = {"name": "", "_meta": jsontext.parse(text)}
     try:
         validate_client_request("tools/call", version or HANDSHAKE_PROTOCOL_VERSIONS[-1], params)
     except ValueError:
         return False
-    return True
+    return not jsontext.flaw(params)
 
 
 def accepts_events(visit: Visit) -> bool:
@@ -73,19 +90,18 @@ class DirectCall:
         self._server_info = server_info
         self._streaming = False
 
-    async def run(self, definition: Definition) -> None:
+    def run(self, definition: Definition) -> Awaitable[None]:
         arguments = self._visit.params.get("arguments", {})
-        await self._visit.call_tool(definition, arguments, self._deliver, self._progress)
+        return self._visit.call_tool(definition, arguments, self._deliver, self._progress)
 
-    async def _deliver(self, result: dict[str, Any], headers: list[Header]) -> None:
+    def _deliver(self, result: dict[str, Any], headers: list[Header]) -> Awaitable[None]:
         if VERSION_KEY in self._visit.meta:
             result["resultType"] = "complete"
             result["_meta"] = {"io.modelcontextprotocol/serverInfo": self._server_info}
         response = {"jsonrpc": "2.0", "id": self._visit.message["id"], "result": result}
         if self._streaming:
-            await self._send_event(response, more=False)
-        else:
-            await self._visit.envelope.reply_json(response, headers)
+            return self._send_event(response, more=False)
+        return self._visit.envelope.reply_json(response, headers)
 
     async def _progress(self, count: int, text: str) -> None:
         if not accepts_events(self._visit):

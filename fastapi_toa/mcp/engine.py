@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -50,11 +50,11 @@ class Engine:
             yield
 
     async def serve(self, visit: Visit) -> None:
-        # A tool that is not a route may log or report progress without being asked.
         name = visit.tool_name
-        streaming = bool(
-            name and accepts_events(visit) and ("progressToken" in visit.meta or not self._toolbox.get(name))
-        )
+        # Whatever the method, this raises a mistake in set-up here, where the engine would mask it.
+        is_route = self._toolbox.get(name or "") is not None
+        # A tool that is not a route may log or report progress without being asked.
+        streaming = bool(name and accepts_events(visit) and ("progressToken" in visit.meta or not is_route))
         async with AsyncExitStack() as stack:
             app = self._held.get((asyncio.get_running_loop(), streaming))
             app = app or await stack.enter_async_context(self._http_app(streaming))
@@ -129,7 +129,7 @@ class Passage:
             self._refusal = problem
             return []
 
-    async def call_tool(self, definition: Definition, arguments: Mapping[str, Any], progress: Progress) -> Any:
+    async def call_tool(self, definition: Definition, arguments: dict[str, Any], progress: Progress) -> Any:
         # A transform may call several tools. An earlier one must not hold its connection until the reply.
         self.release()
         done, replied = anyio.Event(), anyio.Event()

@@ -1,6 +1,5 @@
 """`POST /mcp`: the front door, which checks the origin, the token and the body, and picks a lane."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +23,7 @@ from .visit import Toolbox, Visit
 
 # The one revision with batches. It has no version header, though a client may send one.
 _BATCH_VERSIONS = ("", "2025-03-26")
+_LEVELS_ABOVE_ARGUMENTS = 2
 
 
 class McpView:
@@ -37,56 +37,59 @@ class McpView:
         self._server_info = {"name": self.engine.server.name, "version": str(self.engine.server.version)}
 
     async def __call__(self, envelope: Envelope) -> None:
-        self._toolbox.dispatcher.catalog  # noqa: B018  A mistake in set-up is raised here, not masked by the engine.
+        grant = None
         try:
             check_mcp_origin(envelope, self._origins)
         except Problem as problem:
             if self.gate:
                 audit(None, None, problem.code)
             return await envelope.refuse(problem)
+        if self.gate:
+            try:
+                grant = await self.gate.admit(envelope)
+            except Problem as problem:
+                return await envelope.refuse(problem)
         try:
-            grant = await self.gate.admit(envelope) if self.gate else None
+            message = jsontext.parse(await envelope.read_post(self._limits.request_bytes))
         except Problem as problem:
-            return await envelope.refuse(problem)
-
-        visit = Visit(self._toolbox, envelope, None, self.gate, grant)
-        try:
-            visit.message = jsontext.parse(await envelope.read_post(self._limits.request_bytes))
-            if cause := jsontext.flaw(visit.message):
-                raise jsontext.unreadable(cause)
-        except Problem as problem:
+            visit = Visit(self._toolbox, self.gate, grant, envelope, None)
             return await _reject(visit, problem, PARSE_ERROR if problem.status == 400 else None)
-        if isinstance(visit.message, list) and envelope.header(b"mcp-protocol-version") in _BATCH_VERSIONS:
+        visit = Visit(self._toolbox, self.gate, grant, envelope, message)
+        if type(message) is list and visit.version in _BATCH_VERSIONS:
             return await self._batch(visit)
         return await self._answer(visit)
 
     async def _answer(self, visit: Visit) -> None:
-        envelope = visit.envelope
-        if VERSION_KEY in visit.meta and envelope.header(b"mcp-protocol-version") not in MODERN_PROTOCOL_VERSIONS:
-            # The engine goes by the header alone, and would serve this under the handshake rules.
-            verdict = classify_inbound_request(visit.message, headers=Headers(scope=envelope.scope))
-            if isinstance(verdict, InboundLadderRejection):
-                visit.audit(visit.tool_name, "invalid_request")
-                return await envelope.reply(400, _error(visit.message, verdict.code, verdict.message, verdict.data))
         definition = plain_call(visit) if self.engine.server.is_plain else None
         if definition is None:
-            await self.engine.serve(visit)
-            if visit.method == "tools/call" and not visit.audited:
-                visit.audit(visit.tool_name, "invalid_request")
-            return None
+            return await self._answer_by_engine(visit)
         try:
             return await DirectCall(visit, self._server_info).run(definition)
         except Problem as problem:
-            return await envelope.refuse(problem)
+            return await visit.envelope.refuse(problem)
 
-    async def _batch(self, visit: Visit) -> None:
-        messages = visit.message
-        if not 0 < len(messages) <= self._limits.batch:
+    async def _answer_by_engine(self, visit: Visit) -> None:
+        if cause := jsontext.flaw(visit.message, allowance=_LEVELS_ABOVE_ARGUMENTS):
+            return await _reject(visit, jsontext.unreadable(cause), PARSE_ERROR)
+        if VERSION_KEY in visit.meta and visit.version not in MODERN_PROTOCOL_VERSIONS:
+            # The engine goes by the header alone, and would serve this under the handshake rules.
+            verdict = classify_inbound_request(visit.message, headers=Headers(scope=visit.envelope.scope))
+            if isinstance(verdict, InboundLadderRejection):
+                visit.audit(visit.tool_name, "invalid_request")
+                error = _error(visit.message, verdict.code, verdict.message, verdict.data)
+                return await visit.envelope.reply(400, error)
+        await self.engine.serve(visit)
+        if visit.method == "tools/call" and not visit.audited:
+            visit.audit(visit.tool_name, "invalid_request")
+        return None
+
+    async def _batch(self, batch: Visit) -> None:
+        if not 0 < len(batch.message) <= self._limits.batch:
             problem = Problem(400, f"A batch has 1 to {self._limits.batch} members.", code="invalid_request")
-            return await _reject(visit, problem, INVALID_REQUEST)
-        visits = [replace(visit, message=message, in_batch=True) for message in messages]
-        members = [Member(self._is_read(each), partial(self._member, each)) for each in visits]
-        return await run_batch(members, lambda body: visit.envelope.reply(200 if body else 202, body, [PRIVATE]))
+            return await _reject(batch, problem, INVALID_REQUEST)
+        visits = [Visit(self._toolbox, self.gate, batch.grant, batch.envelope, each, True) for each in batch.message]
+        members = [Member(self._is_read(visit), partial(self._member, visit)) for visit in visits]
+        return await run_batch(members, lambda body: batch.envelope.reply(200 if body else 202, body, [PRIVATE]))
 
     def _is_read(self, visit: Visit) -> bool:
         definition = self._toolbox.get(visit.tool_name or "")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from ..calls.dispatcher import Call, Dispatcher, Outcome
@@ -42,34 +41,31 @@ class Toolbox:
         return [definition for name in sorted(self.dispatcher.catalog.tools) if (definition := self.get(name))]
 
 
-@dataclass(slots=True)
 class Visit:
-    toolbox: Toolbox
-    envelope: Envelope
-    message: Any
-    gate: Gate | None
-    grant: Grant | None
-    in_batch: bool = False
-    audited: bool = False
+    """`message` is any JSON value. Its parts are empty where they are missing or of the wrong type."""
 
-    @property
-    def params(self) -> Mapping[str, Any]:
-        params = self.message.get("params") if isinstance(self.message, dict) else None
-        return params if isinstance(params, dict) else {}
-
-    @property
-    def meta(self) -> Mapping[str, Any]:
-        meta = self.params.get("_meta")
-        return meta if isinstance(meta, dict) else {}
-
-    @property
-    def method(self) -> Any:
-        return self.message.get("method") if isinstance(self.message, dict) else None
-
-    @property
-    def tool_name(self) -> str | None:
-        name = self.params.get("name")
-        return name if self.method == "tools/call" and isinstance(name, str) else None
+    def __init__(
+        self,
+        toolbox: Toolbox,
+        gate: Gate | None,
+        grant: Grant | None,
+        envelope: Envelope,
+        message: Any,
+        in_batch: bool = False,
+    ) -> None:
+        self.toolbox = toolbox
+        self.gate = gate
+        self.grant = grant
+        self.envelope = envelope
+        self.message = message
+        self.in_batch = in_batch
+        self.audited = False
+        self.version = envelope.header(b"mcp-protocol-version")
+        self.method, params = (message.get("method"), message.get("params")) if type(message) is dict else (None, None)
+        self.params: dict[str, Any] = params if type(params) is dict else {}
+        meta, name = self.params.get("_meta"), self.params.get("name")
+        self.meta: dict[str, Any] = meta if type(meta) is dict else {}
+        self.tool_name = name if self.method == "tools/call" and type(name) is str else None
 
     async def list_tools(self) -> list[Definition]:
         """Raises a Problem, which is the answer to the whole HTTP request."""
@@ -88,7 +84,7 @@ class Visit:
         return [offered[operation] for operation in access.allowed]
 
     async def call_tool(
-        self, definition: Definition, arguments: Mapping[str, Any], deliver: Deliver, progress: Progress
+        self, definition: Definition, arguments: dict[str, Any], deliver: Deliver, progress: Progress
     ) -> None:
         """Awaits `deliver` once, or else raises a Problem that is the answer to the whole HTTP request."""
         name = definition.tool.name

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .arguments import Signature
 from .outputs import Output
@@ -46,6 +47,11 @@ class Operation:
     credential_keys: frozenset[str] = field(repr=False)
     signature: Signature = field(repr=False)
     output: Output = field(repr=False)
+
+    @cached_property
+    def path_parts(self) -> list[str]:
+        """Literal text and the names of variables, by turns."""
+        return re.split(r"\{(\w+)\}", self.path)
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"

@@ -1,0 +1,1 @@
+"""What a call costs, beside REST and two peers. Run with `scripts/bench`."""

@@ -1,0 +1,67 @@
+"""CPU time for each call, with the app called as a server would call it and no network."""
+
+import asyncio
+import statistics
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+
+from fastapi_toa.cli.loading import running
+
+from .apps import Request
+
+
+async def send(app, request: Request) -> None:
+    scope = {
+        "type": "http",
+        "asgi": {"version": "3.0", "spec_version": "2.3"},
+        "http_version": "1.1",
+        "scheme": "http",
+        "method": request.method,
+        "path": request.path,
+        "raw_path": request.path.encode(),
+        "root_path": "",
+        "query_string": b"",
+        "headers": list(request.headers),
+        "client": ("127.0.0.1", 1),
+        "server": ("127.0.0.1", 80),
+        "state": {},
+    }
+    unsent, reply = [{"type": "http.request", "body": request.body}], []
+
+    async def receive():
+        return unsent.pop() if unsent else await asyncio.Future()
+
+    async def collect(message):
+        reply.append(message.get("body", b""))
+
+    await app(scope, receive, collect)
+    if request.expect not in b"".join(reply):
+        raise RuntimeError(f"Unexpected reply from {request.path}: {b''.join(reply)[:300]!r}")
+
+
+async def interleaved(
+    jobs: dict[str, Callable[[], Awaitable]], rounds: int, seconds: float = 0.02, clock=time.process_time
+) -> dict[str, float]:
+    """Median seconds for one run of each job. Jobs take turns, so a slow spell costs them all alike."""
+    samples = {name: [] for name in jobs}
+    repeats = dict.fromkeys(jobs, 1)
+    for _ in range(rounds + 3):
+        for name, job in jobs.items():
+            began = clock()
+            for _ in range(repeats[name]):
+                await job()
+            await asyncio.sleep(0)  # Work that a job left to the loop counts as its own.
+            samples[name].append((clock() - began) / repeats[name])
+            repeats[name] = max(1, round(seconds / samples[name][-1]))
+    return {name: statistics.median(times[3:]) for name, times in samples.items()}
+
+
+async def measure(cases: dict[str, tuple], rounds: int) -> dict[str, float]:
+    async with AsyncExitStack() as stack:
+        apps = {build: build() for build, _ in cases.values()}
+        for app in apps.values():
+            await stack.enter_async_context(running(app))
+        jobs = {name: partial(send, apps[build], request) for name, (build, request) in cases.items()}
+        return await interleaved(jobs, rounds)
