@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -18,7 +18,7 @@ from fastapi.datastructures import DefaultPlaceholder
 from fastapi.dependencies.models import Dependant
 from fastapi.dependencies.utils import get_dependant, solve_dependencies
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
+from fastapi.routing import APIRoute, APIRouter
 from fastapi.security.base import SecurityBase
 from opentelemetry import trace
 from pydantic import BaseModel
@@ -26,7 +26,7 @@ from starlette._exception_handler import wrap_app_handling_exceptions
 from starlette._utils import get_route_path
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute
+from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 __all__ = ["Dependant", "get_route_path"]
@@ -58,6 +58,23 @@ def flat_routes(app: FastAPI) -> Iterator[tuple[BaseRoute, Scope]]:
 
 def _routed(route: BaseRoute) -> dict[str, Any]:
     return {"route": route, "endpoint": getattr(route, "endpoint", None)}
+
+
+def has_router_with_own_matches(routes: Iterable[BaseRoute]) -> bool:
+    routers = (router for route in routes if (router := getattr(route, "original_router", None)))
+    return any(
+        type(router).matches is not APIRouter.matches or has_router_with_own_matches(router.routes)
+        for router in routers
+    )
+
+
+def picked_route(app: FastAPI, scope: Scope) -> BaseRoute | None:
+    """Ask the routers themselves, at a cost that grows with the routes."""
+    scope = {**scope, "fastapi": {}}
+    route: Any = next((route for route in app.routes if route.matches(scope)[0] is Match.FULL), None)
+    while hasattr(route, "original_router"):
+        route = route._match(scope)[2]
+    return route if isinstance(route, BaseRoute) else None
 
 
 def wrap_router(app: FastAPI, wrapper: Callable[[FastAPI, ASGIApp], ASGIApp]) -> None:

@@ -12,6 +12,7 @@ from starlette.middleware import Middleware
 
 from .calls.dispatcher import Dispatcher
 from .calls.gateway import Gateway, View
+from .calls.origins import open_to
 from .declarations import as_names
 from .discovery.view import DiscoveryView
 from .oauth.settings import OAuth
@@ -52,7 +53,8 @@ class Toa:
         if settings.mcp:
             from .mcp.view import McpView
 
-            views["mcp"] = self._mcp = McpView(self._dispatcher)
+            self._mcp = McpView(self._dispatcher)
+            views["mcp"] = open_to(settings.origins, self._mcp) if settings.origins else self._mcp
             if self._mcp.gate:
                 views["oauth"] = self._mcp.gate.serve_metadata
         if settings.discovery:

@@ -9,10 +9,24 @@ import uuid
 from typing import Annotated, Any, Literal
 
 import pytest
-from fastapi import Body, Depends, FastAPI, File, Form, Header, Query, Request, Response, Security, UploadFile
+from fastapi import (
+    APIRouter,
+    Body,
+    Depends,
+    FastAPI,
+    File,
+    Form,
+    Header,
+    Query,
+    Request,
+    Response,
+    Security,
+    UploadFile,
+)
 from fastapi.security import APIKeyQuery
 from fastapi.testclient import TestClient
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.routing import Match
 
 from .support.wire import Wire, record_requests, serve
 
@@ -199,6 +213,7 @@ def query_list(tag: Annotated[list[str] | None, Query()] = None, on: bool = True
     return [tag, on]
 
 
+@shape("GET /x", {"tags": []})
 @shape("GET /x", {"limit": 3, "tags": ["a", "b"]}, "/x?limit=3&tags=a&tags=b")
 def query_model(filters: Annotated[Filters, Query()]):
     return filters
@@ -262,6 +277,15 @@ def as_file(content, **members):
 )
 def uploads(files: list[UploadFile], raw: Annotated[bytes, File()], note: Annotated[str, Form()]):
     return [[[file.filename, file.content_type, file.file.read().hex()] for file in files], raw.hex(), note]
+
+
+class Profile(BaseModel):
+    picture: UploadFile
+
+
+@shape("POST /x", {"picture": as_file(b"\xff")}, files={"picture": b"\xff"})
+def file_in_a_form_model(profile: Annotated[Profile, Form()]):
+    return profile.picture.file.read().hex()
 
 
 @shape("PUT /x", {"body": as_file(b"\xff\x00")}, content=b"\xff\x00", headers={"content-type": "image/png"})
@@ -385,6 +409,9 @@ def test_errors_name_the_arguments_as_the_caller_knows_them(app):
     [
         ({"nmae": "a"}, "nmae: unknown argument; the accepted arguments are upload, one, many"),
         ({"one": ["a", "b"]}, "one: takes one value"),
+        ({"many": []}, "many: is an empty list"),
+        ({"one": 1.10}, "one: is text, so put it in quotes"),
+        ({"many": ["a"] * 20_000}, "The arguments for the path, query and headers are over 65536"),
         ({"many": [{"a": 1}]}, "many: must be text"),
         ({"upload": {"base64": "!"}}, "upload: has content that is not valid base64"),
         ({"upload": {"base64": None}}, "upload: has content that is not valid base64"),
@@ -456,3 +483,19 @@ class TestOwnRouteOrNone:
         assert wire.procedure("users._id.GET", {"id": "ME"}).status == 422
         assert wire.procedure("users._id.GET", {"id": "a", "query": {"_method": "DELETE"}}).status == 422
         assert wire.procedure("users._id.GET", {"id": "ABC"}).value == {"id": "abc"}
+
+    def test_a_router_that_picks_by_header_is_no_way_round(self, app):
+        class FirstVersion(APIRouter):
+            def matches(self, scope):
+                return (Match.NONE, {}) if (b"x-version", b"2") in scope["headers"] else super().matches(scope)
+
+        first, second = FirstVersion(), APIRouter()
+        first.get("/x", operation_id="x")(lambda: 1)
+        second.get("/x", include_in_schema=False)(lambda: 2)
+        app.include_router(first)
+        app.include_router(second)
+        wire = serve(app)
+        assert wire.both("x.GET", "x").value == 1
+        # FastAPI 0.136 never asks a router, so there the header changes nothing.
+        goes_elsewhere = wire.http.get("/x", headers={"x-version": "2"}).json() == 2
+        assert wire.both("x.GET", "x", headers={"x-version": "2"}).status == (422 if goes_elsewhere else 200)

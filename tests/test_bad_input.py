@@ -1,5 +1,6 @@
 """Bad input and faults: a clear problem, nothing run that should not be, and a server that goes on."""
 
+import asyncio
 import gzip
 import json
 import socket
@@ -11,7 +12,7 @@ import anyio
 import anyio.lowlevel
 import httpx2
 import pytest
-from fastapi import Body, Depends, Request, Response
+from fastapi import Body, Depends, Form, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 from fastapi.testclient import TestClient
 from fastmcp.server.middleware import Middleware as McpMiddleware
@@ -256,3 +257,29 @@ def test_a_client_that_leaves_mid_call(app, held, cleaned, lane, route):
             assert began.wait(30)
         wait_until(lambda: cleaned)
         assert Wire(http).procedure("ok.GET").value == "ok"
+
+
+@pytest.mark.parametrize(("part", "status"), [("query", 414), ("body", 413)])
+def test_a_small_request_cannot_ask_for_an_enormous_one(app, part, status):
+    app.post("/x")(lambda name=Form(): name)
+    wire = serve(app)
+    assert wire.procedure("x.POST", {"name": "a"}).value == "a"
+    assert wire.procedure("x.POST", {part: {"k" * 100_000: [0] * 100_000}}).status == status
+
+
+def test_a_full_reply_leaves_later_members_room_for_a_short_answer(app):
+    app.post("/x")(lambda size: "x" * int(size))
+    reply = serve(app, limits=Limits(rpc_reply_bytes=10_000)).batch(("x.POST", [9998]), ("x.POST", [2])).json()
+    assert [len(each["result"]) for each in reply] == [9998, 2]
+
+
+def test_a_route_that_lets_a_cancellation_out_is_a_crash(app, ran):
+    @app.get("/x")
+    async def x():
+        task = asyncio.ensure_future(asyncio.sleep(600))
+        task.cancel()
+        await task
+
+    wire = serve(app)
+    crashed, echoed = wire.batch(("x.GET", []), ("echo.POST", [1])).json()
+    assert (crashed["error"]["code"], echoed["result"], wire.tool("x").status) == (-32603, 1, 500)

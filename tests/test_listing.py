@@ -7,9 +7,10 @@ import anyio
 import anyio.lowlevel
 import httpx2
 import pytest
-from fastapi import APIRouter, Cookie, Depends, FastAPI, Header, HTTPException, Request, Response, Security
+from fastapi import APIRouter, Body, Cookie, Depends, FastAPI, Header, HTTPException, Request, Response, Security
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import APIKeyCookie, APIKeyHeader, APIKeyQuery, HTTPBearer, SecurityScopes
+from fastapi.staticfiles import StaticFiles
 from fastapi.testclient import TestClient
 from starlette.middleware.sessions import SessionMiddleware
 
@@ -224,13 +225,14 @@ def test_a_policy_sees_each_routes_own_method_and_path(app, look):
     assert serve(app).listed(USER) == {"a.GET", "b.POST"}
 
 
-def test_a_shared_helper_that_keeps_the_request(app):
+@pytest.mark.parametrize("url_of", [lambda helper: helper.request.url, lambda helper: helper.url])
+def test_a_shared_helper_that_keeps_the_request_or_its_url(app, url_of):
     class Helper:
         def __init__(self, request: Request, user=Depends(current_user)):
-            self.request = request
+            self.request, self.url = request, request.url
 
     def policy(helper: Annotated[Helper, Depends()]):
-        if helper.request.url.path != "/b":
+        if url_of(helper).path != "/b":
             raise HTTPException(403)
 
     for path in ("/a", "/b", "/c"):
@@ -238,22 +240,53 @@ def test_a_shared_helper_that_keeps_the_request(app):
     assert serve(app).listed(USER) == {"b.GET"}
 
 
-def test_guards_that_talk_through_request_state(app):
+@pytest.mark.parametrize("store", [lambda request: request.scope["state"], lambda request: request.scope])
+def test_guards_that_talk_through_the_state_or_the_scope(app, store):
     def level(value):
         def sets(request: Request, user=Depends(current_user)):
-            request.state.level = value
+            store(request)["level"] = value
 
         return sets
 
     @guard
     def reads(request: Request):
-        if getattr(request.state, "level", 0) < 2:
+        if store(request).get("level", 0) < 2:
             raise HTTPException(403)
 
     low, high = level(1), level(2)
     for path, setters in {"/a": [high], "/b": [low], "/c": [high], "/d": []}.items():
         add(app, path, *setters, reads)
     assert serve(app).listed(USER) == {"a.GET", "c.GET"}
+
+
+def test_state_that_only_a_real_call_can_fill_decides_nothing(app):
+    def load_org(org: str, request: Request):
+        request.state.org = org
+
+    def peek_org(request: Request, user=Depends(current_user)):
+        request.state.org = request.path_params["org"]
+
+    def member(request: Request, user=Depends(current_user)):
+        if request.state.org != user:
+            raise HTTPException(403)
+
+    add(app, "/a/{org}", load_org, member)
+    add(app, "/b/{org}", peek_org, member)
+    add(app, "/c/{org}", load_org, member, admin_only)
+    wire = serve(app)
+    assert (wire.listed(), wire.listed(USER)) == (set(), {"a._org.GET", "b._org.GET"})
+
+
+def test_a_guard_that_logs_the_url_or_reads_the_content_type(app, caplog):
+    def json_only(request: Request, user=Depends(current_user)):
+        assert str(request.url).startswith("http://testserver/")
+        if request.headers.get("content-type") != "application/json":
+            raise HTTPException(415)
+
+    add(app, "/no-body", json_only)
+    app.post("/body", dependencies=[Depends(json_only)])(lambda numbers=Body(): None)
+    assert serve(app).listed(USER) == {"body.POST"}
+    assert caplog.text.count("json_only looked for something that only a real call has") == 1
 
 
 async def in_the_body(request):
@@ -339,6 +372,23 @@ def test_a_guard_that_fails_fails_the_listing(app, caplog, error):
         assert (status, problem["code"], "hunter2" in str(problem)) == (500, "internal_server_error", False)
     assert [record.exc_info[1].__cause__ for record in caplog.records] == [error] * 5
     assert "The guard raising.dependency of GET /x failed" in caplog.text
+
+
+@pytest.mark.parametrize("error", [ConnectionError(), HTTPException(503)])
+def test_having_read_the_path_excuses_no_outage(app, error):
+    def policy(request: Request, user=Depends(current_user)):
+        assert request.url.path
+        raise error
+
+    add(app, "/x/{id}", policy)
+    assert serve(app).http.get("/discovery", headers=USER).status_code == 500
+
+
+def test_a_refusal_by_the_handler_for_every_exception(app):
+    app.add_exception_handler(Exception, lambda request, error: Response(status_code=403))
+    add(app, "/x", raises_its_own)
+    wire = serve(app)
+    assert (wire.listed(USER), wire.listed(ADMIN)) == (set(), {"x.GET"})
 
 
 def test_404_decides_nothing(app):
@@ -466,6 +516,13 @@ def test_discovery_entry_and_options(app):
     assert wire.http.options("/orders/42", headers=preflight).status_code == 405
 
 
+def test_options_beside_static_files_at_the_root(app, tmp_path):
+    add(app, "/x")
+    app.mount("/", StaticFiles(directory=tmp_path))
+    http = serve(app).http
+    assert (http.options("/x").status_code, http.options("/page.html").status_code) == (200, 405)
+
+
 def test_lists_are_private_and_in_a_stable_order(app):
     for path in ("/c", "/a", "/x"):
         add(app, path)
@@ -577,4 +634,5 @@ class TestCost:
             add(app, f"/r{number}", (special | {"by route": by_route()}).get(kind, user))
         assert len(serve(app).tools(headers=USER)) == 50
         assert (connections, loads) == ([], ["user"])
-        assert max(peak) <= 4
+        # No more than one REST request holds, or listings could take a whole pool and wait for more.
+        assert max(peak) == (1 if kind in ("shared", "uncached") else 2)

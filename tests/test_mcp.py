@@ -105,6 +105,14 @@ def test_origin(wire, origin, host, status):
     assert status == 200 or "origins" in reply.json()["detail"]
 
 
+def test_a_browser_at_an_allowed_origin_gets_its_cors_headers(wire):
+    asked = {"access-control-request-method": "POST", "access-control-request-headers": "authorization, mcp-method"}
+    for origin, status in [("https://friend.example", 200), ("https://other.example", 400)]:
+        assert wire.http.options("/mcp", headers=asked | {"origin": origin}).status_code == status
+    reply = wire.tool_reply("double", {"n": 1}, headers={"origin": "https://friend.example"})
+    assert reply.headers["access-control-allow-origin"] == "https://friend.example"
+
+
 @pytest.mark.parametrize("version", [MODERN, LEGACY])
 def test_prompts_and_tools_added_by_hand(app, toa, version):
     @toa.mcp.prompt

@@ -234,7 +234,11 @@ def test_claim_layouts(app, issuer, person, machine):
 
 @pytest.mark.parametrize(
     ("claims", "settings"),
-    [({"client_id": "robot"}, {"step_up": True}), ({"bot": True}, {"is_unattended": lambda claims: "bot" in claims})],
+    [
+        ({"client_id": "robot"}, {"step_up": True}),
+        ({"client_id": "next", "actors": ["next", "robot"]}, {}),
+        ({"bot": True}, {"is_unattended": lambda claims: "bot" in claims}),
+    ],
 )
 def test_an_unattended_agent_neither_sees_nor_calls_a_person_only_tool(app, issuer, claims, settings):
     wire, headers = protected(app, issuer.url, **settings), bearer(issuer.token("robot", scopes=BOTH, **claims))
@@ -311,6 +315,11 @@ def test_one_log_record_for_each_call_and_each_refusal(app, issuer, caplog, engi
         (None, None, None, "origin_not_allowed"),
     ]
     assert not any("private" in each.getMessage() or "\n" in each.getMessage() for each in records)
+
+
+def test_a_rule_of_the_operators_that_raises_lets_nobody_in(app, issuer):
+    wire = protected(app, issuer.url, is_unattended=lambda claims: claims["absent"])
+    assert wire.tool_reply("whoami", headers=bearer(issuer.token())).json()["code"] == "internal_server_error"
 
 
 class TestChosenVerifier:

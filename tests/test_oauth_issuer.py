@@ -128,6 +128,7 @@ def answering(document, status=200):
         (answering({"access_token": "a\r\nx-role: admin"}), "exchange_failed", "no usable token"),
         (answering({"access_token": "opaque", "scope": "admin"}), "exchange_failed", "added the scopes 'admin'"),
         (granting(scope="admin"), "exchange_failed", "added the scopes 'admin'"),
+        (granting(scp=["admin"], header={"x5c": ["A" * 2000]}), "exchange_failed", "added the scopes 'admin'"),
         (granting(sub="root"), "exchange_failed", "another subject"),
         (
             lambda issuer, form: JSONResponse({"access_token": form["subject_token"]}),
@@ -148,6 +149,21 @@ def test_a_refused_or_failed_exchange_runs_nothing(app, scripted, caplog, answer
     assert token not in listing.text + call.text + caplog.text
     scripted.answer = works
     assert wire.tool("whoami", headers=bearer(token)).status == 200
+
+
+@pytest.mark.parametrize("way", ["function", "signed"])
+def test_no_exchange_may_add_a_scope(app, scripted, way):
+    async def function(caller):
+        return scripted.token(aud=API, scope="admin")
+
+    exchange = function if way == "function" else SignedToken(SECRET, claims={"scopes": ["admin"]})
+    wire = protected(app, scripted.url, exchange=exchange)
+    assert "added the scopes" in wire.tool("whoami", headers=bearer(scripted.token())).problem["detail"]
+    assert wire.tool("whoami", headers=bearer(scripted.token(scope="admin"))).status == 200
+
+
+def test_a_token_with_a_certificate_chain(app, scripted):
+    assert status(protected(app, scripted.url), scripted.token(header={"x5c": ["A" * 4000]})) == 200
 
 
 def test_an_exchange_that_raises(app, scripted, caplog):

@@ -172,12 +172,17 @@ def test_events_written_by_hand(app):
 
 
 @pytest.mark.parametrize("options", [{}, {"response_class": EventSourceResponse}], ids=["JSON Lines", "SSE"])
-def test_a_stream_that_breaks_is_no_short_list(app, options):
+@pytest.mark.parametrize("count", [0, 1, 2, 5])
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_stream_that_breaks_is_no_short_list(app, options, count, wrapped):
     @app.get("/x", **options)
     async def x():
-        yield 1
+        for item in range(count):
+            yield item
         raise RuntimeError
 
+    if wrapped:
+        app.middleware("http")(lambda request, call_next: call_next(request))
     assert serve(app).both("x.GET", "x").status == 500
 
 
@@ -307,3 +312,14 @@ def test_every_refusal_is_a_problem(app, response, expected):
 @pytest.mark.parametrize(("status", "expected"), [(207, [1]), (299, [1]), (304, {"status": 304, "location": None})])
 def test_unusual_successes(app, status, expected):
     assert call(app, JSONResponse([1], status))[0] == expected
+
+
+@pytest.mark.parametrize("depth", [190, 300])
+def test_a_response_too_deep_to_read_says_that_it_ran(app, depth):
+    class Link(BaseModel):
+        next: "Link | None"
+
+    body = '{"next":' * depth + "null" + "}" * depth
+    app.post("/x", response_model=Link, operation_id="x")(lambda: Response(body, media_type="application/json"))
+    problem = serve(app).tool("x").problem
+    assert (problem["code"], "did run" in problem["detail"]) == ("unreadable_result", True)

@@ -2,18 +2,20 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from .. import jsontext
-from ..problems import Header, argument_error, excerpt, invalid_argument, invalid_arguments
+from ..problems import Header, Problem, argument_error, excerpt, invalid_argument, invalid_arguments
 from ..registry.arguments import Argument, Place, Signature
 from ..registry.operation import Operation
+from ..registry.schemas import ANY_TYPE
 from .encoding import Content, as_pairs, as_text, encode_body
 
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e\xa0-\xff]*")
+_LONGEST_HEAD = 64 * 1024
 _SPELLED_OUT = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 
 
@@ -35,9 +37,9 @@ def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bo
         match argument.place:
             case Place.PATH:
                 may_span = argument.wire_name in operation.spanning_variables
-                variables[argument.wire_name] = _variable(name, value, may_span)
+                variables[argument.wire_name] = _variable(name, value, argument, may_span)
             case Place.QUERY:
-                bound.query += as_pairs(name, argument.wire_name, value, argument.types)
+                bound.query += as_pairs(name, argument.wire_name, value, argument)
             case Place.WHOLE_QUERY:
                 known = argument.schema["properties"] if as_tool else None
                 bound.query += _whole_query(name, value, known, operation.credential_keys)
@@ -47,6 +49,10 @@ def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bo
                 fields[argument.wire_name] = value
             case Place.WHOLE_BODY:
                 whole_body = name, value
+    # A server would refuse as much in REST. Each member of a list repeats its name, so count before encoding.
+    pairs: Iterable[tuple[Sized, Sized]] = (*variables.items(), *bound.query, *bound.headers)
+    if sum([len(key) + len(text) + 2 for key, text in pairs]) > _LONGEST_HEAD:
+        raise Problem(414, f"The arguments for the path, query and headers are over {_LONGEST_HEAD} characters.")
     bound.path = _path(operation, variables)
     if whole_body and fields:
         raise invalid_argument(whole_body[0], "give the body whole or field by field, not both")
@@ -83,7 +89,7 @@ def _undeclared(signature: Signature, name: str, as_tool: bool) -> Argument | No
         return Argument(name, _SPELLED_OUT[name], "", {})
     # A tool's `page_size` is the wire's `page[size]`; the wire name must not slip in as an extra field.
     if signature.body and signature.body.extras is not False and name not in signature.by_name:
-        return Argument(name, Place.FIELD, name, {}, types=frozenset({"string"}))
+        return Argument(name, Place.FIELD, name, {}, types=ANY_TYPE)
     return None
 
 
@@ -100,10 +106,10 @@ def _decoded(value: Any, argument: Argument) -> Any:
     return value
 
 
-def _variable(name: str, value: Any, may_span: bool) -> str:
+def _variable(name: str, value: Any, argument: Argument, may_span: bool) -> str:
     if value is None or value == "" or isinstance(value, list | dict):
         raise invalid_argument(name, "must be a number or text that is not empty")
-    text = as_text(value)
+    text = as_text(name, value, argument)
     segments = text.split("/")
     if len(segments) > 1 and not may_span:
         raise invalid_argument(name, "must not hold '/'")
@@ -145,7 +151,7 @@ def _whole_query(
 
 
 def _header(name: str, argument: Argument, value: Any) -> list[Header]:
-    texts = [text for _, text in as_pairs(name, "", value, argument.types)]
+    texts = [text for _, text in as_pairs(name, "", value, argument)]
     if not all(map(_HEADER_VALUE.fullmatch, texts)):
         raise invalid_argument(name, "holds a character that a header cannot carry")
     return [(argument.wire_name.lower().encode(), text.strip().encode("latin-1")) for text in texts]

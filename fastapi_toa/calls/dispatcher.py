@@ -85,6 +85,7 @@ class Dispatcher:
             finish=lambda answer: call.deliver(_outcome(call, answer)),
             on_chunk=_item_reporter(call.on_item) if call.on_item else None,
         )
+        scope[AT_ROUTER] = _RouteCheck(call.operation, scope, trip)
         return trip.run(self.app, scope, call.operation)
 
 
@@ -108,26 +109,30 @@ def _request_for(call: Call) -> tuple[Scope, bytes]:
         scope["headers"].append((b"content-length", b"%d" % len(bound.content.data)))
     if operation.site.table.lineage[0].resolve(scope) is not operation.site:
         raise _other_route(operation)
-    scope[AT_ROUTER] = _RouteCheck(operation, scope)
     return scope, bound.content.data if bound.content else b""
 
 
 class _RouteCheck:
     """Asks again at each router, since middleware may rewrite a path or take a method from the query."""
 
-    def __init__(self, operation: Operation, scope: Scope) -> None:
+    def __init__(self, operation: Operation, scope: Scope, trip: RoundTrip) -> None:
         self._operation = operation
+        self._trip = trip
         self._checked = _address(scope)
 
-    def __call__(self, app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+    async def __call__(self, app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         site = self._operation.site
         if app is site.table.app:
             del scope[AT_ROUTER]
         if _address(scope) != self._checked:
             table = next((table for table in site.table.lineage if table.app is app), None)
             if not table or table.resolve(scope) is not site or scope["method"] != self._operation.method:
-                return Envelope(scope, receive, send).refuse(_other_route(self._operation))
-        return router(scope, receive, send)
+                return await Envelope(scope, receive, send).refuse(_other_route(self._operation))
+        try:
+            return await router(scope, receive, send)
+        except Exception:
+            self._trip.route_raised = True
+            raise
 
 
 def _address(scope: Scope) -> tuple[str, str, str | None]:
@@ -146,12 +151,12 @@ def _outcome(call: Call, answer: Answer | Problem) -> Outcome:
         return did_run(answer, call.operation) if answer.status == 413 else answer
     try:
         decompress(answer, call.limit)
+        if answer.status < 400:
+            return read_result(answer, is_head=call.operation.method == "HEAD")
     except Problem as problem:
         if answer.status < 400:
             return did_run(problem, call.operation)
-    if answer.status >= 400:
-        return read_refusal(answer, call.operation.signature.named(as_tool=call.form == "mcp"))
-    return read_result(answer, is_head=call.operation.method == "HEAD")
+    return read_refusal(answer, call.operation.signature.named(as_tool=call.form == "mcp"))
 
 
 def _item_reporter(on_item: Callable[[bytes], Awaitable[None]]) -> Callable[[Answer, bytes], Awaitable[None]]:

@@ -2,7 +2,6 @@
 
 import base64
 import re
-from collections.abc import Collection
 from decimal import Decimal
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
@@ -10,11 +9,12 @@ from urllib.parse import urlencode
 import httpx2
 
 from .. import jsontext
-from ..problems import invalid_argument
-from ..registry.arguments import FILE, Signature
-from ..registry.schemas import ANY_TYPE
+from ..problems import Problem, invalid_argument
+from ..registry.arguments import FILE, Argument, Signature
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[\x20-\x7e]*)?", re.ASCII)
+_PART_OVERHEAD = 100
+_MOST_FORM_OVERHEAD = 1024 * 1024
 
 
 class Content(NamedTuple):
@@ -22,26 +22,34 @@ class Content(NamedTuple):
     data: bytes
 
 
-def as_text(value: Any) -> str:
+def as_text(name: str, value: Any, declared: Argument | None) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
+    if not isinstance(value, float):
+        return str(value)
+    # The version 1.10 has already become 1.1.
+    if declared and declared.types <= {"string", "null"}:
+        raise invalid_argument(name, "is text, so put it in quotes")
     # Never with an exponent, which Starlette's float converter does not match.
-    return format(Decimal(repr(value)), "f") if isinstance(value, float) else str(value)
+    return format(Decimal(repr(value)), "f")
 
 
-def as_pairs(name: str, key: str, value: Any, types: Collection[str] = ANY_TYPE) -> list[tuple[str, str]]:
-    members = _members(name, value, types)
+def as_pairs(name: str, key: str, value: Any, declared: Argument | None = None) -> list[tuple[str, str]]:
+    members = _members(name, value, declared)
     if any(member is None or isinstance(member, list | dict) for member in members):
         raise invalid_argument(name, "must be text, a number or a boolean, or a flat list of them")
-    return [(key, as_text(member)) for member in members]
+    return [(key, as_text(name, member, declared)) for member in members]
 
 
-def _members(name: str, value: Any, types: Collection[str]) -> list[Any]:
+def _members(name: str, value: Any, declared: Argument | None) -> list[Any]:
     if not isinstance(value, list):
         return [] if value is None else [value]
     # A route that expects one value would quietly take the last.
-    if "array" not in types:
+    if declared and "array" not in declared.types:
         raise invalid_argument(name, "takes one value, not a list")
+    # The route would get its default, and for a filter that often means everything.
+    if not value and not (declared and declared.schema.get("default") == []):
+        raise invalid_argument(name, "is an empty list, which a URL or form cannot carry; leave it out for the default")
     return value
 
 
@@ -70,13 +78,18 @@ def _form(signature: Signature, whole: str | None, fields: dict[str, Any], *, mu
     for key, value in fields.items():
         declared = None if whole else signature.by_name.get(key)
         name = whole or key
-        for member in _members(name, value, declared.types if declared else ANY_TYPE):
+        for member in _members(name, value, declared):
             if multipart and _is_file(member):
                 content = _file(name, member, "application/octet-stream")
                 parts.append((key, (member.get("filename") or "file", content.data, content.content_type)))
             else:
                 is_scalar = isinstance(member, str | int | float)
-                parts.append((key, (None, as_text(member).encode() if is_scalar else jsontext.encode(member))))
+                parts.append(
+                    (key, (None, as_text(name, member, declared).encode() if is_scalar else jsontext.encode(member)))
+                )
+    # Each member of a list repeats its name, so a small request could ask for an enormous form.
+    if sum(len(key) + _PART_OVERHEAD for key, _ in parts) > _MOST_FORM_OVERHEAD:
+        raise Problem(413, "The form has too many fields, or names that are too long.", code="request_too_large")
     if not multipart or not parts:
         pairs = [(key, part[1]) for key, part in parts]
         return Content("application/x-www-form-urlencoded", urlencode(pairs).encode())

@@ -1,16 +1,17 @@
 """What a page on another site may do through an envelope."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Collection
 from ipaddress import ip_address
 from typing import Any, cast
 from urllib.parse import urlsplit
 
 from fastapi.applications import FastAPI
 from starlette.middleware.cors import CORSMiddleware
+from starlette.types import Receive, Scope, Send
 
 from ..problems import Problem, excerpt
 from .envelope import Envelope
-from .gateway import middleware_of
+from .gateway import View, middleware_of
 
 
 def cors_refusal(envelope: Envelope, apps: Collection[FastAPI], method: str) -> Problem | None:
@@ -48,6 +49,17 @@ def check_mcp_origin(envelope: Envelope, allowed: Collection[str]) -> None:
     if not (_is_loopback(origin) and _is_loopback("//" + envelope.header(b"host"))):
         detail = f"The origin {excerpt(origin)!r} may not call this endpoint. Add it to include_toa(origins=...)."
         raise Problem(403, detail, code="origin_not_allowed")
+
+
+def open_to(origins: Collection[str], view: View) -> View:
+    """A browser needs CORS headers as well as our leave. Where the app has CORS, that answers first."""
+
+    def inner(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return view(Envelope(scope, receive, send))
+
+    exposed = ["WWW-Authenticate", "Retry-After"]
+    cors = CORSMiddleware(inner, list(origins), ["POST"], allow_headers=["*"], expose_headers=exposed)
+    return lambda envelope: cors(envelope.scope, envelope.receive, envelope.send)
 
 
 def _is_loopback(url: str) -> bool:

@@ -48,8 +48,11 @@ def _read(answer: Answer, is_head: bool) -> tuple[Kind, Any, bytes | None]:
     if is_json(media_type):
         # The route's own bytes go on, so that no number is rounded on the way.
         json = bytes(body).removeprefix(codecs.BOM_UTF8)
-        with suppress(ValueError):
+        try:
             return "json", from_json(json, allow_inf_nan=False), json
+        except ValueError as error:
+            if "recursion limit" in str(error):
+                raise Problem(502, "The response is nested too deeply to read.", code="unreadable_result") from None
     content_type = answer.header(b"content-type")
     if is_text(media_type) or is_json(media_type) or not media_type:
         charset = re.search(r'charset="?([\w-]+)', content_type, re.IGNORECASE)

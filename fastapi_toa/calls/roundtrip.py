@@ -1,5 +1,6 @@
 """One in-process ASGI request, seen from the server's side: sends the body, reads the response within limits."""
 
+import asyncio
 import logging
 import math
 import time
@@ -71,13 +72,17 @@ class RoundTrip:
         self._deadline = math.inf
         self._listeners: list[anyio.CancelScope] = []
         self._is_head = False
+        self.route_raised = False
         self._is_streaming = False
 
     async def run(self, app: ASGIApp, scope: Scope, label: object) -> None:
         self._is_head = scope["method"] == "HEAD"
         try:
             await app(scope, self._receive, self._send)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            # A route that awaits a cancelled task lets CancelledError out, though nobody cancelled us.
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise
             if not isinstance(error, _ReaderGoneError) and not isinstance(error.__context__, _ReaderGoneError):
                 logger.exception("%s raised an exception", label)
             await self._end(crashed())
@@ -105,12 +110,12 @@ class RoundTrip:
         elif message["type"] == "http.response.start":
             headers = [(name.lower(), value) for name, value in message.get("headers", ())]
             self._answer = Answer(message["status"], headers)
+            self._is_streaming = not self._answer.header(b"content-length")
             self._set_deadline(time.monotonic() + self._seconds)
         elif message["type"] == "http.response.body" and self._answer:
             await self._take(self._answer, message.get("body", b""), more=message.get("more_body", False))
 
     async def _take(self, answer: Answer, chunk: bytes, *, more: bool) -> None:
-        self._is_streaming |= more
         if not self._is_head and answer.status not in (204, 304):
             if len(answer.body) + len(chunk) > self._limit:
                 return await self._give_up(result_too_large(self._limit))
@@ -118,9 +123,13 @@ class RoundTrip:
             if self._on_chunk and chunk:
                 await self._on_chunk(answer, chunk)
         if not more:
+            if self._is_streaming:
+                # FastAPI ends an event stream in good form while cancelling it for its generator's exception.
+                await anyio.lowlevel.checkpoint()
             self._complete = True
             # A 500 may be the page for an exception that is about to be raised, traceback and all.
-            if answer.status != 500:
+            # Middleware likewise rounds off a stream that broke, and only then raises.
+            if answer.status != 500 and not (self._is_streaming and self.route_raised):
                 await self._end(answer)
         elif time.monotonic() >= self._deadline:
             await self._give_up(self._too_long())

@@ -5,13 +5,16 @@ FastAPI's solver runs each dependency. This module only decides which ones, and 
 
 from __future__ import annotations
 
+import functools
+import logging
 from collections.abc import Collection, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.requests import Request
-from starlette.types import Message, Scope
+from starlette.types import Message, Receive, Scope, Send
 
 from .. import internals
 from ..problems import Problem
@@ -21,8 +24,10 @@ from .refusals import read_refusal
 from .roundtrip import Answer
 from .watched import Reading, WatchedRequest
 
-# Dependencies with `yield` that stay open from one operation to the next.
-_MOST_HELD = 3
+logger = logging.getLogger("fastapi_toa")
+
+# What code raises when a value that it counted on is missing, or is the placeholder `{id}`.
+_FOR_LACK_OF_A_VALUE = (LookupError, ValueError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class RateLimitedError(Exception):
 @dataclass(eq=False, slots=True)
 class _Held:
     dependency: Dependency
+    reading: Reading
     stack: AsyncExitStack
     is_open: bool = True
 
@@ -67,43 +73,49 @@ class Trial:
         self._granted = granted
         self._solved: dict[Dependency, _Solved] = {}
         self._held: list[_Held] = []
+        self._state_is_partial = False
 
     async def judge(self, plans: Mapping[Operation, Plan]) -> dict[Operation, Refusal]:
         """The operations that a guard refuses."""
-        # Side by side, operations with the same scopes can share what a guard holds open.
-        order = sorted(plans, key=lambda operation: operation.scopes)
-        last_need = {
-            dependency: position
-            for position, operation in enumerate(order)
-            for guard in plans[operation].guards
-            for dependency in guard.yielding
-        }
+        # Side by side, operations that open the same things can share them, and all that stands on them.
+        rank: dict[Dependency, int] = {}
+        order = sorted(plans, key=lambda each: [rank.setdefault(held, len(rank)) for held in plans[each].yielding])
         refusals = {}
         try:
-            for position, operation in enumerate(order):
+            for operation in order:
+                plan = plans[operation]
+                self._state_is_partial = plan.leaves_state_unset
                 self._shown.pose_as(operation)
-                for guard in plans[operation].guards:
-                    if refusal := (await self._solve(guard)).refusal:
-                        refusals[operation] = refusal
+                await self._close_from(self._first_of_no_use(plan))
+                for guard in plan.guards:
+                    solved = await self._solve(guard)
+                    self._state_is_partial |= solved.undecided
+                    if solved.refusal:
+                        refusals[operation] = solved.refusal
                         break
-                # Newest first: exit code runs in the reverse of the order of entry.
-                while self._held and (len(self._held) > _MOST_HELD or last_need[self._held[-1].dependency] <= position):
-                    await self._release_newest().aclose()
+            await self._close_from(0)
         except BaseException as error:
             await self._unwind(error)
             raise
         return refusals
 
+    def _first_of_no_use(self, plan: Plan) -> int:
+        """Holding more than the route's own request would, listings could take a whole pool and wait for more."""
+        for index, held in enumerate(self._held):
+            if held.dependency not in plan.yielding or not self._shown.would_read(held.reading):
+                return index
+        return len(self._held)
+
     async def _solve(self, dependency: Dependency) -> _Solved:
         operation = self._shown.operation
         known = self._solved.get(dependency)
-        if (
-            known
-            and all(held.is_open for held in known.stands_on)
-            and (known.last_used_for is operation or self._shown.repeat(known.reading))
-        ):
-            known.last_used_for = operation
-            return known
+        if known and all(held.is_open for held in known.stands_on):
+            if known.last_used_for is operation:
+                return known
+            if self._shown.would_read(known.reading):
+                self._shown.rewrite(known.reading)
+                known.last_used_for = operation
+                return known
 
         solved = self._solved[dependency] = _Solved(operation)
         given = {}
@@ -126,9 +138,9 @@ class Trial:
     async def _run(self, dependency: Dependency, given: dict[str, Any], solved: _Solved) -> None:
         self._shown.reading = solved.reading
         self._shown.in_security_scheme = dependency.needs.scheme
-        stack = AsyncExitStack()
+        stack, held_before = AsyncExitStack(), len(self._held)
         if dependency in dependency.yielding:
-            self._held.append(_Held(dependency, stack))
+            self._held.append(_Held(dependency, solved.reading, stack))
             solved.stands_on.add(self._held[-1])
         try:
             solved.value = await internals.solve_one(
@@ -136,43 +148,63 @@ class Trial:
             )
             return
         except Exception as error:
-            failure: BaseException = error
+            failure = error
         finally:
             self._shown.reading = Reading()
-        if dependency in dependency.yielding:
-            await self._release_newest().aclose()
+        await self._close_from(held_before)
+        solved.refusal = await self._refusal_for(failure, dependency, solved.reading)
+        solved.undecided = solved.refusal is None
 
-        # In REST a `yield` dependency sees the exception first, and may turn it into a refusal.
-        answer = await self._answer_to(failure) or await self._answer_to(failure := await self._unwind(failure))
-        if answer and answer.status == 429:
+    async def _refusal_for(self, error: BaseException, dependency: Dependency, reading: Reading) -> Refusal | None:
+        """None where the guard's exception decides nothing."""
+        answer = await self._answer_to(error)
+        if answer is None:
+            # In REST a `yield` dependency sees the exception first, and may turn it into a refusal.
+            error = await self._unwind(error)
+            answer = await self._answer_to(error) or await self._last_resort_for(error)
+        status = answer.status if answer else 500
+        if answer and status == 429:
             raise RateLimitedError(read_refusal(answer))
-        lacks_scope = self._granted is not None and not dependency.asked_scopes <= self._granted
-        if solved.reading.wanted_arguments or (answer and answer.status == 404):
-            solved.undecided = True
-        elif answer is None or answer.status >= 500:
+
+        was_blind = reading.wanted_arguments
+        if status != 401 and reading.missed_state:
+            reading.tie_to(self._shown.operation)
+            was_blind |= self._state_is_partial
+        if was_blind and (status < 500 or isinstance(error, _FOR_LACK_OF_A_VALUE)):
+            _warn_once_of_undecided(dependency.name)
+            return None
+        if answer is None or status >= 500:
             raise GuardCrashError(
-                f"The guard {dependency.name} of {self._shown.operation} failed in a listing. "
-                "If it is not an access check, mark it @guard(False)."
-            ) from failure
-        elif lacks_scope:
-            solved.undecided = True
-        else:
-            solved.refusal = Refusal(dependency.name, read_refusal(answer))
+                f"The guard {dependency.name} of {self._shown.operation} failed in a listing. If that was a "
+                "refusal, give its exception a handler. If it is no access check, mark it @guard(False)."
+            ) from error
+        lacks_scope = self._granted is not None and not dependency.asked_scopes <= self._granted
+        return None if status == 404 or lacks_scope else Refusal(dependency.name, read_refusal(answer))
 
     async def _answer_to(self, error: BaseException) -> Answer | None:
         """What the app's exception handlers make of an exception, if they know it."""
         answer = Answer(500, [])
+        with suppress(Exception):
+            await internals.handle_exception(error, Request(dict(self._shown.scope)), _collect_into(answer))
+            return answer
+        return None
 
-        async def send(message: Message) -> None:
-            answer.status = message.get("status", answer.status)
-            answer.headers += message.get("headers", ())
-            answer.body += message.get("body", b"")
+    async def _last_resort_for(self, error: BaseException) -> Answer | None:
+        """A handler for every exception also answers real crashes, so only a clear no from it counts."""
+        handlers = self._shown.operation.site.table.app.exception_handlers
+        answer = Answer(500, [])
 
-        try:
-            await internals.handle_exception(error, Request(dict(self._shown.scope)), send)
-        except Exception:
-            return None
-        return answer
+        async def fail(scope: Scope, receive: Receive, send: Send) -> None:
+            raise error
+
+        with suppress(Exception):
+            catch_all = ServerErrorMiddleware(fail, handlers.get(Exception) or handlers.get(500))
+            await catch_all(dict(self._shown.scope), self._request.receive, _collect_into(answer))
+        return answer if answer.status in (401, 403) else None
+
+    async def _close_from(self, index: int) -> None:
+        while len(self._held) > index:
+            await self._release_newest().aclose()
 
     async def _unwind(self, error: BaseException) -> BaseException:
         """Throw an exception into all that is held open, and give back what comes out."""
@@ -187,3 +219,21 @@ class Trial:
         held = self._held.pop()
         held.is_open = False
         return held.stack
+
+
+def _collect_into(answer: Answer) -> Send:
+    async def send(message: Message) -> None:
+        answer.status = message.get("status", answer.status)
+        answer.headers += message.get("headers", ())
+        answer.body += message.get("body", b"")
+
+    return send
+
+
+@functools.cache
+def _warn_once_of_undecided(guard: str) -> None:
+    logger.warning(
+        "The guard %s looked for something that only a real call has, and then refused. A listing leaves its "
+        "routes to the other guards. Move what it can decide from the credential alone into a dependency.",
+        guard,
+    )

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from ..calls.dispatcher import Dispatcher
@@ -42,7 +43,9 @@ class DiscoveryView:
         if {b"origin", b"access-control-request-method"} <= {name for name, _ in scope["headers"]}:
             return None
         catalog = self._dispatcher.catalog
-        if catalog.routes.resolve(scope):
+        own = catalog.routes.resolve(scope)
+        # Static files mounted at the root take every request that is left, only to answer 405.
+        if own and not isinstance(getattr(own.route, "app", None), StaticFiles):
             return None
         found = (catalog.routes.resolve({**scope, "method": method}) for method in catalog.methods)
         operations = [

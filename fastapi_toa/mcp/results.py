@@ -14,8 +14,11 @@ def checked(outcome: Outcome, definition: Definition) -> Outcome:
     """A client throws away a success that does not fit the output schema, and never says that it ran."""
     if definition.fits is None or isinstance(outcome, Problem):
         return outcome
-    if outcome.kind == "json" and definition.fits(_structured(outcome)):
-        return outcome
+    try:
+        if outcome.kind == "json" and definition.fits(_structured(outcome)):
+            return outcome
+    except RecursionError:
+        return Problem(502, "The operation did run, but its response is nested too deeply.", code="unreadable_result")
     detail = f"The operation did run, but its response (status {outcome.status}) does not fit the output schema."
     members = {"response": outcome.value} if outcome.kind != "binary" else {}
     return Problem(502, detail, code="result_does_not_fit", headers=outcome.headers, members=members)

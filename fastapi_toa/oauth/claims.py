@@ -39,14 +39,15 @@ def read_caller(claims: Claims, oauth: OAuth) -> Caller:
     subject = client_id if claims.get("sub") is None else _first_text(claims, "sub")
     if subject is None:
         raise invalid_token("names no subject")
+    actors = _actors(claims)
+    # A machine that hands its token on is still no person, so look along the whole chain.
+    is_machine = subject in (client_id, *actors) or _has_machine_mark(subject, claims)
     return Caller(
         subject=subject,
         client_id=client_id,
         scopes=_with_implied(scopes_in(claims), oauth),
-        actors=_actors(claims),
-        unattended=bool(oauth.is_unattended(claims))
-        if oauth.is_unattended
-        else subject == client_id or _has_machine_mark(subject, claims),
+        actors=actors,
+        unattended=bool(oauth.is_unattended(claims)) if oauth.is_unattended else is_machine,
         claims=MappingProxyType(dict(claims)),
     )
 
@@ -65,7 +66,10 @@ def check_chain(caller: Caller, oauth: OAuth) -> None:
 
 
 def scopes_in(claims: Claims) -> frozenset[str]:
-    scopes = claims.get("scope") or claims.get("scp")
+    return scope_set(claims.get("scope") or claims.get("scp"))
+
+
+def scope_set(scopes: Any) -> frozenset[str]:
     if isinstance(scopes, str):
         return frozenset(scopes.split())
     # A member with a space in it would become two scopes in the token that we sign.

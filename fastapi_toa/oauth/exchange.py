@@ -1,5 +1,6 @@
 """Gets the token that the app is shown in place of the agent's."""
 
+import base64
 import logging
 import re
 import time
@@ -12,14 +13,12 @@ from typing import Any
 from urllib.parse import quote_plus
 
 import anyio
-from joserfc import jws
-from joserfc.errors import JoseError
 from pydantic_core import from_json
 
 from ..problems import ConfigurationError, Problem, excerpt
 from .cache import ExpiringCache
 from .caller import Caller
-from .claims import is_time, scopes_in
+from .claims import is_time, scope_set, scopes_in
 from .issuer import Issuer, fetch, json_object
 from .settings import OAuth, SignedToken, TokenExchange
 
@@ -96,6 +95,7 @@ class Exchanger:
         claims = _unverified_claims(exchanged)
         if exchanged == token or self._oauth.is_for_us(claims.get("aud")):
             raise _failed("it gave a token for the MCP endpoint itself")
+        _check_scopes(claims, caller)
         ends = [claims.get("exp"), time.time() + lifetime if is_time(lifetime) else None]
         return exchanged, min(filter(is_time, ends), default=time.time() + _UNKNOWN_LIFE_SECONDS)
 
@@ -121,9 +121,14 @@ class Exchanger:
         claims = _unverified_claims(str(answer.get("access_token")))
         if claims.get("sub", caller.subject) != caller.subject:
             raise _failed("the issuer gave a token for another subject")
-        if gained := (scopes_in(answer) | scopes_in(claims)) - caller.scopes:
-            raise _failed(f"the issuer added the scopes {excerpt(' '.join(sorted(gained)))!r}")
+        _check_scopes(answer, caller)
         return answer.get("access_token"), answer.get("expires_in")
+
+
+def _check_scopes(claims: Mapping[str, Any], caller: Caller) -> None:
+    stated = frozenset().union(*(scope_set(claims.get(name)) for name in ("scope", "scp", "scopes")))
+    if gained := stated - caller.scopes:
+        raise _failed(f"it added the scopes {excerpt(' '.join(sorted(gained)))!r}")
 
 
 def _refusal(status: int, answer: Mapping[str, Any]) -> Problem:
@@ -143,8 +148,8 @@ def _failed(cause: str) -> Problem:
 
 def _unverified_claims(token: str) -> Mapping[str, Any]:
     """Empty for an opaque token. Checking the signature is the app's job."""
-    with suppress(JoseError, ValueError, TypeError):
-        if isinstance(claims := from_json(jws.extract_compact(token.encode()).payload), dict):
+    with suppress(ValueError, IndexError):
+        if isinstance(claims := from_json(base64.urlsafe_b64decode(token.split(".")[1] + "==")), dict):
             return claims
     return {}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..calls.dispatcher import Dispatcher
 from ..calls.envelope import Envelope, Sender
+from ..calls.roundtrip import crashed
 from ..headers import for_call
 from ..problems import Header, Problem, excerpt
 from ..registry.operation import Tool
@@ -16,6 +17,7 @@ from .issuer import Issuer
 from .settings import OAuth
 from .verification import ChosenVerification, KeyVerification
 
+logger = logging.getLogger("fastapi_toa")
 audit_log = logging.getLogger("fastapi_toa.audit")
 
 _FORWARDED = (
@@ -52,6 +54,10 @@ class Gate:
         except Problem as problem:
             audit(caller, None, problem.code)
             raise self.with_challenge(problem) from None
+        except Exception:
+            logger.exception("A token's claims could not be judged")
+            audit(None, None, (failure := crashed()).code)
+            raise failure from None
         return Grant(caller, token)
 
     def refusal(self, caller: Caller, tool: Tool) -> Problem | None:

@@ -21,6 +21,7 @@ logger = logging.getLogger("fastapi_toa")
 # Never an HMAC: the issuer's keys are public.
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _REGISTRY = jws.JWSRegistry(algorithms=[*_ALGORITHMS, "EdDSA", "Ed25519", "Ed448"], strict_check_header=False)
+_REGISTRY.max_header_length = 16 * 1024  # Room for a certificate chain.
 _UNREADABLE = (JoseError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _REMEMBER_SECONDS = 60
 _PROBE_SECONDS = 2

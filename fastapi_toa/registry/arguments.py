@@ -11,7 +11,7 @@ from starlette.convertors import Convertor, FloatConvertor, IntegerConvertor
 from ..headers import is_json, is_text, media_type_of
 from .descriptions import Description
 from .names import tool_argument_names, unused
-from .schemas import Components, Schema, rewrite, types_of
+from .schemas import Components, Schema, rewrite, types_of, walk
 
 FILE: Schema = {
     "type": "object",
@@ -177,6 +177,8 @@ def _body(request_body: Mapping[str, Any], components: Components) -> Body | Non
     schema = components.inline(content[declared].get("schema", {}))
     required = request_body.get("required", False)
     if media_type in _FORMS:
+        # OpenAPI calls a form urlencoded even when its model has a file.
+        media_type = _FORMS[0] if any(map(_is_binary, walk(schema))) else media_type
         return Body("form", media_type, rewrite(schema, _as_file), required)
     if any(map(_is_binary, schema.get("anyOf", [schema]))) or not (is_json(media_type) or is_text(media_type)):
         generic = is_json(media_type) or "*" in media_type

@@ -17,7 +17,7 @@ from .operation import Operation
 Overrides = Mapping[Callable[..., Any], Callable[..., Any]]
 
 # We set these from the body of each call, so a survey cannot know them.
-_BODY_HEADERS = frozenset({"content-type", "content-length"})
+BODY_HEADERS = frozenset({"content-type", "content-length"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +40,10 @@ class Dependency:
         return self.checks_access and not self.needs_arguments and not self.excluded
 
     @functools.cached_property
-    def yielding(self) -> frozenset[Dependency]:
-        """Those here and beneath that hold something open, such as a database connection."""
-        own = frozenset([self] if self.needs.yields and not self.needs.lifespan else [])
-        return own.union(*(child.yielding for _, child in self.children))
+    def yielding(self) -> tuple[Dependency, ...]:
+        """Those here and beneath that hold something open, such as a connection, in the order of opening."""
+        own = [self] if self.needs.yields and not self.needs.lifespan else []
+        return tuple(dict.fromkeys([*(each for _, child in self.children for each in child.yielding), *own]))
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,20 @@ class Plan:
     guards: tuple[Dependency, ...]
     passed_over: tuple[Dependency, ...]
 
+    @functools.cached_property
+    def yielding(self) -> tuple[Dependency, ...]:
+        return tuple(dict.fromkeys(each for guard in self.guards for each in guard.yielding))
+
+    @property
+    def leaves_state_unset(self) -> bool:
+        """Whether a dependency that only a real call can run may write to `request.state`."""
+        return any(each.needs.request and (each.needs_arguments or each.excluded) for each in self.passed_over)
+
 
 class Planner:
     def __init__(self, is_guard: Callable[[Any], bool | None] | None, header_arguments: Collection[str]) -> None:
         self._is_guard = is_guard
-        self._argument_headers = _BODY_HEADERS | {name.replace("_", "-") for name in header_arguments}
+        self._argument_headers = BODY_HEADERS | {name.replace("_", "-") for name in header_arguments}
         self._shared: dict[Hashable, Dependency] = {}
         self._plans: dict[Operation, tuple[Overrides, Plan]] = {}
 

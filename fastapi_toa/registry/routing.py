@@ -53,6 +53,7 @@ class RouteTable:
         self.lineage: tuple[RouteTable, ...] = (*mount.table.lineage, self) if mount else (self,)
         self.sites: list[Site] = []
         self._root = _Branch()
+        self._routers_have_a_say = internals.has_router_with_own_matches(app.routes)
         for order, (route, routed_scope) in enumerate(internals.flat_routes(app)):
             if isinstance(route, WebSocketRoute):
                 continue
@@ -71,7 +72,11 @@ class RouteTable:
 
     def resolve(self, scope: Scope) -> Site | None:
         """The site that would answer this request in full, looking into mounted FastAPI apps."""
-        for site in self._candidates(internals.get_route_path(scope)):
+        candidates = self._candidates(internals.get_route_path(scope))
+        if self._routers_have_a_say:
+            picked = internals.picked_route(self.app, scope)
+            candidates = [site for site in candidates if site.routed_scope["route"] is picked]
+        for site in candidates:
             try:
                 match, child_scope = site.route.matches(scope)
             except ValueError:  # A converter refused what its pattern let through.

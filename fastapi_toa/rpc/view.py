@@ -50,6 +50,8 @@ class _Conversation:
         self._procedures = dispatcher.catalog.procedures
         self._sender = envelope.sender(in_batch=in_batch)
         self._room = dispatcher.settings.limits.rpc_reply_bytes
+        # So that one large result does not cost a later write its short answer.
+        self._least_room = min(self._room // 100, 4096)
 
     def single(self, request: Request) -> Awaitable[None]:
         return self._answer(request, self._reply)
@@ -93,14 +95,17 @@ class _Conversation:
             return None, outcome
         if isinstance(outcome, Result):
             if len(outcome.json) <= self._room:
-                self._room -= len(outcome.json)
+                self._spend(outcome.json)
                 return messages.success(request.id, outcome.json), outcome
             outcome = result_too_large(self._room)
             if operation := self._procedures.get(request.method):
                 did_run(outcome, operation)
         response = messages.failure(request.id, outcome, kind)
-        self._room = max(self._room - len(response), 0)
+        self._spend(response)
         return response, outcome
+
+    def _spend(self, text: bytes) -> None:
+        self._room = max(self._room - len(text), self._least_room)
 
     async def _discover(self, request: Request) -> Outcome:
         if request.params:

@@ -96,7 +96,9 @@ class ScriptedIssuer:
             self.form, self.client = dict(await request.form()), request.headers["authorization"]
             return self.answer(self.form)
 
-    def token(self, key=None, algorithm="ES256", **claims):
+    def token(self, key=None, algorithm="ES256", header=None, **claims):
         key = key or self.keys[0]
         usual = {"iss": self.url, "aud": RESOURCE, "sub": "alice", "client_id": "agent", "exp": time.time() + 600}
-        return jwt.encode({"alg": algorithm, "kid": key.kid}, usual | claims, key, algorithms=[algorithm])
+        return jwt.encode(
+            {"alg": algorithm, "kid": key.kid} | (header or {}), usual | claims, key, algorithms=[algorithm]
+        )
