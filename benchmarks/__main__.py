@@ -51,7 +51,7 @@ async def run(options: argparse.Namespace, issuer: LocalIssuer) -> None:
         table(["One read, ms", "A batch of 8, ms", "Ratio"], [row])
     if "routes" in options.parts:
         counts = (10, 20) if options.quick else (100, 1000)
-        show_growth(await growth.routes(counts, rounds), counts)
+        show_growth(await growth.routes(counts, rounds, 0.02 if options.quick else 1.5), counts)
 
 
 def show_growth(seconds: dict[str, float], counts: tuple[int, int]) -> None:

@@ -59,12 +59,17 @@ def ours_with_oauth(exchange=None) -> FastAPI:
     return ours(oauth=OAuth(resource=RESOURCE, issuer=os.environ["BENCH_ISSUER"], exchange=exchange or known_token))
 
 
-def from_fastapi():
+def from_fastapi(json_response=False):
     from fastmcp import FastMCP
 
     logging.getLogger("fastmcp").setLevel(logging.WARNING)
     server = FastMCP.from_fastapi(plain(), httpx_client_kwargs={"headers": {"authorization": f"Bearer {TOKEN}"}})
-    return server.http_app("/mcp", stateless_http=True, json_response=True)
+    return server.http_app("/mcp", stateless_http=True, json_response=json_response)
+
+
+def from_fastapi_tuned():
+    """Its fastest setting, which gives up progress notifications."""
+    return from_fastapi(json_response=True)
 
 
 def jsonrpc():
@@ -132,4 +137,6 @@ def cases(agent_token: str) -> dict[str, tuple]:
         "Tool under OAuth": (ours_with_oauth, tool_call(MODERN, token=agent_token)),
         f"Tool, {MODERN}, from_fastapi": (from_fastapi, tool_call(MODERN)),
         f"Tool, {LEGACY}, from_fastapi": (from_fastapi, tool_call(LEGACY)),
+        f"Tool, {MODERN}, from_fastapi, JSON only": (from_fastapi_tuned, tool_call(MODERN)),
+        f"Tool, {LEGACY}, from_fastapi, JSON only": (from_fastapi_tuned, tool_call(LEGACY)),
     }

@@ -2,7 +2,7 @@
 
 from html import escape
 
-ROW, LABELS, BARS = 30, 230, 430
+ROW, LABELS, BARS = 30, 310, 380
 
 
 def chart(multiples: dict[str, float]) -> str:

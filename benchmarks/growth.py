@@ -45,8 +45,8 @@ async def get_order_as_dict(id: int):
     return {"id": id, "customer": "alice", "total_cents": 4500}
 
 
-async def routes(counts: tuple[int, ...], rounds: int) -> dict[str, float]:
-    start_ups = {}
+async def routes(counts: tuple[int, ...], rounds: int, turn: float) -> dict[str, float]:
+    start_ups, listings = {}, {}
     jobs = {"trivial": partial(send, apps.plain(), Request("/orders/7"))}
     for count in counts:
         app, last = large_app(count), count - 1
@@ -56,16 +56,22 @@ async def routes(counts: tuple[int, ...], rounds: int) -> dict[str, float]:
             toa.refresh()
 
         start_ups[f"start-up {count}"] = read_routes
+        for name, request in [
+            ("/discovery", Request("/discovery")),
+            ("tools/list", mcp_request("tools/list", {}, MODERN)),
+        ]:
+            request.expect = b'"t%d"' % last
+            listings[f"{name} {count}"] = partial(send, app, request)
         requests = {
-            "/discovery": Request("/discovery", expect=b'"t%d"' % last),
-            "tools/list": mcp_request("tools/list", {}, MODERN, expect=b'"t%d"' % last),
             "REST": Request(f"/r{last}/7"),
             "procedure": procedure_call(f"r{last}._id.GET"),
             "tool": tool_call(MODERN, f"t{last}"),
         }
         jobs |= {f"{name} {count}": partial(send, app, request) for name, request in requests.items()}
-    # Apart, since reading the routes anew would make every listing a first one.
-    return await interleaved(start_ups, 3) | await interleaved(jobs, rounds)
+    # Long turns, so that small and large apps meet the garbage collector alike.
+    seconds = await interleaved(start_ups, rounds // 4 + 1, turn * 2)
+    seconds |= await interleaved(listings, rounds // 4 + 1, turn)
+    return seconds | await interleaved(jobs, rounds * 3)
 
 
 async def memory(issuer: LocalIssuer, calls: int) -> list[tuple[int, float, int]]:

@@ -23,7 +23,7 @@ async def connection(port: int, request: Request, seconds: float) -> list[float]
     while (began := time.perf_counter()) < deadline:
         writer.write(raw)
         length = re.search(rb"content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))
-        reply = await reader.readexactly(int(length[1]))
+        reply = await (reader.readexactly(int(length[1])) if length else reader.readuntil(b"\r\n0\r\n\r\n"))
         latencies.append(time.perf_counter() - began)
         if request.expect not in reply:
             raise RuntimeError(f"Unexpected reply from {request.path}: {reply[:300]!r}")

@@ -10,7 +10,7 @@ import pytest
 APP = '''
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
-from fastapi import Body, Depends, FastAPI, HTTPException, Query, Request, Security
+from fastapi import Body, Depends, FastAPI, Header, HTTPException, Query, Request, Security
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 from fastapi_toa import tool
@@ -40,7 +40,7 @@ SLOPPY = """
 class Tree(BaseModel):
     children: list["Tree"]
 
-@app.post("/sloppy")
+@app.post("/sloppy", dependencies=[Depends(lambda x_api_version=Header(None): None)])
 @tool
 def sloppy(tree: Tree, anything: Annotated[Any, Body()]): ...
 """

@@ -391,8 +391,10 @@ def test_a_refusal_by_the_handler_for_every_exception(app):
     assert (wire.listed(USER), wire.listed(ADMIN)) == (set(), {"x.GET"})
 
 
-def test_404_decides_nothing(app):
-    add(app, "/x", raising(HTTPException(404)))
+def test_a_404_decides_nothing_unless_another_guard_stands_on_it(app):
+    deleted_user = raising(HTTPException(404))
+    add(app, "/x", deleted_user)
+    add(app, "/admin", lambda user=Depends(deleted_user): None)
     assert serve(app).listed(USER) == {"x.GET"}
 
 

@@ -290,6 +290,8 @@ OWN_PROBLEM = {"type": "urn:x", "title": "No credit", "status": 402, "detail": "
             {"code": "7", "body": {"error": {"code": 7, "left": 2}}},
         ),
         (HTTPException(429, headers={"Retry-After": "9"}), {"code": "too_many_requests", "retry_after": 9}),
+        (JSONResponse({"exception_message": "No flow"}, 404), {"detail": "No flow"}),
+        (JSONResponse({"faults": [{"loc": ["header", "k"], "msg": "Bad"}]}, 422), {"detail": "header.k: Bad"}),
         (HTTPException(418), {"code": "im_a_teapot"}),
         (PlainTextResponse("Closed", 499), {"status": 499, "detail": "Closed", "code": "client_error"}),
         (Response("<h1>x</h1>", 599, media_type="text/html"), {"detail": "Server Error", "code": "server_error"}),

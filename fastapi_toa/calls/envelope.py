@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -19,6 +20,7 @@ Form = Literal["rpc", "mcp", "survey"]
 
 # At 2.3 a streaming response listens for a disconnect, which is how we stop one.
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
+_NEEDS_NO_QUOTING = re.compile("[A-Za-z0-9/._-]*")
 
 
 @dataclass(slots=True)
@@ -66,7 +68,7 @@ class Envelope:
             "toa": form,
             "method": method,
             "path": path,
-            "raw_path": quote(path, safe="/:@!$&'()*+,;=").encode(),
+            "raw_path": (path if _NEEDS_NO_QUOTING.fullmatch(path) else quote(path, safe="/:@!$&'()*+,;=")).encode(),
             "query_string": urlencode(query).encode() if query else b"",
             "headers": list(sender.headers),
             "state": dict(outer.get("state", ())),

@@ -5,7 +5,8 @@ Being outside the app's middleware is what makes each call pass that middleware 
 
 import functools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from types import MethodType
 
 from fastapi.applications import FastAPI
 from starlette.middleware import Middleware
@@ -83,8 +84,10 @@ class Gateway:
 
 
 async def _open_envelope(scope: Scope, receive: Receive, send: Send) -> None:
-    with suppress(ClientDisconnect):
+    try:
         await scope.pop("toa.view")(Envelope(scope, receive, send))
+    except ClientDisconnect:
+        return
 
 
 def middleware_of(app: FastAPI, *kinds: type) -> list[Middleware]:
@@ -99,6 +102,6 @@ def _with_gateway(base: type[FastAPI]) -> type[FastAPI]:
     """
 
     async def call(app: FastAPI, scope: Scope, receive: Receive, send: Send) -> None:
-        await getattr(app, _ATTRIBUTE).enter(base.__call__.__get__(app), scope, receive, send)
+        await getattr(app, _ATTRIBUTE).enter(MethodType(base.__call__, app), scope, receive, send)
 
     return type(base.__name__, (base,), {"__call__": call, "__module__": base.__module__})

@@ -26,11 +26,14 @@ def read_refusal(answer: Answer, arguments: Mapping[str, Argument] | None = None
 
     if answer.media_type == "application/problem+json" and isinstance(body, dict):
         return Problem(status, code=code, headers=headers, members=body)
-    if status == 422 and isinstance(detail, list) and detail and all(map(_is_validation_error, detail)):
-        problem = invalid_arguments([_located(error, arguments or {}) for error in detail[:100]], headers)
+    # An app's own handler often puts FastAPI's list under another key.
+    errors = next(filter(_is_validation_errors, outer.values()), None) if status == 422 else None
+    if errors:
+        problem = invalid_arguments([_located(error, arguments or {}) for error in errors[:100]], headers)
         problem.document["code"] = code or problem.code
     else:
-        text = _first(sources, ("detail", "message", "msg", "reason", "error"), str)
+        named = tuple(key for source in sources for key in source if key.lower().endswith("message"))
+        text = _first(sources, ("detail", *named, "msg", "reason", "error"), str)
         problem = Problem(status, text and excerpt(text, _LONGEST_DETAIL), code=code, headers=headers)
         said = (None, text, code, sources[-1])
         if any(value not in said for source in sources for value in source.values()):
@@ -54,15 +57,19 @@ def _first(sources: list[dict[str, Any]], keys: tuple[str, ...], kind: Any) -> s
     return next((str(value) for value in values if isinstance(value, kind) and value != ""), None)
 
 
-def _is_validation_error(error: Any) -> bool:
-    return isinstance(error, dict) and isinstance(error.get("loc"), list) and bool(error["loc"]) and "msg" in error
+def _is_validation_errors(value: Any) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(isinstance(each, dict) and isinstance(each.get("loc"), list) and "msg" in each for each in value)
+    )
 
 
 def _located(error: dict[str, Any], arguments: Mapping[str, Argument]) -> dict[str, Any]:
-    part, *path = error["loc"]
+    part, *path = error["loc"] or ["request"]
     for name, argument in arguments.items():
         if argument.place.value == part and path and str(path[0]) == argument.wire_name:
             return argument_error(name, error["msg"], [name, *path[1:]])
         if argument.place is _WHOLE.get(str(part)):
             return argument_error(name, error["msg"], [name, *path])
-    return argument_error(None, error["msg"], error["loc"])
+    return argument_error(None, error["msg"], [part, *path])

@@ -59,6 +59,7 @@ class _Solved:
     value: Any = None
     refusal: Refusal | None = None
     undecided: bool = False
+    own_404: bool = False
     reading: Reading = field(default_factory=Reading)
     stands_on: set[_Held] = field(default_factory=set)
 
@@ -89,8 +90,9 @@ class Trial:
                 await self._close_from(self._first_of_no_use(plan))
                 for guard in plan.guards:
                     solved = await self._solve(guard)
-                    self._state_is_partial |= solved.undecided
-                    if solved.refusal:
+                    self._state_is_partial |= solved.undecided or solved.own_404
+                    # A guard's own 404 decides nothing. One beneath it, such as for a deleted user, does.
+                    if solved.refusal and not solved.own_404:
                         refusals[operation] = solved.refusal
                         break
             await self._close_from(0)
@@ -154,6 +156,7 @@ class Trial:
         await self._close_from(held_before)
         solved.refusal = await self._refusal_for(failure, dependency, solved.reading)
         solved.undecided = solved.refusal is None
+        solved.own_404 = solved.refusal is not None and solved.refusal.problem.status == 404
 
     async def _refusal_for(self, error: BaseException, dependency: Dependency, reading: Reading) -> Refusal | None:
         """None where the guard's exception decides nothing."""
@@ -179,7 +182,7 @@ class Trial:
                 "refusal, give its exception a handler. If it is no access check, mark it @guard(False)."
             ) from error
         lacks_scope = self._granted is not None and not dependency.asked_scopes <= self._granted
-        return None if status == 404 or lacks_scope else Refusal(dependency.name, read_refusal(answer))
+        return None if lacks_scope else Refusal(dependency.name, read_refusal(answer))
 
     async def _answer_to(self, error: BaseException) -> Answer | None:
         """What the app's exception handlers make of an exception, if they know it."""

@@ -1,10 +1,12 @@
 """`fastapi-toa check`. A mistake in set-up has already been raised by the time the catalog exists."""
 
+import re
 from collections.abc import Iterator
 
 from .. import jsontext
 from ..mcp.definitions import define
 from ..registry.catalog import Catalog
+from ..registry.guards import Dependency
 from ..registry.operation import Operation, Tool
 from ..registry.schemas import walk
 
@@ -37,7 +39,7 @@ def _faults(catalog: Catalog, operation: Operation, tool: Tool) -> Iterator[str]
     if bare := [argument.tool_name for argument in arguments if not argument.schema.get("description")]:
         yield f"has arguments with no description: {', '.join(bare)}. Add description= to Path, Query or Field."
     plan = catalog.planner.plan(operation)
-    is_guarded = plan.guards or tool.scopes or any(each.checks_access for each in plan.passed_over)
+    is_guarded = tool.scopes or any(map(_asks_who_calls, plan.guards + plan.passed_over))
     if not operation.read_only and not is_guarded:
         yield "writes and has no guard. Unless middleware checks the caller, anyone may call it."
     if operation.signature.definitions:
@@ -55,3 +57,11 @@ def _faults(catalog: Catalog, operation: Operation, tool: Tool) -> Iterator[str]
             f"has arguments that take any value: {', '.join(untyped)}. Clients that want a type in every schema "
             "refuse that. Annotate them."
         )
+
+
+def _asks_who_calls(dependency: Dependency) -> bool:
+    """Stricter than a listing's rule, which also runs a dependency that reads a version or a language."""
+    needs = dependency.needs
+    has_credential = any(re.search("auth|key|token|secret|session|signature", name) for name in needs.headers)
+    is_own = dependency.mark or needs.scheme or needs.cookies or has_credential
+    return is_own or any(_asks_who_calls(child) for _, child in dependency.children)
