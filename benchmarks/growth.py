@@ -46,8 +46,8 @@ async def get_order_as_dict(id: int):
 
 
 async def routes(counts: tuple[int, ...], rounds: int, turn: float) -> dict[str, float]:
-    start_ups, listings = {}, {}
-    jobs = {"trivial": partial(send, apps.plain(), Request("/orders/7"))}
+    start_ups, jobs = {}, {}
+    listings = {"trivial": partial(send, apps.plain(), Request("/orders/7"))}
     for count in counts:
         app, last = large_app(count), count - 1
         toa = include_toa(app, tools=lambda operation: True)
@@ -71,7 +71,8 @@ async def routes(counts: tuple[int, ...], rounds: int, turn: float) -> dict[str,
     # Long turns, so that small and large apps meet the garbage collector alike.
     seconds = await interleaved(start_ups, rounds // 4 + 1, turn * 2)
     seconds |= await interleaved(listings, rounds // 4 + 1, turn)
-    return seconds | await interleaved(jobs, rounds * 3)
+    # Single calls by turns, since our share is a small difference between two large times.
+    return seconds | await interleaved(jobs, rounds * 100, 0)
 
 
 async def memory(issuer: LocalIssuer, calls: int) -> list[tuple[int, float, int]]:

@@ -31,6 +31,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 __all__ = ["Dependant", "get_route_path"]
 
+_GIVEN = "toa.given"
 _PROVIDER_IN_ENVIRONMENT = "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
 
 
@@ -218,42 +219,41 @@ def _unwrapped(call: Any) -> Any:
     return inspect.unwrap(call)
 
 
-async def solve_one(
-    dependant: Dependant, given: Mapping[str, Any], *, request: Request, shown: Request, stack: AsyncExitStack
-) -> Any:
-    """Have FastAPI's solver run one dependency, whose own dependencies are `given` by parameter name.
+class Solver:
+    """Has FastAPI's solver run one dependency, whose own dependencies have been solved already."""
 
-    The solver reads `request`; the dependency is handed `shown`. Its exit code goes on `stack`.
-    """
-    if dependant.scope != "lifespan":
-        names = (dependant.request_param_name, dependant.http_connection_param_name)
-        values = {**given, **{name: shown for name in names if name}}
-        dependant = dataclasses.replace(
-            dependant,
-            request_param_name=None,
-            http_connection_param_name=None,
-            dependencies=[
-                Dependant(call=_Constant(value).get, name=name, use_cache=False) for name, value in values.items()
-            ],
+    def __init__(self, dependant: Dependant) -> None:
+        if dependant.scope != "lifespan":
+            names = [child.name for child in dependant.dependencies]
+            names += [dependant.request_param_name, dependant.http_connection_param_name]
+            dependant = dataclasses.replace(
+                dependant,
+                request_param_name=None,
+                http_connection_param_name=None,
+                dependencies=[_given(name) for name in names if name],
+            )
+        self._root = Dependant(dependencies=[dataclasses.replace(dependant, name="value")])
+
+    async def run(self, given: Mapping[str, Any], *, request: Request, shown: Request, stack: AsyncExitStack) -> Any:
+        """The solver reads `request`; the dependency is handed `given` and `shown`. Exit code goes on `stack`."""
+        request.scope.update({_GIVEN: (given, shown), "fastapi_inner_astack": stack, "fastapi_function_astack": stack})
+        solved = await solve_dependencies(
+            request=request, dependant=self._root, async_exit_stack=stack, embed_body_fields=False
         )
-    request.scope["fastapi_inner_astack"] = request.scope["fastapi_function_astack"] = stack
-    solved = await solve_dependencies(
-        request=request,
-        dependant=Dependant(dependencies=[dataclasses.replace(dependant, name="value")]),
-        async_exit_stack=stack,
-        embed_body_fields=False,
-    )
-    if solved.errors:
-        raise RequestValidationError(solved.errors)
-    return solved.values["value"]
+        if solved.errors:
+            raise RequestValidationError(solved.errors)
+        return solved.values["value"]
 
 
-class _Constant:
-    def __init__(self, value: Any) -> None:
-        self.value = value
+@functools.cache
+def _given(name: str) -> Dependant:
+    """One function for each name: FastAPI remembers every callable that it meets, with all that it holds."""
 
-    async def get(self) -> Any:
-        return self.value
+    async def value(request: Request) -> Any:
+        given, shown = request.scope[_GIVEN]
+        return given.get(name, shown)
+
+    return Dependant(call=value, name=name, request_param_name="request")
 
 
 def handle_exception(error: BaseException, request: Request, send: Send) -> Awaitable[None]:

@@ -145,9 +145,7 @@ class Trial:
             self._held.append(_Held(dependency, solved.reading, stack))
             solved.stands_on.add(self._held[-1])
         try:
-            solved.value = await internals.solve_one(
-                dependency.dependant, given, request=self._request, shown=self._shown, stack=stack
-            )
+            solved.value = await dependency.solver.run(given, request=self._request, shown=self._shown, stack=stack)
             return
         except Exception as error:
             failure = error

@@ -40,6 +40,10 @@ class Dependency:
         return self.checks_access and not self.needs_arguments and not self.excluded
 
     @functools.cached_property
+    def solver(self) -> internals.Solver:
+        return internals.Solver(self.dependant)
+
+    @functools.cached_property
     def yielding(self) -> tuple[Dependency, ...]:
         """Those here and beneath that hold something open, such as a connection, in the order of opening."""
         own = [self] if self.needs.yields and not self.needs.lifespan else []
