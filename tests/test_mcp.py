@@ -48,6 +48,12 @@ def test_handshake(wire, version):
     assert wire.tool("double", {"n": 2}, version=version, headers={"mcp-session-id": "stale"}).value == 4
 
 
+def test_an_app_can_start_again(app, toa):
+    for _ in range(2):
+        with TestClient(app) as http:
+            assert list(Wire(http).tools(version=LEGACY)) == ["double"]
+
+
 def test_discover(wire):
     result = wire.mcp("server/discover").json()["result"]
     assert (result["supportedVersions"], result["instructions"]) == ([MODERN], "Be kind.")

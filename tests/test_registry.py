@@ -161,6 +161,12 @@ def app_with_hidden_routes(app):
     return app
 
 
+def test_the_predicate_for_procedures_sees_the_tools(app):
+    add(app, "GET", "/a", marked=tool)
+    add(app, "GET", "/b")
+    assert serve(app, tools=None, procedures=lambda operation: operation.tool is not None).listed() == {"a.GET"}
+
+
 def test_no_predicate_selects_a_hidden_route(app_with_hidden_routes):
     wire = serve(app_with_hidden_routes, procedures=lambda operation: True)
     assert wire.listed() == {"open.GET"}

@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import json
 from collections.abc import AsyncIterable
 from typing import Annotated, Literal
 
@@ -323,5 +324,9 @@ def test_a_response_too_deep_to_read_says_that_it_ran(app, depth):
 
     body = '{"next":' * depth + "null" + "}" * depth
     app.post("/x", response_model=Link, operation_id="x")(lambda: Response(body, media_type="application/json"))
-    problem = serve(app).tool("x").problem
-    assert (problem["code"], "did run" in problem["detail"]) == ("unreadable_result", True)
+    outcome = serve(app).tool("x")
+    # How deep the check of a recursive schema can go depends on the interpreter.
+    if outcome.problem or depth > 200:
+        assert (outcome.problem["code"], "did run" in outcome.problem["detail"]) == ("unreadable_result", True)
+    else:
+        assert outcome.value == json.loads(body)

@@ -25,19 +25,12 @@ def select(operations: list[Operation], settings: Settings) -> list[Operation]:
     }
     for operation, declaration in declared.items():
         _check(operation, declaration, settings)
-    procedures = set(_chosen(operations, settings.procedures, "procedures"))
     picked = [each for each in _chosen(operations, settings.tools, "tools") if each not in declared]
     names = _tool_names(declared, picked) if settings.mcp else {}
-    return [
-        replace(
-            operation,
-            selected=operation in procedures,
-            tool=_tool(operation, names[operation], declared.get(operation, ToolDeclaration()), settings)
-            if operation in names
-            else None,
-        )
-        for operation in operations
-    ]
+    tools = {each: _tool(each, name, declared.get(each, ToolDeclaration()), settings) for each, name in names.items()}
+    operations = [replace(operation, tool=tools.get(operation)) for operation in operations]
+    procedures = set(_chosen(operations, settings.procedures, "procedures"))
+    return [replace(operation, selected=operation in procedures) for operation in operations]
 
 
 def _route(operation: Operation) -> APIRoute:
