@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import platform
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -51,23 +52,24 @@ async def run(options: argparse.Namespace, issuer: LocalIssuer) -> None:
         table(["One read, ms", "A batch of 8, ms", "Ratio"], [row])
     if "routes" in options.parts:
         counts = (10, 20) if options.quick else (100, 1000)
-        show_growth(await growth.routes(counts, rounds, 0.02 if options.quick else 1.5), counts)
+        show_growth(*await growth.routes(counts, rounds, 0.02 if options.quick else 1.5), counts)
 
 
-def show_growth(seconds: dict[str, float], counts: tuple[int, int]) -> None:
-    def row(label: str, small: float, large: float) -> list[str]:
-        return [label, f"{small:,.1f}", f"{large:,.1f}", f"{large / small:.1f}"]
+def show_growth(seconds: dict[str, float], work: dict[str, int], counts: tuple[int, int]) -> None:
+    def row(label: str, unit: float, figure: Callable[[dict, int], float]) -> list[str]:
+        (small, large), (less, more) = ([figure(each, count) for count in counts] for each in (seconds, work))
+        return [label, f"{small * unit:,.0f}", f"{large * unit:,.0f}", f"{large / small:.1f}", f"{more / less:.1f}"]
 
     rows = [
-        row(f"{name}, ms", *(seconds[f"{name} {count}"] * 1e3 for count in counts))
-        for name in ("start-up", "/discovery", "tools/list")
+        row("Start-up, ms", 1e3, lambda of, n: of[f"start-up {n}"]),
+        row("`GET /discovery`, ms", 1e3, lambda of, n: of[f"/discovery {n}"]),
+        row("`tools/list`, ms", 1e3, lambda of, n: of[f"tools/list {n}"]),
+        row("As many trivial REST calls, ms", 1e3, lambda of, n: of["trivial"] * n),
+        row("A REST call to the last route, µs", 1e6, lambda of, n: of[f"REST {n}"]),
+        row("What its procedure call adds, µs", 1e6, lambda of, n: of[f"procedure {n}"] - of[f"REST {n}"]),
+        row("What its tool call adds, µs", 1e6, lambda of, n: of[f"tool {n}"] - of[f"REST {n}"]),
     ]
-    rows.append(row("as many trivial REST calls, ms", *(seconds["trivial"] * count * 1e3 for count in counts)))
-    rows.append(row("REST call to the last route, µs", *(seconds[f"REST {count}"] * 1e6 for count in counts)))
-    for form in ("procedure", "tool"):
-        shares = ((seconds[f"{form} {count}"] - seconds[f"REST {count}"]) * 1e6 for count in counts)
-        rows.append(row(f"what its {form} call adds, µs", *shares))
-    table(["Routes", *(f"{count:,}" for count in counts), "Growth"], rows)
+    table(["Routes", *(f"{count:,}" for count in counts), "Growth in time", "Growth in function calls"], rows)
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from fastapi_toa.testing import LocalIssuer
 
 from . import apps
 from .apps import LEGACY, MODERN, Request, mcp_request, message, procedure_call, tool_call
-from .in_process import interleaved, send
+from .in_process import function_calls, interleaved, send
 
 
 async def batch(rounds: int) -> dict[str, float]:
@@ -45,8 +45,9 @@ async def get_order_as_dict(id: int):
     return {"id": id, "customer": "alice", "total_cents": 4500}
 
 
-async def routes(counts: tuple[int, ...], rounds: int, turn: float) -> dict[str, float]:
-    start_ups, jobs = {}, {}
+async def routes(counts: tuple[int, ...], rounds: int, turn: float) -> tuple[dict[str, float], dict[str, int]]:
+    """The seconds and the function calls that each job takes."""
+    start_ups, calls = {}, []
     listings = {"trivial": partial(send, apps.plain(), Request("/orders/7"))}
     for count in counts:
         app, last = large_app(count), count - 1
@@ -67,12 +68,16 @@ async def routes(counts: tuple[int, ...], rounds: int, turn: float) -> dict[str,
             "procedure": procedure_call(f"r{last}._id.GET"),
             "tool": tool_call(MODERN, f"t{last}"),
         }
-        jobs |= {f"{name} {count}": partial(send, app, request) for name, request in requests.items()}
+        calls.append({f"{name} {count}": partial(send, app, request) for name, request in requests.items()})
     # Long turns, so that small and large apps meet the garbage collector alike.
-    seconds = await interleaved(start_ups, rounds // 4 + 1, turn * 2)
-    seconds |= await interleaved(listings, rounds // 4 + 1, turn)
+    plan = [(start_ups, rounds // 4 + 1, turn * 2), (listings, rounds // 4 + 1, turn)]
     # Single calls by turns, since our share is a small difference between two large times.
-    return seconds | await interleaved(jobs, rounds * 100, 0)
+    plan += [(jobs, rounds * 100, 0) for jobs in calls]
+    seconds, work = {}, {}
+    for jobs, turns, length in plan:
+        seconds |= await interleaved(jobs, turns, length)
+        work |= {name: await function_calls(job) for name, job in jobs.items()}
+    return seconds, work
 
 
 async def memory(issuer: LocalIssuer, calls: int) -> list[tuple[int, float, int]]:

@@ -1,6 +1,8 @@
 """CPU time for each call, with the app called as a server would call it and no network."""
 
 import asyncio
+import cProfile
+import random
 import statistics
 import time
 from collections.abc import Awaitable, Callable
@@ -44,11 +46,11 @@ async def send(app, request: Request) -> None:
 async def interleaved(
     jobs: dict[str, Callable[[], Awaitable]], rounds: int, seconds: float = 0.02, clock=time.process_time
 ) -> dict[str, float]:
-    """Median seconds for one run of each job. Jobs take turns, so a slow spell costs them all alike."""
+    """Median seconds for one run of each job. Jobs take turns in random order, so noise costs them all alike."""
     samples = {name: [] for name in jobs}
     repeats = dict.fromkeys(jobs, 1)
     for _ in range(rounds + 3):
-        for name, job in jobs.items():
+        for name, job in random.sample(list(jobs.items()), len(jobs)):
             began = clock()
             for _ in range(repeats[name]):
                 await job()
@@ -56,6 +58,13 @@ async def interleaved(
             samples[name].append((clock() - began) / repeats[name])
             repeats[name] = max(1, round(seconds / samples[name][-1]))
     return {name: statistics.median(times[3:]) for name, times in samples.items()}
+
+
+async def function_calls(job: Callable[[], Awaitable]) -> int:
+    """A measure of work that neither the garbage collector nor the processor's caches sway."""
+    with cProfile.Profile() as profile:
+        await job()
+    return sum(entry.callcount for entry in profile.getstats())
 
 
 async def measure(cases: dict[str, tuple], rounds: int) -> dict[str, float]:
