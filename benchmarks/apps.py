@@ -59,6 +59,14 @@ def ours_with_oauth(exchange=None) -> FastAPI:
     return ours(oauth=OAuth(resource=RESOURCE, issuer=os.environ["BENCH_ISSUER"], exchange=exchange or known_token))
 
 
+def ours_through_engine() -> FastAPI:
+    from fastmcp.server.middleware import Middleware
+
+    app = plain()
+    include_toa(app, tools=["orders._id.GET"]).mcp.add_middleware(Middleware())
+    return app
+
+
 def from_fastapi(json_response=False):
     from fastmcp import FastMCP
 
@@ -135,6 +143,7 @@ def cases(agent_token: str) -> dict[str, tuple]:
         f"Tool, {MODERN}": (ours, tool_call(MODERN)),
         f"Tool, {LEGACY}": (ours, tool_call(LEGACY)),
         "Tool under OAuth": (ours_with_oauth, tool_call(MODERN, token=agent_token)),
+        "Tool, with FastMCP middleware": (ours_through_engine, tool_call(MODERN)),
         f"Tool, {MODERN}, from_fastapi": (from_fastapi, tool_call(MODERN)),
         f"Tool, {LEGACY}, from_fastapi": (from_fastapi, tool_call(LEGACY)),
         f"Tool, {MODERN}, from_fastapi, JSON only": (from_fastapi_tuned, tool_call(MODERN)),
