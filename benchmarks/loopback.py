@@ -1,6 +1,7 @@
 """Throughput and latency under one uvicorn worker, loaded from this process over loopback."""
 
 import asyncio
+import random
 import re
 import statistics
 import sys
@@ -32,7 +33,7 @@ async def connection(port: int, request: Request, seconds: float) -> list[float]
 
 
 async def measure(cases: dict[str, tuple], rounds: int) -> dict[str, tuple[float, float, float]]:
-    """Calls a second on many connections; then the median and 99th percentile on one."""
+    """Calls a second on many connections; then the median and 99th percentile on one. Turns are in random order."""
     ports = {}
     rates, latencies = {name: [] for name in cases}, {name: [] for name in cases}
     with ExitStack() as stack:
@@ -42,7 +43,7 @@ async def measure(cases: dict[str, tuple], rounds: int) -> dict[str, tuple[float
             command = [sys.executable, "-m", "uvicorn", f"benchmarks.apps:{build.__name__}", *options]
             stack.enter_context(processes.server(command, port))
         for is_warm in [False] + [True] * rounds:
-            for name, (build, request) in cases.items():
+            for name, (build, request) in random.sample(list(cases.items()), len(cases)):
                 began = time.perf_counter()
                 loaded = await asyncio.gather(*(connection(ports[build], request, 0.5) for _ in range(CONNECTIONS)))
                 rate = sum(map(len, loaded)) / (time.perf_counter() - began)
