@@ -37,7 +37,7 @@ async def run(options: argparse.Namespace, issuer: LocalIssuer) -> None:
         if options.chart:
             await asyncio.to_thread(options.chart.write_text, chart(multiples))
     if "loopback" in options.parts:
-        figures = await loopback.measure(cases, rounds // 2)
+        figures = await loopback.measure(cases, max(rounds // 4, 1))
         rows = [
             [name, f"{n:,.0f}", f"{mid * 1e3:.2f}", f"{tail * 1e3:.2f}"] for name, (n, mid, tail) in figures.items()
         ]
