@@ -142,7 +142,7 @@ class Assembly:
         self.app = app
         self.settings = settings
         self.registry = Registry(app, _choices(settings))
-        self.invoker = Invoker(app, settings.limits.stream_seconds)
+        self.invoker = Invoker(app, settings.limits.stream_seconds, settings.header_arguments)
         self.lister = Lister(
             app,
             self.registry,

@@ -13,14 +13,15 @@ import re
 import traceback
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast, get_args
 
 import fastapi.routing
 import starlette
+from fastapi import params
 from fastapi.applications import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute, APIRouter
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Json
 from pydantic.fields import FieldInfo
 from starlette.convertors import Convertor
 from starlette.middleware import Middleware
@@ -50,7 +51,12 @@ try:
     from fastapi._compat import get_definitions, get_flat_models_from_fields, get_model_name_map
     from fastapi.datastructures import DefaultPlaceholder
     from fastapi.dependencies.models import Dependant
-    from fastapi.dependencies.utils import get_dependant, get_typed_return_annotation, solve_dependencies
+    from fastapi.dependencies.utils import (
+        _validate_value_with_model_field,
+        get_dependant,
+        get_typed_return_annotation,
+        solve_dependencies,
+    )
     from fastapi.openapi.utils import get_fields_from_routes
     from fastapi.security.base import SecurityBase
     from starlette._exception_handler import wrap_app_handling_exceptions
@@ -254,6 +260,37 @@ def body_parameters(dependant: Dependant) -> dict[str, FieldInfo]:
     return {field.name: field.field_info for each in every for field in each.body_params}
 
 
+def declared_parameters(route: APIRoute, place: str, name: str) -> list[FieldInfo]:
+    """Each declaration of a `query`, `header` or `body` parameter, by its name in the request.
+
+    The fields of a parameter model or a form count as parameters, and the fields of a JSON body's model do not.
+    """
+    found: list[tuple[str, FieldInfo]] = []
+    for dependant in (route.dependant, *walk_dependencies(route.dependant)):
+        fields: list[Any] = getattr(dependant, f"{place}_params")
+        for field in fields:
+            if place != "body" or isinstance(field.field_info, params.Form):
+                found += _members(field)
+            elif route.body_field and field.field_info is route.body_field.field_info:
+                found.append(("", field.field_info))
+            else:
+                found += ((alias, field.field_info) for alias in _request_names(field.alias, field.field_info))
+    if place == "header":
+        return [info for alias, info in found if alias.lower().replace("_", "-") == name.lower().replace("_", "-")]
+    return [info for alias, info in found if alias == name]
+
+
+@functools.cache
+def takes_null_for_missing() -> bool:
+    """Whether FastAPI gives a JSON body parameter its default in place of null, as older releases do."""
+
+    def sample(value: Any = params.Body(1)) -> None: ...  # noqa: B008
+
+    field = get_dependant(path="/", call=sample).body_params[0]
+    value, _ = _validate_value_with_model_field(field=field, value=None, values={}, loc=())
+    return value is not None
+
+
 def body_annotation_of(route: APIRoute) -> Any:
     """The type of the whole body, or None. FastAPI makes one model of several parameters."""
     return route.body_field.field_info.annotation if route.body_field else None
@@ -277,6 +314,13 @@ def overridden(dependant: Dependant, call: Callable[..., Any]) -> Dependant:
         parent_oauth_scopes=scopes_of(dependant),
         scope=dependant.scope,
     )
+
+
+def names_used_by(dependant: Dependant) -> frozenset[str]:
+    """The global and attribute names in the code of a dependency or an endpoint."""
+    call = _unwrapped(dependant.call)
+    code = getattr(call if inspect.isroutine(call) else type(call).__call__, "__code__", None)
+    return frozenset(code.co_names if code else ())
 
 
 def takes_response(dependant: Dependant) -> bool:
@@ -303,7 +347,7 @@ class Needs:
 
 def needs_of(dependant: Dependant) -> Needs:
     call = _unwrapped(dependant.call)
-    required_query = any(required for field in dependant.query_params for _, required in _members(field))
+    required_query = any(info.is_required() for field in dependant.query_params for _, info in _members(field))
     return Needs(
         arguments=bool(dependant.path_params or dependant.body_params or required_query),
         headers=frozenset(
@@ -321,12 +365,22 @@ def needs_of(dependant: Dependant) -> Needs:
     )
 
 
-def _members(field: Any) -> list[tuple[str, bool]]:
-    """A parameter's name and whether it is required; for a parameter model, those of its fields."""
-    model, required = field.field_info.annotation, field.field_info.is_required()
-    if isinstance(model, type) and issubclass(model, BaseModel):
-        return [(info.alias or name, info.is_required()) for name, info in model.model_fields.items()]
-    return [(field.alias, required)]
+def _members(field: Any) -> list[tuple[str, FieldInfo]]:
+    """A parameter under each of its names, or for a parameter model, each of the model's fields."""
+    kinds = (field.field_info.annotation, *get_args(field.field_info.annotation))
+    models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+    if models and not any(isinstance(each, Json) for each in field.field_info.metadata):  # type: ignore[misc]
+        fields = [each for model in models for each in model.model_fields.items()]
+    else:
+        fields = [(field.alias, field.field_info)]
+    return [(alias, info) for name, info in fields for alias in _request_names(name, info)]
+
+
+def _request_names(name: str, info: FieldInfo) -> list[str]:
+    """The names under which a request may carry a parameter."""
+    alias = info.validation_alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return [choice for choice in choices if isinstance(choice, str)] or [info.alias or name]
 
 
 def _unwrapped(call: Any) -> Any:

@@ -31,6 +31,9 @@ class Notice(NamedTuple):
 class Problem(Exception):
     """A refusal, with the headers that belong on its HTTP reply."""
 
+    # Whether a write succeeded, and only its result could not be passed on.
+    did_run = False
+
     def __init__(
         self,
         status: int,

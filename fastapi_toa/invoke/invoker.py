@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +26,8 @@ Outcome = Result | Problem
 
 # Pydantic repeats the whole input in each of its errors, so a refusal can be far longer than what a model is told.
 _LONGEST_TOOL_REFUSAL = 16 * 1024 * 1024
+# These ask the client to send the request elsewhere. A 302 or 303 points at the result of a finished write.
+_MOVED = frozenset({300, 301, 305, 307, 308})
 
 
 @dataclass(slots=True, repr=False)
@@ -72,8 +74,10 @@ class Call:
 class Invoker:
     """Makes calls to one app."""
 
-    def __init__(self, app: FastAPI, stream_seconds: float) -> None:
+    def __init__(self, app: FastAPI, stream_seconds: float, header_arguments: Collection[str]) -> None:
         self._app = app
+        # A caller who may send a precondition needs the ETag to put in it.
+        self._shows_etag = "if-match" in header_arguments or "if-none-match" in header_arguments
         self._stream_seconds = stream_seconds
         self._tracing = Tracing(app)
 
@@ -105,7 +109,7 @@ class Invoker:
             body,
             limit=call.limit,
             seconds=self._stream_seconds,
-            finish=lambda response: call.deliver(_outcome(call, check, response)),
+            finish=lambda response: call.deliver(_outcome(call, check, response, self._shows_etag)),
             on_chunk=_item_reporter(call.on_item) if call.on_item else None,
             sink=call.sink,
             file_limit=call.file_limit,
@@ -118,6 +122,7 @@ def did_run(problem: Problem, operation: Operation) -> Problem:
     """Adds that a write has run, so that a caller who did not get its result does not repeat it."""
     if not operation.read_only:
         problem.document["detail"] += " The operation did run."
+        problem.did_run = True
     return problem
 
 
@@ -157,6 +162,8 @@ class _RouteCheck:
     request: InnerRequest
     # Whether the endpoint itself gave a 2xx or 3xx, whatever middleware then made of it.
     succeeded = False
+    # Whether the endpoint answered a write by asking for the same request at another address.
+    moved = False
 
     def __init__(self, operation: Operation, scope: Scope) -> None:
         self._operation = operation
@@ -180,7 +187,9 @@ class _RouteCheck:
     def _note_status(self, message: Message) -> Awaitable[None]:
         if status := message.get("status"):
             # Starlette sends an exception handler's response while it is still handling the exception.
-            self.succeeded = status < 300 or (status < 400 and not _is_refusal(sys.exception()))
+            is_answer = status < 300 or (status < 400 and not _is_refusal(sys.exception()))
+            self.moved = is_answer and status in _MOVED and not self._operation.read_only
+            self.succeeded = is_answer and not self.moved
         return self._send(message)
 
 
@@ -200,27 +209,30 @@ def _other_route(operation: Operation) -> Problem:
     return invalid_arguments(errors or [argument_error(None, message, ["request"])])
 
 
-def _outcome(call: Call, check: _RouteCheck, response: RawResponse | Problem) -> Outcome:
+def _outcome(call: Call, check: _RouteCheck, response: RawResponse | Problem, shows_etag: bool) -> Outcome:
     if (cookies := call.origin.credentials.cookies) is not None:
         cookies.store(response.headers)
     if isinstance(response, Problem):
         response.headers = for_reply(response.headers)
         return did_run(response, call.operation) if response.status == 413 else response
-    if not check.succeeded and (problem := _turned_away(call.operation, response)):
+    if not check.succeeded and (problem := _turned_away(call.operation, response, moved=check.moved)):
         return problem
     if call.sink and response.status < 300:
         return Result("empty", None, b"null", response.status, for_reply(response.headers), response.media_type)
     try:
         decompress(response, call.limit)
         if response.status < 400:
-            return read_result(response, is_head=call.operation.method == "HEAD")
+            result = read_result(response, is_head=call.operation.method == "HEAD")
+            if shows_etag:
+                result.headers += (header for header in response.headers if header[0] == b"etag")
+            return result
     except Problem as problem:
         if response.status < 400:
             return did_run(problem, call.operation)
     return read_refusal(response, call.operation.signature.named(as_tool=call.origin.form == "mcp"), call.redact)
 
 
-def _turned_away(operation: Operation, response: RawResponse) -> Problem | None:
+def _turned_away(operation: Operation, response: RawResponse, *, moved: bool) -> Problem | None:
     """The problem where something other than the endpoint answered with what would pass for a success.
 
     Middleware's own 2xx stands, as from a cache or for a repeated Idempotency-Key, but not a page in place of a write.
@@ -228,6 +240,12 @@ def _turned_away(operation: Operation, response: RawResponse) -> Problem | None:
     status, headers = response.status, for_reply(response.headers)
     if 300 <= status < 400:
         detail = f"The app answered {status} in place of carrying out the call, as it may when the caller must sign in."
+        if moved:
+            # RedirectResponse defaults to 307, so some endpoints answer so after they have written.
+            detail = (
+                f"The route answered {status}, which asks for this write to be sent to another address. It was not "
+                "sent there, and may not have taken effect. Read the data before you try again."
+            )
         location = excerpt(response.header(b"location"), 2000) or None
         return Problem(status, detail, code="redirected", headers=headers, members={"location": location})
     if status < 300 and not operation.read_only and response.media_type == "text/html":

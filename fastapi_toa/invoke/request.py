@@ -6,7 +6,6 @@ Knows nothing of arguments or of what a response means.
 from __future__ import annotations
 
 import asyncio
-import inspect
 import logging
 import math
 import os
@@ -45,6 +44,8 @@ AtRouter = Callable[[FastAPI, ASGIApp, Scope, Receive, Send], Awaitable[None]]
 
 # At 2.3 a streaming response listens for a disconnect, which is how we stop one.
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
+# A request without this header accepts any content coding (RFC 9110, section 12.5.3).
+_NO_COMPRESSION = (b"accept-encoding", b"identity")
 _NEEDS_NO_QUOTING = re.compile("[A-Za-z0-9/._-]*")
 # How long a response may go on sending after it was told that the client has gone.
 _GRACE_SECONDS = 5
@@ -67,7 +68,7 @@ def inner_scope(
         "path": path,
         "raw_path": (path if _NEEDS_NO_QUOTING.fullmatch(path) else quote(path, safe="/:@!$&'()*+,;=")).encode(),
         "query_string": _query_string(query) if query else b"",
-        "headers": list(credentials.headers),
+        "headers": [*credentials.headers, _NO_COMPRESSION],
         "state": dict(outer.get("state", ())),
         # The other extensions change how a response is sent, and we must read it.
         "extensions": {"tls": tls} if (tls := outer.get("extensions", {}).get("tls")) else {},
@@ -105,12 +106,11 @@ def _can_set_cookie(operation: Operation) -> bool:
     endpoint = fastapi_compat.dependant_of(cast(APIRoute, operation.site.route))
     for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
         needs = fastapi_compat.needs_of(dependant)
-        # For a function that makes its own Response.
-        code = getattr(dependant.call and inspect.unwrap(dependant.call), "__code__", None)
         if (
             fastapi_compat.takes_response(dependant)
             or (has_session and needs.request and not needs.scheme)
-            or (code and not {"set_cookie", "delete_cookie"}.isdisjoint(code.co_names))
+            # For a function that makes its own Response.
+            or fastapi_compat.names_used_by(dependant) & {"set_cookie", "delete_cookie"}
         ):
             return True
     return False

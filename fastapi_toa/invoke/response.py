@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.message import Message
+from email.utils import collapse_rfc2231_value
 from json import loads
 from secrets import token_hex
 from typing import Any, Literal
@@ -28,6 +29,14 @@ Redact = Callable[[Any], Any]
 
 _WHOLE = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 _LONGEST_DETAIL = 2000
+_MEMBER_TYPES: dict[str, tuple[type, ...]] = {
+    "type": (str,),
+    "title": (str,),
+    "status": (int,),
+    "detail": (str,),
+    "instance": (str,),
+    "code": (str, int),
+}
 
 
 @dataclass(slots=True)
@@ -114,8 +123,13 @@ def read_result(response: RawResponse, *, is_head: bool = False) -> Result:
 
 
 def filename_in(disposition: str) -> str | None:
+    """The file name in a Content-Disposition header. `filename*` wins over `filename` (RFC 6266, section 4.3)."""
     message = Message()
     message["content-disposition"] = disposition
+    for name, value in message.get_params([], header="content-disposition"):
+        # The parser gives an extended value as a tuple of charset, language and text.
+        if name == "filename" and isinstance(value, tuple):
+            return collapse_rfc2231_value(value)
     return message.get_filename()
 
 
@@ -219,13 +233,12 @@ def read_refusal(
     detail = outer.get("detail")
     inner = detail if isinstance(detail, dict) else outer.get("error")
     sources = [outer, inner] if isinstance(inner, dict) else [outer]
-    code = _first(sources, ("code",), str | int)
+    code = _first(sources, ("code",), str, int)
 
     if response.media_type == "application/problem+json" and isinstance(body, dict):
-        return Problem(status, code=code, headers=headers, members=body)
+        problem = Problem(status, code=code, headers=headers, members=_problem_members(body))
     # An app's own handler often puts FastAPI's list under another key.
-    errors = next(filter(_is_validation_errors, outer.values()), None) if status == 422 else None
-    if errors:
+    elif status == 422 and (errors := next(filter(_is_validation_errors, outer.values()), None)):
         problem = invalid_arguments([_located(error, arguments or {}) for error in errors[:100]], headers)
         problem.document["code"] = code or problem.code
     else:
@@ -237,8 +250,21 @@ def read_refusal(
             problem.document["body"] = body
     # A model, and a member of a batch, never see the reply's headers.
     if retry_after := response.header(b"retry-after"):
-        problem.document["retry_after"] = int(retry_after) if retry_after.isdecimal() else retry_after
+        problem.document.setdefault("retry_after", int(retry_after) if retry_after.isdecimal() else retry_after)
     return problem
+
+
+def _problem_members(document: dict[str, Any]) -> dict[str, Any]:
+    """The members of a route's own problem, without those of the wrong type (RFC 9457, section 3.1)."""
+    members = {
+        name: value
+        for name, value in document.items()
+        if name not in _MEMBER_TYPES or type(value) in _MEMBER_TYPES[name]
+    }
+    # A structured `detail` is often the only explanation of the error.
+    if isinstance(detail := document.get("detail"), dict | list):
+        members.setdefault("body", {"detail": detail})
+    return members
 
 
 def _body_of(response: RawResponse, redact: Redact | None) -> Any:
@@ -251,9 +277,9 @@ def _body_of(response: RawResponse, redact: Redact | None) -> Any:
     return redact(body) if redact else body
 
 
-def _first(sources: list[dict[str, Any]], keys: tuple[str, ...], kind: Any) -> str | None:
+def _first(sources: list[dict[str, Any]], keys: tuple[str, ...], *kinds: type) -> str | None:
     values = (source.get(key) for source in sources for key in keys)
-    return next((str(value) for value in values if isinstance(value, kind) and value != ""), None)
+    return next((str(value) for value in values if type(value) in kinds and value != ""), None)
 
 
 def _is_validation_errors(value: Any) -> bool:

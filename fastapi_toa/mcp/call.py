@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -128,6 +129,8 @@ class FastMcpRequest:
         self._list_refusal: Problem | None = None
         # The writes that have run or may be running. A client that sent the message again would repeat them.
         self._writes: list[str] = []
+        # Those among them that the app refused or redirected.
+        self._refused_writes: list[str] = []
         self._answer = request.answer
         self._has_asked = False
         self._is_over = False
@@ -198,6 +201,8 @@ class FastMcpRequest:
         outcome = await self._run(call, is_outermost=own.is_outermost)
         if isinstance(outcome, CallResult):
             own.answered = outcome
+            if writes and outcome.problem and 300 <= outcome.status < 500 and not outcome.problem.did_run:
+                self._refused_writes += writes
         elif writes:
             self._writes.remove(definition.name)
         return self.result_of(outcome, own)
@@ -218,7 +223,11 @@ class FastMcpRequest:
         """An outcome as FastMCP takes it. Raises CallRefusedError where a calling tool must not go on."""
         if isinstance(outcome, Problem) and self._writes and call.is_outermost:
             detail = outcome.document["detail"].removesuffix(" Nothing ran.")
-            outcome.document["detail"] = f"{detail} Before this, {', '.join(dict.fromkeys(self._writes))} did run."
+            if finished := Counter(self._writes) - Counter(self._refused_writes):
+                detail += f" Before this, {', '.join(finished)} did run."
+            if refused := Counter(self._refused_writes):
+                detail += f" Before this, {', '.join(refused)} was called and answered with an error."
+            outcome.document["detail"] = detail
         if isinstance(outcome, InputRequired):
             if not call.is_outermost:
                 raise CallRefusedError(outcome)

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from fastapi.applications import FastAPI
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
-from mcp_types import INVALID_REQUEST, PARSE_ERROR
+from mcp_types import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers
 
@@ -22,6 +22,7 @@ from ..listing.survey import Lister
 from ..oauth.gate import Gates
 from ..routes.registry import Registry
 from ..settings import Settings
+from ..tools.arguments import decode_arguments
 from ..tools.call import ToolCall, Tools
 from ..tools.confirmation import Confirmer
 from ..tools.context import CallContext
@@ -108,6 +109,12 @@ class McpView:
         # Whatever the method, a mistake in set-up is raised here, where the engine would mask it.
         toolbox, name = self.tools.toolbox(), request.tool_name
         self.engine.names.check_additions(toolbox.catalog)
+        if name and request.id is not None and not isinstance(request.params.get("arguments"), dict | None):
+            try:
+                request.params["arguments"] = decode_arguments(request.params["arguments"])
+            except Problem as problem:
+                request.context.audit(name, problem.code, problem.status)
+                return reply.respond(problem_response(request.id, INVALID_PARAMS, problem))
         if self.engine.is_unchanged:
             if name and toolbox.has(name) and is_plain_call(request):
                 if definition := toolbox.by_name.get(name):

@@ -6,17 +6,25 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fastapi.routing import APIRoute
 from starlette.convertors import Convertor, FloatConvertor, IntegerConvertor
 
+from ..compat import fastapi as fastapi_compat
 from ..core.headers import is_json, is_text, media_type_of
 from ..schema.components import Components
 from ..schema.walk import Schema, rewrite, types_of, unused, walk
+from .examples import examples_in, with_examples, with_field_examples
 from .names import tool_argument_names
 from .openapi import Description
 from .signature import FILE, STYLE_KEYWORDS, STYLES, Argument, Body, Place, Signature, Style
 
 _FORMS = ("multipart/form-data", "application/x-www-form-urlencoded")
 _COMBINATIONS = ("allOf", "anyOf", "oneOf")
+_BODY_METHODS = frozenset({"body", "json", "form", "stream"})
+_RAW_BODY: Schema = {
+    "anyOf": [{"type": "object", "additionalProperties": True}, {"type": "array", "items": {}}],
+    "description": 'The JSON request body, if the route reads one. For other bytes: {"content_type", "base64"}',
+}
 
 
 def read_signature(
@@ -42,6 +50,10 @@ def read_signature(
     body = _read_body(raw_body, components, description.bytes_as_text)
     taken = parameter_names | {argument.name for argument in arguments}
     if body and (model := _flat_model(body, components)) and not taken & model["properties"].keys():
+        model = with_field_examples(model, [*body.schema.get("examples", ()), *model.get("examples", ())])
+        for name in model["properties"].keys() & description.body_examples.keys():
+            field = with_examples(model["properties"][name], description.body_examples[name], components)
+            model = model | {"properties": model["properties"] | {name: field}}
         body = replace(body, schema=model, flat=True)
         arguments += [_field(name, model, body.required) for name in model["properties"]]
     elif body:
@@ -59,6 +71,26 @@ def read_signature(
         for argument, tool_name in zip(arguments, tool_names, strict=True)
     )
     return Signature(tuple(finished), body, definitions, {each.wire_name: each for each in query})
+
+
+def with_raw_body(signature: Signature, route: APIRoute, method: str) -> Signature:
+    """The signature with a body argument for its tool, if the route may read a body that it does not declare."""
+    if signature.body or method not in ("POST", "PUT", "PATCH", "QUERY") or not _may_read_body(route):
+        return signature
+    name = _free_name("body", signature.by_tool_name)
+    types = frozenset({"object", "array"})
+    return replace(signature, raw_body=Argument(name, Place.WHOLE_BODY, "", _RAW_BODY, tool_name=name, types=types))
+
+
+def _may_read_body(route: APIRoute) -> bool:
+    endpoint = fastapi_compat.dependant_of(route)
+    if fastapi_compat.needs_of(endpoint).request:
+        return True
+    # Most dependencies take the request only for its headers or state.
+    return any(
+        fastapi_compat.needs_of(dependency).request and fastapi_compat.names_used_by(dependency) & _BODY_METHODS
+        for dependency in fastapi_compat.walk_dependencies(endpoint)
+    )
 
 
 def _field(name: str, model: Schema, body_is_required: bool) -> Argument:
@@ -79,6 +111,7 @@ def _parameter(raw: Mapping[str, Any], components: Components) -> Argument | Non
     notes = {key: raw[key] for key in ("description", "deprecated") if key in raw}
     media_type, holder = next(iter(raw.get("content", {"": raw}).items()))
     schema = components.inline(holder.get("schema", {})) | notes
+    schema = with_examples(schema, [*examples_in(raw), *examples_in(holder)], components)
     style = Style("json") if is_json(media_type) else _read_style(raw["in"], raw, components.opened(schema))
     types = types_of(schema, components.definitions_for(schema))
     name, required = raw["name"], raw.get("required", False)
@@ -134,6 +167,7 @@ def _read_body(request_body: Mapping[str, Any], components: Components, bytes_as
     declared = min(content, key=lambda each: (not is_json(media_type_of(each)), each not in _FORMS))
     required = request_body.get("required", False)
     body = _body(declared, content[declared], required, components, bytes_as_text)
+    body = replace(body, schema=with_examples(body.schema, examples_in(content[declared]), components))
     multipart = next((each for each in content if media_type_of(each) == _FORMS[0]), None)
     if body.encoding == "json" and multipart:
         return _with_upload(body, _body(multipart, content[multipart], required, components, bytes_as_text), components)

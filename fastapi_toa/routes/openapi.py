@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any
 
 from fastapi import params
+from fastapi.encoders import jsonable_encoder
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 from pydantic.fields import FieldInfo
@@ -13,6 +14,8 @@ from pydantic.fields import FieldInfo
 from ..compat import fastapi as fastapi_compat
 from ..schema.components import Components
 from ..schema.walk import EXACT_IN_A_FLOAT, Schema, walk
+from .aliases import kinds_in, model_fields_in
+from .examples import examples_in
 from .signature import STYLE_KEYWORDS, STYLES
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
@@ -25,6 +28,8 @@ class Description:
     operation: dict[str, Any]
     components: Components
     bytes_as_text: frozenset[str]
+    # By field name. OpenAPI has no place for the examples of a form field or an embedded body parameter.
+    body_examples: Mapping[str, list[Any]]
 
     def with_styles_of(self, documented: Mapping[str, Any]) -> "Description":
         """An app's own `openapi()` is the other place in which a parameter can be given a style."""
@@ -62,7 +67,8 @@ class Describer:
             return
         shared = Components(schemas, next(self._suffixes))
         for route, operation in zip(routes, operations, strict=True):
-            yield Description(operation, self._with_local_definitions(operation, shared), bytes_sent_as_text(route))
+            components = self._with_local_definitions(operation, shared)
+            yield Description(operation, components, bytes_sent_as_text(route), _body_examples(route))
 
     def _with_local_definitions(self, operation: dict[str, Any], shared: Components) -> Components:
         """`openapi_extra` is often given `Model.model_json_schema()`, which brings its own `$defs`."""
@@ -120,6 +126,15 @@ def _identity(parameter: Mapping[str, Any]) -> tuple[object, str]:
     return place, name.lower() if place == "header" else name
 
 
+def _body_examples(route: APIRoute) -> dict[str, list[Any]]:
+    examples = {}
+    for name, parameter in fastapi_compat.body_parameters(fastapi_compat.dependant_of(route)).items():
+        is_whole_body = route.body_field is not None and route.body_field.field_info is parameter
+        if not is_whole_body and (named := getattr(parameter, "openapi_examples", None)):
+            examples[parameter.alias or name] = examples_in({"examples": jsonable_encoder(named)})
+    return examples
+
+
 def bytes_sent_as_text(route: APIRoute) -> frozenset[str]:
     """The wire names of `bytes = Form()` fields, which FastAPI describes as files and then takes only as text."""
     parameters = fastapi_compat.body_parameters(fastapi_compat.dependant_of(route))
@@ -131,17 +146,3 @@ def bytes_sent_as_text(route: APIRoute) -> frozenset[str]:
         for name, field in fields
         if bytes in kinds_in(field.annotation) and not isinstance(field, params.File)
     )
-
-
-def kinds_in(annotation: Any) -> Iterator[Any]:
-    """The annotation, and each choice or member within it."""
-    yield annotation
-    for part in get_args(annotation):
-        yield from kinds_in(part)
-
-
-def model_fields_in(annotation: Any) -> Iterator[tuple[str, FieldInfo]]:
-    """The fields of each model or Pydantic dataclass within it, by their Python names."""
-    for kind in kinds_in(annotation):
-        fields: Mapping[str, FieldInfo] = getattr(kind, "__pydantic_fields__", {})
-        yield from fields.items()

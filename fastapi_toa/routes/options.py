@@ -12,6 +12,7 @@ from ..core import jsontext
 from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME, ToolDeclaration
 from ..schema.paths import can_hold, fold, names_where_lost
+from .fixed import lost_values
 from .operation import Operation
 
 SECRET_TYPES = (Secret, SecretStr, SecretBytes)
@@ -84,6 +85,8 @@ def _argument_faults(operation: Operation, options: ToolDeclaration) -> Iterator
             cause = "cannot be written as JSON"
         if cause:
             yield f"the fixed value of {name!r} {cause}."
+        for reason in lost_values(operation, arguments[name], as_json(value)):
+            yield f"the fixed value of {name!r} would not arrive: {reason}. Fix another value, or change the default."
     for option, name in (("pick", "pick"), ("pick", "fields"), ("fields", "fields")):
         if getattr(options, option) and name in arguments:
             yield f"{option}=True adds the argument {name!r}, and the route has one of its own. Remove {option}=True."

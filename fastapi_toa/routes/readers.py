@@ -11,14 +11,12 @@ from itertools import dropwhile
 from typing import Any, cast
 
 from fastapi.routing import APIRoute
-from pydantic import AliasChoices, AliasPath
-from pydantic.fields import FieldInfo
 
 from ..compat import fastapi as fastapi_compat
 from ..core.problems import ConfigurationError
 from ..schema.paths import fold
 from ..schema.shape import Shape
-from .openapi import kinds_in
+from .aliases import models_in, names_of
 from .operation import Operation, Tool
 from .signature import Argument, Place
 
@@ -318,27 +316,13 @@ def takes_fields(operation: Operation, tool: Tool) -> bool:
     return is_json and not operation.read_only and not is_fixed and bool(signature.body_shape.models)
 
 
-def names_of(name: str, field: FieldInfo) -> Iterator[str]:
-    """A model field's own name, and each alias under which it is read or written."""
-    yield name
-    accepted = field.validation_alias
-    choices = accepted.choices if isinstance(accepted, AliasChoices) else [accepted]
-    for alias in (field.alias, field.serialization_alias, *choices):
-        if alias:
-            yield str(alias.path[0]) if isinstance(alias, AliasPath) else alias
-
-
 def _aliases_in(annotation: Any) -> list[dict[str, set[str]]]:
     """For each model within an annotation: by each name of a field, all the names of that field, folded."""
-    models: dict[int, dict[str, set[str]]] = {}
-    pending = [annotation]
-    while pending:
-        for kind in kinds_in(pending.pop()):
-            if id(kind) not in models and (fields := getattr(kind, "__pydantic_fields__", None)):
-                groups = [set(names_of(name, field)) for name, field in fields.items()]
-                models[id(kind)] = {name: set(map(fold, group)) for group in groups for name in group}
-                pending += (field.annotation for field in fields.values())
-    return list(models.values())
+    models = []
+    for fields in models_in(annotation):
+        groups = [names_of(name, field) for name, field in fields.items()]
+        models.append({name: set(map(fold, group)) for group in groups for name in group})
+    return models
 
 
 def _likeliest(models: Iterable[dict[str, set[str]]], names: Collection[str]) -> dict[str, set[str]]:

@@ -4,19 +4,21 @@ import difflib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import cast
 
 from fastapi.routing import APIRoute
 
 from ..core.problems import ConfigurationError, Notice
 from ..declarations import ToolDeclaration
+from .inputs import with_raw_body
 from .marks import declaration_of, function_key
 from .names import NameClaim, tool_names
 from .operation import Operation, Tool
 from .options import SECRET_TYPES, as_json, check_options, question_fits
 from .readers import Readers
 from .sensitive import resets_many, secret_flags, sensitivity
+from .signature import Signature
 
 # Procedure names or a predicate. For a tool, `tool(...)` may stand in place of True.
 Selection = Mapping[str, bool | ToolDeclaration] | Callable[[Operation], bool | ToolDeclaration | None]
@@ -68,6 +70,17 @@ class _Candidate:
     @property
     def read_only(self) -> bool:
         return self.operation.read_only if self.options.read_only is None else self.options.read_only
+
+    @cached_property
+    def signature(self) -> Signature:
+        """Only a named route takes a body that it does not declare, since no rule can tell what that body may do."""
+        operation = self.operation
+        if self.is_named:
+            return with_raw_body(operation.signature, _route(operation), operation.method)
+        return operation.signature
+
+    def as_tool(self, tool: Tool | None = None) -> Operation:
+        return replace(self.operation, read_only=self.read_only, signature=self.signature, tool=tool)
 
 
 @dataclass(frozen=True)
@@ -138,7 +151,7 @@ def _as_tools(operations: list[Operation], choices: Choices, warn: _Warn) -> dic
             result[operation] = replace(operation, left_out=left_out.get(operation), restrictions=restrictions)
     for each in offered:
         tool = _tool(each, names[each.operation], choices) if choices.serves_tools else None
-        result[each.operation] = replace(each.operation, read_only=each.read_only, tool=tool)
+        result[each.operation] = each.as_tool(tool)
     return result
 
 
@@ -242,7 +255,7 @@ def _settle(candidate: _Candidate, twins: Sequence[_Rules], choices: Choices, wa
     """Checks a candidate's options and completes them, or leaves it out. `twins` are its function's rules."""
     operation = candidate.operation
     check_options(
-        replace(operation, read_only=candidate.read_only),
+        candidate.as_tool(),
         candidate.given,
         knows_people=choices.knows_people or not choices.serves_tools,
         has_secret_key=choices.has_secret_key or not choices.serves_tools,
@@ -260,7 +273,8 @@ def _settle(candidate: _Candidate, twins: Sequence[_Rules], choices: Choices, wa
             return
         candidate.withheld, candidate.stored_flags = flags.withheld, flags.stored
         candidate.options = candidate.options.over(ToolDeclaration(fixed=flags.fixed))
-    if isinstance(question := candidate.options.confirm, str) and not question_fits(operation, candidate.options):
+    question = candidate.options.confirm
+    if isinstance(question, str) and not question_fits(candidate.as_tool(), candidate.options):
         # It was written for other arguments. The title still asks.
         candidate.options = replace(candidate.options, confirm=bool(question))
     if _lets_a_reader_write(candidate, choices):
@@ -280,7 +294,7 @@ def _take_rules(candidate: _Candidate, twin: _Rules) -> str | None:
     options, rules = candidate.options, twin.restrictions
     shared = f"it runs the function of {twin.operation}"
     for name, value in rules.fixed.items():
-        if name not in candidate.operation.signature.by_tool_name:
+        if name not in candidate.signature.by_tool_name:
             return f"{shared}, and has no argument {name!r} to fix as that does"
         if name not in candidate.given.fixed and options.fixed.get(name, value) != value:
             return f"{shared}, whose addresses fix {name!r} at different values"

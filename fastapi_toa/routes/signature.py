@@ -104,12 +104,14 @@ class Signature:
 
     `arguments` has the required ones first, which is the order of positional params.
     `query` has the query parameters by their wire names, whether or not each is an argument of its own.
+    `raw_body` is an argument of the tool alone, for a route that declares no body and reads the request itself.
     """
 
     arguments: tuple[Argument, ...]
     body: Body | None
     definitions: Mapping[str, Schema]
     query: Mapping[str, Argument] = field(default_factory=dict)
+    raw_body: Argument | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Argument]:
@@ -117,7 +119,8 @@ class Signature:
 
     @cached_property
     def by_tool_name(self) -> dict[str, Argument]:
-        return {argument.tool_name: argument for argument in self.arguments}
+        arguments = (*self.arguments, self.raw_body) if self.raw_body else self.arguments
+        return {argument.tool_name: argument for argument in arguments}
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:

@@ -230,6 +230,43 @@ def can_hold(schema: Schema, path: str, normalize: Normalize | None = None, *, u
     return False
 
 
+def through_maps(schema: Schema, path: str) -> list[str]:
+    """The path, and each spelling of it with `*` for the keys of a map that it passes through unnamed.
+
+    On `dict[str, User]`, `token` could name a key of the map, but more likely means `*.token`.
+    """
+    names = path.split(".")
+    found = [path]
+    # Each entry is a place in the schema, the spelling so far, and how many of the path's names that has used.
+    pending: list[tuple[Schema, tuple[str, ...], int]] = [(schema, (), 0)]
+    seen: set[tuple[int, tuple[str, ...], int]] = set()
+    while pending:
+        place, spelled, used = pending.pop()
+        if used == len(names) or names[used] == _ANY_DEPTH:
+            found.append(".".join([*spelled, *names[used:]]))
+            continue
+        name = names[used]
+        for node in objects_at(place, schema):
+            if (id(node), spelled, used) in seen:
+                continue
+            seen.add((id(node), spelled, used))
+            declared = node.get("properties", {}).items()
+            fields = [field for key, field in declared if fold(name) in (_ANY_KEY, fold(key))]
+            pending += ((inner, (*spelled, name), used + 1) for inner in (*fields, *other_values(node)))
+            if name != _ANY_KEY:
+                pending += ((values, _with_any_key(spelled), used) for values in other_values(node) if values)
+            if "properties" not in node and {} in other_values(node):
+                found.append(".".join([*spelled, *names[used:]]))
+    return list(dict.fromkeys(found))
+
+
+def _with_any_key(spelled: tuple[str, ...]) -> tuple[str, ...]:
+    """Maps may nest without end, so past a few levels any depth counts."""
+    if spelled[-1:] == (_ANY_DEPTH,):
+        return spelled
+    return (*spelled, _ANY_DEPTH if spelled[-3:] == (_ANY_KEY,) * 3 else _ANY_KEY)
+
+
 def names_where_lost(schema: Schema, path: str) -> tuple[str, list[str]]:
     """For a path that the schema cannot hold: the part of it that holds, and the fields that are there."""
     places, held = [schema], []

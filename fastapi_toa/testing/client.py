@@ -1,5 +1,6 @@
 """A test client that speaks JSON-RPC and MCP to an app in process."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ from ..routes.table import fastapi_inside
 
 # The first revision in which a server with no session can ask.
 _WITH_FORMS = "2026-07-28"
+_PAGE_MEMBERS = {"at", "total", "matched", "offset", "returned"}
 
 
 class RefusedError(Exception):
@@ -107,8 +109,8 @@ class Client(TestClient):
             else:
                 result = self.call_found(tool, arguments, fields=fields, pick=pick)
             yield result
-            page = result.get("_page") if isinstance(result, dict) else None
-            if not isinstance(page, dict) or not page.get("returned") or page.get("next_offset") is None:
+            page = _page_in(result)
+            if not page or not page["returned"] or page.get("next_offset") is None:
                 return
             pick = {**(pick or {}), "at": page["at"], "offset": page["next_offset"]}
 
@@ -143,6 +145,13 @@ class Client(TestClient):
         if error := body.get("error"):
             raise RefusedError(error.get("data") or {"detail": error["message"]})
         return body["result"]
+
+
+def _page_in(result: Any) -> dict[str, Any] | None:
+    """The `_page` that the server added. If the route has its own, the server's has more underscores."""
+    names = [name for name in result if re.fullmatch("_+page", name)] if isinstance(result, dict) else []
+    page = result[max(names, key=len)] if names else None
+    return page if isinstance(page, dict) and page.keys() >= _PAGE_MEMBERS else None
 
 
 def _problem_in(text: str) -> dict[str, Any]:

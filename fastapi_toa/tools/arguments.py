@@ -68,14 +68,30 @@ def decoded(name: str, value: Any) -> Any:
     return inner
 
 
+def decode_arguments(given: Any) -> dict[str, Any]:
+    """A call's `arguments`, which some clients send as JSON text. Raises a Problem if they are not an object."""
+    if isinstance(given, str) and given.strip() in ("", "null"):
+        return {}
+    arguments = decoded("arguments", given)
+    if not isinstance(arguments, dict):
+        raise invalid_argument("arguments", "must be an object, or the JSON text of one, which starts with {")
+    return arguments
+
+
 def _is_left_out(definition: Definition, argument: Argument, value: Any) -> bool:
     is_optional = not argument.required or bool(definition.edit and definition.edit.is_optional(argument))
-    return is_optional and _is_placeholder(value, definition.operation.signature.shapes[argument.tool_name])
+    shape = definition.operation.signature.shapes[argument.tool_name]
+    return is_optional and _is_placeholder(value, shape, definition.operation.read_only)
 
 
-def _is_placeholder(value: Any, shape: Shape) -> bool:
-    """Hosts send null or "" for an optional field that their model left out. It is a value only where one is taken."""
-    return not shape.takes_null if value is None else value == "" and not shape.takes_empty_text
+def _is_placeholder(value: Any, shape: Shape, is_read: bool) -> bool:
+    """Whether a host sent this value for an optional field that its model left out.
+
+    A write sends "" as given. Dropping it could remove a filter, or ignore an attempt to clear a field.
+    """
+    if value is None:
+        return not shape.takes_null
+    return is_read and value == "" and not shape.takes_empty_text
 
 
 def _tidied(definition: Definition, argument: Argument, value: Any) -> Any:
@@ -93,23 +109,23 @@ def _tidied(definition: Definition, argument: Argument, value: Any) -> Any:
             refuse_hidden(value, (name,))
         if b"null" in text or b'""' in text:
             shape = definition.operation.signature.shapes[name]
-            value = _without_placeholders(value, shape, edit)
+            value = _without_placeholders(value, shape, edit, definition.operation.read_only)
         if definition.fixed:
             definition.fixed.check_members(argument, value)
     return value
 
 
-def _without_placeholders(value: Any, shape: Shape, edit: Edit | None) -> Any:
+def _without_placeholders(value: Any, shape: Shape, edit: Edit | None, is_read: bool) -> Any:
     if type(value) is list and shape.choices:
-        return [_without_placeholders(item, shape.items, edit) for item in value]
+        return [_without_placeholders(item, shape.items, edit, is_read) for item in value]
     if type(value) is not dict or not shape.choices:
         return value
     kept = {}
     for key, member in value.items():
         field = shape.member(key)
         is_optional = key in shape.optional or bool(edit and edit.reader and key in shape.fields)
-        if member or not is_optional or not _is_placeholder(member, field):
-            kept[key] = _without_placeholders(member, field, edit)
+        if member or not is_optional or not _is_placeholder(member, field, is_read):
+            kept[key] = _without_placeholders(member, field, edit, is_read)
             if edit and is_optional and _is_emptied(member, kept[key]):
                 del kept[key]
     return kept

@@ -370,11 +370,12 @@ def _record_of(
         (str(values[part]) if type(values.get(part)) in (str, int, float) else f"{{{part}}}") if index % 2 else part
         for index, part in enumerate(operation.path_parts)
     ]
-    failure = outcome.problem if isinstance(outcome, CallResult) else None if confirmation else outcome
+    failure = outcome.problem if isinstance(outcome, CallResult) else outcome
+    is_failure = isinstance(failure, Problem) and confirmation in (None, "confirmed")
     return CallRecord(
         context.bearer,
         definition.name,
-        outcome=failure.code if isinstance(failure, Problem) else confirmation or "ok",
+        outcome=cast(Problem, failure).code if is_failure else confirmation or "ok",
         confirmation=confirmation,
         title=definition.title,
         method=operation.method,

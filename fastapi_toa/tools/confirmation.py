@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -20,6 +21,13 @@ from .question import digest_of, unavailable
 
 # Tells our states from those of tools that were added by hand.
 STATE_PREFIX = "toa."
+
+_IDENTITY_HEADER = re.compile(
+    r"auth|cookie|key|token|secret|passw|credential|session|cert|user(?!-agent)|email|subject|principal|identity"
+    r"|tenant|account|org|workspace|customer|client-id|role"
+)
+# These differ between a question and its answer, so the same caller could never confirm.
+_PER_REQUEST_HEADER = re.compile(r"(request|correlation)-?id|trace|baggage|idempotency|nonce|timestamp|signature")
 
 _KEY = "confirm"
 _FORM = {
@@ -133,12 +141,29 @@ def _who(context: CallContext, operation: Operation) -> str:
     if context.bearer:
         caller = context.bearer.caller
         return digest_of([caller.claims.get("iss"), caller.subject, caller.client_id])
-    dependencies = fastapi_compat.walk_dependencies(fastapi_compat.dependant_of(cast(APIRoute, operation.site.route)))
-    schemes = map(fastapi_compat.security_scheme_of, dependencies)
-    names = {b"authorization", b"cookie"}
-    names |= {scheme.model.name.lower().encode() for scheme in schemes if isinstance(scheme, APIKeyHeader)}
+    declared = _declared_headers(operation)
     credentials = context.envelope.credentials()
+    identifying = (each for each in credentials.headers if _may_identify(each[0].decode("latin-1"), declared))
     # Stable, since of two headers of one name an app reads the first.
-    headers = sorted((each for each in credentials.headers if each[0] in names), key=lambda each: each[0])
+    headers = sorted(identifying, key=lambda each: each[0])
     query = credentials.query_credentials(operation.credential_keys)
     return digest_of([[(name.hex(), value.hex()) for name, value in headers], query])
+
+
+def _declared_headers(operation: Operation) -> set[str]:
+    """The headers that the route, its dependencies and its security schemes declare, with dashes for underscores."""
+    endpoint = fastapi_compat.dependant_of(cast(APIRoute, operation.site.route))
+    names: set[str] = set()
+    for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
+        names |= fastapi_compat.needs_of(dependant).headers
+        if isinstance(scheme := fastapi_compat.security_scheme_of(dependant), APIKeyHeader):
+            names.add(scheme.model.name.lower().replace("_", "-"))
+    return names
+
+
+def _may_identify(header: str, declared: set[str]) -> bool:
+    """Whether a header may tell callers apart. Middleware reads headers that no route declares, so names count too."""
+    header = header.replace("_", "-")
+    if _PER_REQUEST_HEADER.search(header):
+        return False
+    return header in declared or _IDENTITY_HEADER.search(header) is not None

@@ -86,10 +86,7 @@ def narrowed(definition: Definition, value: Any, fields: list[str]) -> Any:
         if lost is None and definition.operation.read_only and not _is_borne_out(definition, value, path):
             _check_declared(definition, path)
         if lost and not _is_left_out(definition, path, *lost):
-            problem = invalid_argument("fields", not_there(path, *lost))
-            # A write cannot be repeated with other fields.
-            problem.document |= {} if definition.operation.read_only else {"response": value}
-            raise problem
+            raise invalid_argument("fields", not_there(path, *lost))
     wanted = Paths.of(fields)
     if (leads := _leads_in(value)) and any(_keeps(wanted, steps) for steps, _ in lists_in(value)):
         wanted = Paths.of([*fields, *leads])

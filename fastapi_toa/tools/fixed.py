@@ -10,9 +10,8 @@ from fastapi.routing import APIRoute
 
 from ..compat import fastapi as fastapi_compat
 from ..core.problems import Problem, argument_error, excerpt, invalid_argument, invalid_arguments
-from ..routes.openapi import model_fields_in
+from ..routes.aliases import model_fields_in, names_of
 from ..routes.operation import Operation, Tool
-from ..routes.readers import names_of
 from ..routes.signature import Argument, Place
 
 logger = logging.getLogger("fastapi_toa")
@@ -26,6 +25,7 @@ class Fixed:
 
     def __init__(self, operation: Operation, tool: Tool) -> None:
         self._tool = tool
+        self._raw_body = operation.signature.raw_body
         self._arguments = [operation.signature.by_tool_name[name] for name in tool.fixed]
         self._keys: dict[Place, set[str]] = defaultdict(set)
         for argument in self._arguments:
@@ -38,8 +38,9 @@ class Fixed:
 
     def check_members(self, argument: Argument, value: Any) -> None:
         """Raises a Problem if a member of this value would be read as a fixed argument."""
-        for key in value if isinstance(value, dict) and _is_exploded(argument) else ():
-            if self._covers(argument.place, key):
+        for key in value if isinstance(value, dict) else ():
+            in_raw_body = argument is self._raw_body and self.covers_field(key)
+            if in_raw_body or (_is_exploded(argument) and self._covers(argument.place, key)):
                 raise invalid_argument(argument.tool_name, f"may not set {excerpt(key)}")
 
     def unnamed_in(self, problem: Problem) -> Problem:
@@ -77,7 +78,7 @@ def _keys_of(argument: Argument, tool: Tool, operation: Operation) -> Iterator[s
         body = fastapi_compat.body_annotation_of(cast(APIRoute, operation.site.route))
         # Where an extra field has the Python name of a declared one, `model_dump` gives the extra one.
         for name, field in model_fields_in(body):
-            if argument.wire_name in (names := set(names_of(name, field))):
+            if argument.wire_name in (names := names_of(name, field)):
                 yield from names
 
 

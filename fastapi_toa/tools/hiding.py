@@ -13,9 +13,10 @@ from typing import Any, cast
 
 from fastapi.routing import APIRoute
 
-from ..routes.openapi import model_fields_in
+from ..compat import fastapi as fastapi_compat
+from ..routes.aliases import models_in, names_of
 from ..routes.operation import Operation
-from ..schema.paths import Paths, can_hold, fold, objects_at, other_values
+from ..schema.paths import Paths, can_hold, fold, objects_at, other_values, through_maps
 from ..schema.walk import Schema
 from .secrets import HIDDEN, within_json
 
@@ -28,11 +29,18 @@ class Hider:
     """`paths` match each field that may be hidden, under any case, separators or alias."""
 
     def __init__(self, operation: Operation, hide: tuple[str, ...]) -> None:
-        model = cast(APIRoute, operation.site.route).response_model
+        route = cast(APIRoute, operation.site.route)
+        model = route.response_model
         self._schema = operation.output.schema
+        hide = tuple(each for path in hide for each in through_maps(self._schema, path))
         self._aliases = _aliases_in(model)
         self._normalize = lru_cache(maxsize=1024)(self._usual_name)
         self._names = {_names_of(path)[-1] for path in hide}
+        # An error may echo the request, where the field has the aliases of the body's model.
+        in_request = _aliases_in(fastapi_compat.body_annotation_of(route))
+        hidden = set(map(self._normalize, self._names))
+        groups = {usual for alias, usual in in_request.items() if self._normalize(alias) in hidden}
+        self._names |= {alias for alias, usual in in_request.items() if usual in groups}
         self._anywhere = self._paths_of(f"**.{name}" for name in self._names)
         self._places: dict[tuple[tuple[int, ...], Paths], _Place] = {}
         # Where the route declares no fields, no shape can show that an envelope was put around them.
@@ -168,15 +176,9 @@ def _keys_in(value: Any) -> Iterator[str]:
 def _aliases_in(annotation: Any) -> dict[str, str]:
     """For each name under which a field of these models may be written, the one name that stands for them all."""
     groups: dict[str, set[str]] = {}
-    pending, seen = [annotation], set()
-    while pending:
-        for name, field in model_fields_in(pending.pop()):
-            if id(field) in seen:
-                continue
-            seen.add(id(field))
-            pending.append(field.annotation)
-            aliases = (field.alias, field.serialization_alias, field.validation_alias)
-            names = {fold(each) for each in (name, *aliases) if isinstance(each, str)}
+    for fields in models_in(annotation):
+        for name, field in fields.items():
+            names = set(map(fold, names_of(name, field, innermost=True)))
             if len(names) > 1:
                 group = names.union(*(groups.get(each, ()) for each in names))
                 groups |= dict.fromkeys(group, group)

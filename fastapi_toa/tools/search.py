@@ -8,7 +8,7 @@ from ..core.headers import PRIVATE
 from ..core.problems import Problem, excerpt, invalid_argument
 from ..invoke.bind import unknown_arguments
 from ..schema.walk import Schema
-from .arguments import decoded
+from .arguments import decode_arguments
 from .call import ToolCall
 from .context import CallContext
 from .definition import FIELDS, Definition
@@ -148,7 +148,7 @@ class Search:
         raise unknown_tool(name)
 
     async def _forward(self, given: Mapping[str, Any], *, only_reads: bool) -> Forward:
-        name, arguments = _text(given, "name"), _arguments(given.get("arguments", {}))
+        name, arguments = _text(given, "name"), decode_arguments(given.get("arguments", {}))
         definition = await self._directory.find(name)
         if definition is None and self._context.in_batch:
             raise unknown_tool(name)
@@ -167,15 +167,6 @@ def _text(arguments: Mapping[str, Any], name: str, default: str | None = None) -
     if not isinstance(value, str):
         raise invalid_argument(name, "Field required" if value is None else "must be text")
     return value
-
-
-def _arguments(given: Any) -> dict[str, Any]:
-    if isinstance(given, str) and given.strip() in ("", "null"):
-        return {}
-    arguments = decoded("arguments", given)
-    if not isinstance(arguments, dict):
-        raise invalid_argument("arguments", "must be an object, or the JSON text of one, which starts with {")
-    return arguments
 
 
 def _limit(value: Any) -> int:

@@ -17,6 +17,7 @@ from pydantic_core import from_json
 from ..invoke.response import Number, encode_exact, exact_value, pattern_test
 from ..schema.paths import Paths
 from ..schema.walk import unused
+from .invisible import INVISIBLE_HINT, without_invisible
 from .table import Table
 
 # Each text that an output schema lists, after the name of its field: None for a map's values, and "" for a key.
@@ -41,6 +42,7 @@ _may_hold_credential = pattern_test(
     r"""|:\\*/\\*/[^/\s:@"]*:[^\s"<>]+@"""
     # An escaped letter could spell any of those.
     r"|\\u00[2-7]"
+    rf"|{INVISIBLE_HINT}"
 )
 
 _NAME_IN_TEXT = re.compile(_NAME)
@@ -245,8 +247,9 @@ class Masker:
             masked: dict[str, Any] = {}
             for key, member in value.items():
                 onward = reveal if isinstance(reveal, bool) else (paths := reveal.after(key)).end_here or paths
-                shown = key if len(key) < SHORTEST_IN_A_WORD else self._string(key, "", reveal is True, False)
-                masked[unused(shown, masked)] = self._value(member, key, onward, in_refusal)
+                name = without_invisible(key)
+                shown = name if len(name) < SHORTEST_IN_A_WORD else self._string(name, "", reveal is True, False)
+                masked[unused(shown, masked)] = self._value(member, name, onward, in_refusal)
             return masked
         if in_refusal and any(secret.text in texts_in(value) for secret in self._secrets):
             return HIDDEN
@@ -267,6 +270,8 @@ class Masker:
         return (name, text) in literals or (None, text) in literals
 
     def _text(self, text: str, is_revealed: bool, is_whole: bool) -> str:
+        # First, since an invisible character could split a credential.
+        text = without_invisible(text)
         inner = within_json(text, lambda value: self._value(value, "", is_revealed, False))
         text = text if inner is None else inner
         for secret in sorted(self._secrets if is_revealed else self._known, key=lambda each: -len(each.text)):

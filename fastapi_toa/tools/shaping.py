@@ -40,6 +40,8 @@ from .table import Table
 # What model APIs take as a picture. Any other kind would fail the whole conversation.
 _IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 
+_LONGEST_ETAG = 500
+
 Links = dict[str, Any]
 
 
@@ -146,13 +148,43 @@ class Shaper:
             result = self._error(self._advised(answered), links)
         else:
             try:
-                result = self._success(answered, links)
+                result = self._with_etag(self._selected(answered, links), answered, links)
             except RecursionError:
                 too_deep = Problem(502, "The response is nested too deeply.", code="unreadable_result")
                 result = self._error(did_run(too_deep, self._definition.operation), links)
             except Problem as problem:
                 result = self._not_sent(problem, links)
         result.status, result.headers = answered.status, answered.headers
+        return result
+
+    def _selected(self, answered: Result, links: Links | None) -> CallResult:
+        """The result with `fields` and `pick` applied. If they do not fit a write's result, the whole result."""
+        try:
+            return self._success(answered, links)
+        except Problem as problem:
+            # An error would make the model repeat the write.
+            if problem.code != "invalid_arguments" or self._definition.operation.read_only:
+                raise
+            reason = self._masker.text(problem.document["detail"])
+        note = f"The write succeeded, so do not repeat it. The result is not narrowed, because of {reason}"
+        self._fields = self._pick = None
+        self.limit -= len(note.encode()) if self._is_paged else 0
+        result = self._success(answered, links)
+        result.content.insert(1, text_block(note))
+        return result
+
+    def _with_etag(self, result: CallResult, answered: Result, links: Links | None) -> CallResult:
+        """Adds the response's ETag as a text block, and to the structured content, which some hosts show alone."""
+        etag = next((value.decode("latin-1") for name, value in answered.headers if name == b"etag"), None)
+        if etag is None or len(etag) > _LONGEST_ETAG or self._masked_links({"etag": etag}, answered)["etag"] != etag:
+            return result
+        position = len(result.content) - len(_blocks(links))
+        result.content.insert(position, text_block(jsontext.encode({"etag": etag}).decode()))
+        is_typed_map = isinstance((self._output.schema or {}).get("additionalProperties"), dict)
+        if result.structured and not is_typed_map:
+            names = from_json(result.structured)
+            member = jsontext.encode({free_name("_etag", names): etag})
+            result.structured = result.structured.rstrip()[:-1] + b"," + member[1:] if names else member
         return result
 
     def _not_sent(self, problem: Problem, links: Links | None) -> CallResult:
@@ -167,9 +199,12 @@ class Shaper:
         detail = f"The response is a file of more than {self.file_limit} bytes, which is too large for a result."
         result = self._error(did_run(Problem(413, detail, code="result_too_large", members=members), operation), links)
         if operation.read_only and not self._output.hider:
-            filename = filename_in(disposition)
-            result.file = FileInfo(content_type, excerpt(self._masker.text(filename), 200) if filename else None)
+            result.file = FileInfo(content_type, self._filename(disposition))
         return result
+
+    def _filename(self, disposition: str) -> str | None:
+        filename = filename_in(disposition)
+        return excerpt(self._masker.text(filename), 200) if filename else None
 
     def _success(self, result: Result, links: Links | None) -> CallResult:
         """Raises a Problem."""
@@ -187,7 +222,11 @@ class Shaper:
             # Its content type did not say that it is binary, so it was read whole.
             if self._is_paged and len(result.value["base64"]) > self.limit:
                 return self._file(result.value["content_type"], result.disposition, links)
-            return CallResult([self._binary(result), *_blocks(links)])
+            blocks = [self._binary(result)]
+            if filename := self._filename(result.disposition):
+                about = {"filename": filename, "content_type": media_type_of(result.value["content_type"])}
+                blocks.append(text_block(jsontext.encode(about).decode()))
+            return CallResult([*blocks, *_blocks(links)])
         value = result.value
         if kind == "redirect":
             value = value | {"location": self._unhidden(value["location"])}

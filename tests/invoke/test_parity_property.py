@@ -212,7 +212,7 @@ def test_no_argument_reaches_another_route_or_sets_a_header(host):
             outcome = wire.both(operation.procedure, operation.tool.name, arguments)
             assert (outcome.status, len(reached)) in [(200, 2), (422, 0)]
             for where, values, headers, query in reached:
-                assert (where, headers) == (template, {"host", "user-agent"})
+                assert (where, headers) == (template, {"accept-encoding", "host", "user-agent"})
                 assert set(query) <= {"q"}
                 for name, sent in variables.items():
                     assert not isinstance(sent, str) or values[name] in (sent, sent.isdecimal() and int(sent))

@@ -104,3 +104,20 @@ def test_a_page_in_place_of_a_write(app):
     app.delete("/x", name="x")(lambda: pytest.fail("The route ran"))
     answering(app, HTMLResponse("<form>Sign in</form>"))
     assert outcome(app).problem["code"] == "page_in_place_of_result"
+
+
+@pytest.mark.parametrize("status", [301, 307, 308])
+@pytest.mark.parametrize("model", [None, dict[str, int]])
+@pytest.mark.parametrize("raises", [False, True])
+def test_a_write_that_its_endpoint_sends_elsewhere_is_no_success(app, status, model, raises):
+    moved = raising(HTTPException(status, headers={"location": "/v2/x"}))
+    app.post("/x", name="x", response_model=model)(moved if raises else lambda: RedirectResponse("/v2/x", status))
+    problem = outcome(app, "x.POST").problem
+    assert (problem["status"], problem["code"], problem["location"]) == (status, "redirected", "/v2/x")
+    assert "may not have taken effect" in problem["detail"]
+    assert "did run" not in problem["detail"]
+
+
+def test_a_read_that_its_endpoint_sends_elsewhere_gives_the_address(app):
+    app.get("/x", name="x")(lambda: RedirectResponse("/v2/x"))
+    assert outcome(app, "x.GET").value == {"status": 307, "location": "/v2/x"}

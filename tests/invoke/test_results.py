@@ -352,3 +352,20 @@ def test_a_response_is_freed_with_its_call_and_waits_for_no_garbage_collection(a
     finally:
         tracemalloc.stop()
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("disposition", "filename"),
+    [
+        ('attachment; filename="report.pdf"', "report.pdf"),
+        ("attachment; filename*=utf-8''%E2%82%AC%20rates.pdf", "€ rates.pdf"),
+        ("attachment; filename=\"EUR rates.pdf\"; filename*=UTF-8''%E2%82%AC%20rates.pdf", "€ rates.pdf"),
+        ("attachment; FILENAME*=iso-8859-1'en'%A3.pdf; filename=GBP.pdf", "£.pdf"),
+    ],
+)
+def test_a_file_comes_with_its_name(app, disposition, filename):
+    headers = {"content-disposition": disposition}
+    app.get("/x", operation_id="x")(lambda: Response(b"\xff", headers=headers, media_type="application/pdf"))
+    file, about = serve(app).tool_result("x")["content"]
+    assert file["resource"]["blob"] == "/w=="
+    assert json.loads(about["text"]) == {"filename": filename, "content_type": "application/pdf"}

@@ -87,9 +87,10 @@ def test_headers_about_the_envelope_stay_behind(app):
     dropped = ["if-match", "range", "mcp-session-id", "x-http-method-override", "content-language", "te", "upgrade"]
     headers = dict.fromkeys([*dropped, "x-tenant", "idempotency-key"], "v")
     wire = serve(app)
-    kept = ["host", "idempotency-key", "user-agent", "x-tenant"]
+    kept = ["accept-encoding", "host", "idempotency-key", "user-agent", "x-tenant"]
     assert wire.both("headers.GET", "show", headers=headers).value == kept
-    assert wire.batch(("headers.GET", {}), headers=headers).json()[0]["result"] == ["host", "user-agent", "x-tenant"]
+    kept.remove("idempotency-key")
+    assert wire.batch(("headers.GET", {}), headers=headers).json()[0]["result"] == kept
 
 
 def test_a_single_calls_headers_go_on_the_reply(app):
@@ -334,3 +335,11 @@ class TestBatch:
         reply = serve(app).batch(*[("x._n.GET", [n]) for n in (1, 0, "a", 403, "..", 2)], ("nowhere", []))
         outcomes = [member.get("result") or member["error"]["code"] for member in reply.json()]
         assert outcomes == [6, -32603, -32602, -32000, -32602, 3, -32601]
+
+
+def test_a_call_asks_for_no_compression(app):
+    @app.get("/coding")
+    def coding(request: Request):
+        return request.headers.getlist("accept-encoding")
+
+    assert serve(app).both("coding.GET", "coding", headers={"accept-encoding": "br"}).value == ["identity"]

@@ -56,3 +56,11 @@ def test_it_follows_pages(app):
 def test_an_app_that_was_not_opened():
     with pytest.raises(ConfigurationError, match="include_toa"):
         Client(FastAPI())
+
+
+@pytest.mark.parametrize("own", [3, {"returned": 1, "next_offset": 1}])
+@pytest.mark.parametrize("count", [2, 20_000])
+def test_pages_of_a_route_that_has_its_own_page_member(app, own, count):
+    app.get("/rows")(tool(name="rows", pick=True)(lambda: {"_page": own, "rows": list(range(count))}))
+    app.include_toa()
+    assert [row for page in Client(app).pages("rows") for row in page["rows"]] == list(range(count))

@@ -6,11 +6,12 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import pytest
-from fastapi import Body, Request, Response
+from fastapi import Body, Depends, Request, Response
 from pydantic import BaseModel, Field
 
-from tests.support.paths import use_engine
-from tests.support.wire import request, serve
+from fastapi_toa import tool
+from tests.support.paths import params_for, problem_in, result_in, send, use_engine
+from tests.support.wire import LEGACY, MODERN, request, serve
 
 
 class Line(BaseModel):
@@ -98,7 +99,7 @@ def test_a_number_too_large_for_a_float_keeps_its_text_in_each_lane(app, wire):
     assert wire.tool_result("huge")["content"][0]["text"] == '{"n": 1e999}'
 
 
-def test_empty_text_is_absent_where_an_optional_field_takes_no_text(app):
+def test_empty_text_is_absent_in_a_read_where_an_optional_field_takes_no_text(app):
     class Filter(BaseModel):
         count: int | None = 3
         price: Decimal = Decimal(1)
@@ -109,6 +110,7 @@ def test_empty_text_is_absent_where_an_optional_field_takes_no_text(app):
         either: int | str = 1
 
     @app.post("/find")
+    @tool(read_only=True)
     def find(filters: list[Filter], size: int, rush: bool = True, ratio: float | None = None, q: str = "all"):
         return [filters[0].model_dump(exclude_unset=True), rush, ratio, q]
 
@@ -117,6 +119,101 @@ def test_empty_text_is_absent_where_an_optional_field_takes_no_text(app):
     assert wire.tool("find", given).value == [{"text": "", "either": ""}, True, None, ""]
     assert wire.tool("find", given | {"size": ""}).problem["errors"][0]["argument"] == "size"
     assert wire.procedure("find.POST", given).status == 422
+
+
+@pytest.mark.parametrize("through", [None, "call_write_tool"])
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("purge", {"shelf": ""}),
+        ("purge", {"before": ""}),
+        ("purge", {"dry_run": ""}),
+        ("archive", {"shelf": ""}),
+        ("archive", {"where": {"count": "", "name": "cup"}}),
+        ("change", {"count": ""}),
+    ],
+    ids=str,
+)
+def test_empty_text_in_a_write_is_refused_as_by_rest(app, name, given, through):
+    @app.delete("/books")
+    def purge(shelf: int | None = None, before: date | None = None, dry_run: bool = False):
+        pytest.fail("The write ran")
+
+    @app.post("/archive")
+    def archive(shelf: Annotated[int | None, Body()] = None, where: Line | None = None):
+        pytest.fail("The write ran")
+
+    app.get("/line")(lambda: Line(name="cup", count=3))
+
+    @app.put("/line")
+    def change(line: Line):
+        pytest.fail("The write ran")
+
+    problem = problem_in(result_in(send(serve(app, search=[]), params_for(name, given, through))))
+    assert (problem["code"], problem["errors"][0]["argument"]) == ("invalid_arguments", next(iter(given)))
+
+
+@pytest.mark.parametrize("version", [MODERN, LEGACY, "batch"])
+class TestArgumentsAsText:
+    def test_json_text_is_decoded(self, wire, version):
+        reply = send(wire, {"name": "numbers", "arguments": '{"values": [1, 2]}'}, version)
+        assert result_in(reply)["structuredContent"] == {"result": [1, 2]}
+
+    @pytest.mark.parametrize(
+        ("arguments", "cause"), [('{"values": ', "not valid JSON"), ("values", "must be an object"), ([1], "an object")]
+    )
+    def test_anything_else_is_refused_with_its_cause(self, wire, version, arguments, cause):
+        reply = send(wire, {"name": "numbers", "arguments": arguments}, version).json()
+        error = (reply[1] if version == "batch" else reply)["error"]
+        assert error["code"] == -32602
+        assert cause in error["message"]
+
+
+class TestUndeclaredBody:
+    @pytest.fixture
+    def wire(self, app):
+        async def payload(request: Request):
+            return await request.json()
+
+        def user(request: Request):
+            return request.headers.get("x-user")
+
+        @app.post("/graphql")
+        @tool(fixed={"owner": "ann"})
+        async def graphql(request: Request, owner: str):
+            return [request.headers.get("content-type"), (await request.body()).decode()]
+
+        @app.post("/hook")
+        @tool
+        def hook(data: Annotated[Any, Depends(payload)]):
+            return data
+
+        @app.post("/cancel", dependencies=[Depends(user)])
+        @tool
+        def cancel(): ...
+
+        @app.post("/picked-by-a-rule")
+        async def picked(request: Request): ...
+
+        return serve(app)
+
+    @pytest.mark.parametrize("body", [{"query": "{a}"}, '{"query": "{a}"}'])
+    def test_a_named_tool_sends_json(self, wire, body):
+        assert wire.tool("graphql", {"body": body}).value == ["application/json", '{"query":"{a}"}']
+        assert wire.tool("hook", {"body": body}).value == {"query": "{a}"}
+
+    def test_other_bytes_or_no_body(self, wire):
+        file = {"content_type": "text/plain", "base64": "aGk="}
+        assert wire.tool("graphql", {"body": file}).value == ["text/plain", "hi"]
+        assert wire.tool("graphql", {"body": None}).value == [None, ""]
+
+    def test_it_is_offered_only_by_a_named_tool_that_may_read_it(self, wire):
+        offered = {name for name, each in wire.tools().items() if "body" in each["inputSchema"]["properties"]}
+        assert offered == {"graphql", "hook"}
+        assert wire.tool("picked", {"body": {}}).problem["code"] == "invalid_arguments"
+
+    def test_it_cannot_set_a_fixed_argument(self, wire):
+        assert wire.tool("graphql", {"body": {"Owner": "bob"}}).problem["code"] == "invalid_arguments"
 
 
 @pytest.fixture

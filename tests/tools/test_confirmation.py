@@ -6,7 +6,7 @@ from typing import Annotated
 
 import pytest
 import time_machine
-from fastapi import Body, Depends, FastAPI, Form, UploadFile
+from fastapi import Body, Depends, FastAPI, Form, Header, Response, UploadFile
 from fastapi.security import APIKeyHeader, APIKeyQuery
 from fastmcp import Context
 from fastmcp.server.transforms import Namespace
@@ -274,3 +274,67 @@ def test_the_testing_client_answers():
     for confirm, code in [(False, "confirmation_declined"), (None, "confirmation_unavailable")]:
         with pytest.raises(RefusedError, match=code):
             Client(app, confirm=confirm).call_tool("refund", id=7)
+
+
+class Keys(BaseModel):
+    x_shop: str = ""
+
+
+def by_header(shop: Annotated[str, Header()] = ""): ...
+
+
+def by_alias(key: Annotated[str, Header(validation_alias="X-Shop")] = ""): ...
+
+
+def by_underscore(my_shop: Annotated[str, Header(convert_underscores=False)] = ""): ...
+
+
+def by_model(keys: Annotated[Keys, Header()]): ...
+
+
+def by_request_id(x_request_id: Annotated[str, Header()] = ""): ...
+
+
+def asking(app, dependency):
+    app.post("/refund/{id}", dependencies=[Depends(dependency)])(tool(name="refund", confirm=True)(lambda id: id))
+    return serve(app, secret_key=KEY)
+
+
+@pytest.mark.parametrize(
+    ("dependency", "header"),
+    [
+        (by_header, "shop"),
+        (by_alias, "x-shop"),
+        (by_underscore, "my_shop"),
+        (by_model, "x-shop"),
+        # As middleware would read them.
+        *((lambda: None, name) for name in ("x-api-key", "x-forwarded-user", "x-tenant-id", "x-auth-token")),
+    ],
+)
+def test_a_yes_is_bound_to_each_header_that_names_the_caller(app, dependency, header):
+    wire = asking(app, dependency)
+    asked = ask(wire, headers={header: "ann"})
+    assert not ran(answer(wire, asked, headers={header: "bob"}))
+    assert ran(answer(wire, asked, headers={header: "ann"}))
+
+
+@pytest.mark.parametrize("header", ["x-request-id", "traceparent", "idempotency-key", "cf-ray"])
+def test_a_yes_is_not_bound_to_a_header_that_differs_on_each_request(app, header):
+    wire = asking(app, by_request_id)
+    assert ran(answer(wire, ask(wire, headers={header: "1"}), headers={header: "2"}))
+
+
+def test_a_confirmed_edit_that_wrote_nothing_is_audited_as_its_failure(app, caplog):
+    caplog.set_level(logging.INFO, "fastapi_toa.audit")
+    app.get("/notes/{id}")(lambda id: Response(status_code=500))
+
+    @app.put("/notes/{id}")
+    @tool(confirm=True)
+    def change(id: int, title: Annotated[str, Body()], text: Annotated[str, Body()] = ""):
+        pytest.fail("The write ran")
+
+    wire, arguments = serve(app, secret_key=KEY), {"id": 1, "title": "New"}
+    result = answer(wire, ask(wire, arguments, "change"), YES, arguments, "change")
+    record = caplog.records[-1]
+    assert (problem_in(result)["code"], record.outcome) == ("cannot_keep_fields", "cannot_keep_fields")
+    assert record.confirmation == "confirmed"

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 
 import pytest
 from fastapi import BackgroundTasks, Depends, FastAPI
+from fastapi.responses import RedirectResponse
 from fastmcp import Context, FastMCP
 from fastmcp.exceptions import ToolError
 from fastmcp.server.auth import require_scopes
@@ -65,6 +66,20 @@ def test_no_challenge_follows_a_write(issuer, version):
     problem = problem_in(result_in(reply))
     assert (reply.status_code, "www-authenticate" in reply.headers, wire.ran) == (200, False, ["charge"])
     assert (problem["code"], "charge did run" in problem["detail"]) == ("insufficient_scope", True)
+
+
+def test_an_earlier_write_that_was_redirected_is_not_said_to_have_run(issuer):
+    wire, headers = build(issuer), bearer(issuer.token(scopes=["write"]))
+    wire.http.app.post("/moved")(tool(name="moved", scopes=["write"])(lambda: RedirectResponse("/v2/moved")))
+    wire.toa.refresh()
+
+    @wire.toa.mcp.tool
+    async def move_and_ship() -> None:
+        await wire.toa.mcp.call_tool("moved")
+        await wire.toa.mcp.call_tool("ship")
+
+    detail = wire.tool("move_and_ship", headers=headers).problem["detail"]
+    assert detail.endswith("Before this, moved was called and answered with an error.")
 
 
 def test_one_may_follow_a_read(issuer):

@@ -149,8 +149,7 @@ def test_a_write_is_cut_and_never_run_again():
     page = route(list(range(1000)))["_page"]
     assert ("next_offset" in page, page["total"], "did run" in page["note"]) == (False, 1000, True)
     assert (route([1, 2], at="", offset=1)["code"], route.runs) == ("invalid_arguments", 1)
-    problem = route({"id": 7}, ["Id"])
-    assert (problem["response"], problem["detail"].endswith("The operation did run.")) == ({"id": 7}, True)
+    assert route({"id": 7}, ["Id"]) == {"id": 7}
 
 
 def test_a_route_with_pages_of_its_own(route):

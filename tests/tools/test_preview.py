@@ -212,7 +212,7 @@ def test_a_denial_covers_each_spelling_and_a_yes_one_request(site):
     respelled = [
         *({"id": each} for each in ("1", "01", 1.0, " 1")),
         *({"amount": each} for each in (50.0, "50", "5e1")),
-        *({"rush": each} for each in (False, "no", 0, None, "")),
+        *({"rush": each} for each in (False, "no", 0, None)),
         *({"lines": each} for each in ('[{"sku": "01"}]', [{"count": "1", "sku": "01", "ignored": 1}])),
         {"key": key.upper().replace("-", "")},
         {"at": "2026-01-01T13:00:00+01:00"},

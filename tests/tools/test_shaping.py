@@ -120,7 +120,9 @@ class TestHide:
         assert "s3cret" not in sent
         assert "czNjcmV0" not in sent
 
-    @pytest.mark.parametrize("response", [Response(status_code=204), PlainTextResponse(""), RedirectResponse("/y")])
+    @pytest.mark.parametrize(
+        "response", [Response(status_code=204), PlainTextResponse(""), RedirectResponse("/y", 303)]
+    )
     def test_an_empty_result_passes(self, app, response):
         assert answering(app, lambda: response, hide=["token"]).tool("x").problem is None
 

@@ -1,0 +1,53 @@
+"""The names under which Pydantic reads and writes the fields of a route's models."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
+
+from pydantic import AliasChoices, AliasPath
+from pydantic.fields import FieldInfo
+
+
+def kinds_in(annotation: Any) -> Iterator[Any]:
+    """The annotation, and each type argument within it."""
+    yield annotation
+    for part in get_args(annotation):
+        yield from kinds_in(part)
+
+
+def model_fields_in(annotation: Any) -> Iterator[tuple[str, FieldInfo]]:
+    """The fields of each model or Pydantic dataclass that an annotation names, by their Python names."""
+    for kind in kinds_in(annotation):
+        yield from _fields_of(kind).items()
+
+
+def models_in(annotation: Any) -> list[Mapping[str, FieldInfo]]:
+    """The fields of each model within an annotation, nested models included."""
+    models: dict[int, Mapping[str, FieldInfo]] = {}
+    pending = [annotation]
+    while pending:
+        for kind in kinds_in(pending.pop()):
+            if id(kind) not in models and (fields := _fields_of(kind)):
+                models[id(kind)] = fields
+                pending += (field.annotation for field in fields.values())
+    return list(models.values())
+
+
+def names_of(name: str, field: FieldInfo, *, innermost: bool = False) -> set[str]:
+    """A field's Python name and all its aliases.
+
+    An `AliasPath` counts as its first key, or with `innermost` as the key that holds the value.
+    """
+    accepted = field.validation_alias
+    choices = accepted.choices if isinstance(accepted, AliasChoices) else [accepted]
+    names = {name}
+    for alias in (field.alias, field.serialization_alias, *choices):
+        if isinstance(alias, AliasPath):
+            keys = [key for key in alias.path if isinstance(key, str)]
+            names.add(keys[-1] if innermost else keys[0])
+        elif alias:
+            names.add(alias)
+    return names
+
+
+def _fields_of(kind: Any) -> Mapping[str, FieldInfo]:
+    return getattr(kind, "__pydantic_fields__", {})
