@@ -3,11 +3,11 @@
 Passwords and tokens pass through here, so an exception is logged without its message or its frames' variables.
 """
 
+import asyncio
 import logging
 import re
 import traceback
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -27,6 +27,7 @@ from ..invoke.response import decompress
 from ..oauth.exchange import Exchanger
 from ..routes.registry import Catalog
 from ..routes.signature import Place
+from .login_response import NoTokenError, SecondStepError, access_token_in
 from .protocol.forms import FORM, display_text
 from .settings import SignIn
 
@@ -40,6 +41,14 @@ _FINDINGS = "toa.signin.findings"
 # Where the middleware of a parent app notes whom it has signed in.
 _PARENTS_LOGIN = ("session", "user", "auth")
 _LABELS = {"email": "Email", "username": "Username or email"}
+_CHECK_EXCHANGE = (
+    "OAuth(exchange=...) must make a token like those of the app's login. Give SignedToken the app's key, algorithm, "
+    "audience and issuer, and use claims= for any other claim that the app reads, such as id."
+)
+_ADD_EXCHANGE = "Give OAuth an exchange=, such as SignedToken with the app's key, or have subject read current_caller."
+
+# The event loop keeps only weak references to tasks.
+_running: set[asyncio.Task[None]] = set()
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,10 @@ class RefusedError(Exception):
     def __init__(self, how: str, status: int | None = None) -> None:
         super().__init__(how)
         self.status = status
+
+
+class SecondStepRequiredError(RefusedError):
+    """The app's password route asked for more than a password."""
 
 
 class UnansweredError(Exception):
@@ -164,12 +177,17 @@ class People:
         forwarded: Callable[[Envelope], list[Header]],
         seconds: float,
     ) -> None:
-        """`forwarded` gives those of a request's headers that the app is shown on a tool call."""
+        """`forwarded` gives those of a request's headers that the app is shown on a tool call.
+
+        The app has `seconds` to answer each request.
+        """
         self._app = app
         self._routes = routes
         self._exchanger = exchanger
         self._forwarded = forwarded
         self._seconds = seconds
+        # For the log, when the app accepts a user's own login but not their agent.
+        self.exchange_remedy = _CHECK_EXCHANGE if exchanger else _ADD_EXCHANGE
 
     async def with_password(self, envelope: Envelope, route: PasswordRoute, name: str, password: str) -> Person:
         body = route.body(name, password)
@@ -185,14 +203,12 @@ class People:
             if refusal.status != HTTPStatus.LENGTH_REQUIRED:
                 raise
             response = await post((b"content-length", b"%d" % len(body)))
-        token = _access_token(response)
-        if token is None:
-            logger.warning("%s answered with no access_token, so it signed nobody in", route.path)
-            raise RefusedError("the password route gave no access_token")
+        token = _access_token(response, route.path)
         try:
             return await self.with_token(envelope, token)
         except RefusedError as refusal:
-            logger.warning("%s took a password, but its token signed nobody in: %s", route.path, refusal)
+            remedy = "SignIn's subject must accept that token as Authorization: Bearer, and return the user's id."
+            logger.warning("%s took a password, but its token signed nobody in: %s. %s", route.path, refusal, remedy)
             raise
 
     async def with_token(self, envelope: Envelope, token: str) -> Person:
@@ -293,7 +309,10 @@ class People:
 
         scope[AT_ROUTER] = meet
         inner = InnerRequest(envelope, bytes(body), limit=_LONGEST_ANSWER, seconds=self._seconds, finish=keep)
-        await inner.run(whole_app, scope, label)
+        await _run_for(self._seconds, inner.run(whole_app, scope, label))
+        if not outcomes:
+            logger.error("%s was not answered within %g seconds (Limits.stream_seconds)", label, self._seconds)
+            raise UnansweredError
         response = outcomes[0]
         if None in outcomes or not isinstance(response, RawResponse):
             raise UnansweredError
@@ -319,13 +338,39 @@ def _to_router(app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, se
     return router(scope, receive, send)
 
 
-def _access_token(response: RawResponse) -> Secret | None:
-    """Takes it out of the response, which may yet be shown in an error report."""
+async def _run_for(seconds: float, request: Coroutine[Any, Any, None]) -> None:
+    """Runs a request to the app, and waits at most `seconds` for it.
+
+    A late request runs on, as it does on a server when its client leaves. Cancelling would not stop a `def` route's
+    thread, and would close the dependencies that the thread is using.
+    """
+    task = asyncio.create_task(request)
+    _running.add(task)
+    task.add_done_callback(_running.discard)
     try:
-        with suppress(ValueError, LookupError, TypeError, Problem):
-            decompress(response, _LONGEST_ANSWER)
-            token = from_json(response.body)["access_token"]
-            return Secret(token) if isinstance(token, str) and token else None
+        await asyncio.wait([task], timeout=seconds)
+    except asyncio.CancelledError:
+        task.cancel()
+        raise
+
+
+def _access_token(response: RawResponse, path: str) -> Secret:
+    """The token in the password route's response. Raises RefusedError if the response is not a successful sign-in."""
+    try:
+        return access_token_in(_take_json(response), response.status)
+    except NoTokenError as error:
+        logger.warning("%s signed nobody in: %s", path, str(error))
+        refusal = SecondStepRequiredError if isinstance(error, SecondStepError) else RefusedError
+    # Raised out here, so that it does not lead to the frames that hold the response's tokens.
+    raise refusal("the password route gave no access token")
+
+
+def _take_json(response: RawResponse) -> Any:
+    """The body as JSON, or None. Empties the response, which may yet be shown in an error report."""
+    try:
+        decompress(response, _LONGEST_ANSWER)
+        return from_json(response.body)
+    except (ValueError, Problem):
         return None
     finally:
         response.body.clear()

@@ -159,6 +159,22 @@ def test_a_refresh_token_is_its_clients_alone(site):
     assert agent.refresh().status_code == 200
 
 
+@pytest.mark.parametrize("grant", [{"grant_type": "refresh_token"}, {"grant_type": "authorization_code"}])
+@pytest.mark.parametrize(
+    ("named", "headers"),
+    [
+        ({"client_id": "unknown"}, {}),
+        ({}, {"authorization": "Basic dW5rbm93bjo="}),
+        ({}, {"authorization": "Basic not base64"}),
+    ],
+)
+def test_an_unknown_client_gets_a_basic_challenge(site, grant, named, headers):
+    form = {"refresh_token": "nonsense", "code": "nonsense", "code_verifier": "v" * 43} | grant | named
+    reply = site.http().post("/oauth/token", data=form, headers=headers)
+    assert error(reply) == (401, "invalid_client")
+    assert reply.headers.get_list("www-authenticate") == ['Basic realm="OAuth clients"']
+
+
 def test_refreshing_does_not_extend_a_grant(make, store, clock):
     agent = make(store, grant_lifetime=timedelta(hours=2)).connected()
     clock.shift(7000)

@@ -15,7 +15,7 @@ from ..addresses import host_of, redirect_matches, with_query
 from ..protocol.clients import Client
 from ..protocol.endpoints import check_resource, error_of
 from ..protocol.forms import Fields, invalid_request, oauth_error, read_form, read_query
-from ..protocol.grants import Consent
+from ..protocol.grants import Consent, NotGrantedError
 from ..scopes import Scopes
 from ..store.approvals import Nonces
 from ..store.grants import Grant, hash_of
@@ -189,11 +189,15 @@ class Authorize:
             code_challenge=request.code_challenge,
             scopes=scopes,
         )
-        code = await self._tenant.grants.begin(browser.envelope, consent)
+        code, reason = None, ""
+        try:
+            code = await self._tenant.grants.begin(browser.envelope, consent)
+        except NotGrantedError as error:
+            reason = str(error)
         self._close(browser, request)
+        # A form that is sent twice finds its grant already made.
         if not code and not await self._live([grant_id]):
-            description = "The person granted nothing that they are able to grant."
-            refusal = {"error": "access_denied", "error_description": description}
+            refusal = {"error": "access_denied", "error_description": reason}
             return see_other(self._answer(request.redirect_uri, request.state, **refusal))
         made = [[request.key, grant_id], *(browser.recall("allowed", _REMEMBERED_SECONDS) or [])]
         browser.remember("allowed", made[:_REMEMBERED_GRANTS], _REMEMBERED_SECONDS)

@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from ...core.problems import Problem
 from ..addresses import origin_of, with_query
-from ..people import PasswordRoute, Person, RefusedError, UnansweredError
+from ..people import PasswordRoute, Person, RefusedError, SecondStepRequiredError, UnansweredError
 from ..protocol.forms import Fields, read_form, read_query
 from ..scopes import Scopes
 from ..store.approvals import Nonces
@@ -97,13 +97,17 @@ class Login:
             raise Problem(400, "Fill in both fields to sign in.")
         known: dict[str, str] = browser.recall("known", _KNOWN_SECONDS) or {}
         hashed = hash_of(name)[:32]
+        address = address_of(browser.envelope)
         try:
-            async with self._attempts.counting(name, address_of(browser.envelope), known_as=known.get(hashed)):
+            async with self._attempts.counting(name, password, address, known_as=known.get(hashed)):
                 session = await self._identify(
                     lambda: self._people.with_password(browser.envelope, route, name, password), typed=name
                 )
         except LimitError as limit:
             raise _wait("Too many wrong passwords have been tried.", limit.seconds) from None
+        except SecondStepRequiredError:
+            detail = "Your account needs a second step to sign in, which this page does not support."
+            raise Problem(400, detail) from None
         except RefusedError:
             raise Problem(400, "That did not sign you in. Check both fields and try again.") from None
         others = [each for each in known.items() if each[0] != hashed][: _KNOWN_NAMES - 1]

@@ -4,7 +4,6 @@ import base64
 import re
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote_plus
 
@@ -22,7 +21,7 @@ from ..scopes import Scopes
 from ..settings import SignIn
 from .clients import Clients
 from .documents import LONGEST_METADATA
-from .forms import Fields, check_method, invalid_request, oauth_error, read_form
+from .forms import Fields, check_method, invalid_request, oauth_error, read_form, unknown_client
 from .grants import Grants
 
 Handler = Callable[[Envelope], Awaitable[Response]]
@@ -171,10 +170,14 @@ def refusal(problem: Problem) -> Response:
 def _client_id(envelope: Envelope, form: Fields) -> str | None:
     """The client's id, from the form or from HTTP Basic, which some libraries use even with no secret."""
     named = form.get("client_id")
-    if envelope.header(b"authorization")[:6].lower() == "basic ":
-        with suppress(ValueError):
-            basic = unquote_plus(base64.b64decode(envelope.header(b"authorization")[6:]).decode().partition(":")[0])
-            if named not in (None, basic):
-                raise invalid_request("Authorization and client_id name different clients.")
-            return basic
-    return named
+    if envelope.header(b"authorization")[:6].lower() != "basic ":
+        return named
+    try:
+        basic = unquote_plus(base64.b64decode(envelope.header(b"authorization")[6:]).decode().partition(":")[0])
+    except ValueError:
+        basic = ""
+    if not basic and not named:
+        raise unknown_client("Authorization: Basic names no client.")
+    if basic and named not in (None, basic):
+        raise invalid_request("Authorization and client_id name different clients.")
+    return basic or named

@@ -59,6 +59,11 @@ def oauth_error(error: str, detail: str, status: int = 400) -> Problem:
     return Problem(status, detail, code=error)
 
 
+def unknown_client(detail: str) -> Problem:
+    """The 401 `invalid_client`, with the challenge that RFC 6749, section 5.2, requires."""
+    return Problem(401, detail, code="invalid_client", headers=[(b"www-authenticate", b'Basic realm="OAuth clients"')])
+
+
 def check_method(envelope: Envelope, methods: Iterable[str]) -> None:
     if envelope.scope["method"] not in methods:
         allowed = ", ".join(methods)

@@ -26,7 +26,7 @@ from ..settings import SignIn
 from ..store.grants import Change, Grant, Kind, Store, Token, hash_of
 from ..store.tables import grants
 from .clients import Client, Clients, is_document_id
-from .forms import oauth_error
+from .forms import oauth_error, unknown_client
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -66,6 +66,10 @@ class Issued:
     expires_in: int
 
 
+class NotGrantedError(Exception):
+    """The user cannot grant this access. The message gives the reason, for the user and their client."""
+
+
 class Grants:
     """The grants of one resource."""
 
@@ -80,10 +84,8 @@ class Grants:
         self._seconds = sign_in.grant_lifetime.total_seconds()
         self._grace_seconds = sign_in.refresh_grace.total_seconds()
 
-    async def begin(self, envelope: Envelope, consent: Consent) -> Secret | None:
-        """The code of a new grant, or None if nothing can be granted."""
-        if not consent.scopes:
-            return None
+    async def begin(self, envelope: Envelope, consent: Consent) -> Secret:
+        """The code of a new grant. Raises NotGrantedError if none is made."""
         now, client = time.time(), consent.client
         grant = Grant(
             id=consent.grant_id,
@@ -104,13 +106,12 @@ class Grants:
             held = await self._still_held(envelope, grant, "Nothing was granted")
         except UnansweredError as unanswered:
             raise _app_unavailable(unanswered) from None
-        if not held:
-            return None
         await self._clients.keep(client)
         code = _new_secret("code")
         grant = replace(grant, scope=" ".join(held), expires_at=min(time.time() + CODE_SECONDS, grant.ends_at))
-        is_added = await self._store.add(grant, _token(code, "code", grant), unless_revoked_since=consent.revocations)
-        return code if is_added else None
+        if not await self._store.add(grant, _token(code, "code", grant), unless_revoked_since=consent.revocations):
+            raise NotGrantedError("The sign-in or its consent is no longer valid. Connect again.")
+        return code
 
     async def redeem(self, code: str, client_id: str, verifier: str, redirect_uri: str | None) -> Issued:
         """The first tokens of a grant, for its code."""
@@ -150,9 +151,9 @@ class Grants:
             held, unchecked_until = grant.scope.split(), await self._store.failing_since(grant.id) + APP_FAILURE_SECONDS
             if int(unchecked_until) <= time.time():
                 raise _app_unavailable(unanswered) from None
-        if not held:
+        except NotGrantedError as refusal:
             await self.end(grant.id, grant.subject, "access_lost")
-            raise _invalid_grant("The person can no longer grant this access.")
+            raise _invalid_grant(str(refusal)) from None
         wanted = self._scopes.with_implied(self._scopes.known.intersection((asked or "").split()))
         access = _new_secret("access")
 
@@ -228,19 +229,27 @@ class Grants:
     async def _still_held(self, envelope: Envelope, grant: Grant, otherwise: str) -> list[str]:
         """The grant's scopes that the app allows now, asked as a tool call would. `otherwise` is for the log.
 
-        Raises UnansweredError if the app fails.
+        Raises NotGrantedError if the app allows none, and UnansweredError if the app fails.
         """
         now = int(time.time())
         try:
             person = await self._people.behind(envelope, self._caller(grant, grant.scope, now, now + ACCESS_SECONDS))
         except RefusedError as refusal:
-            cause = f"asked as a tool call would, with the exchanged token and no cookie, {refusal}"
+            cause = (
+                f"asked as a tool call would, with the exchanged token and no cookie, {refusal}. "
+                f"Unless the app means to refuse this user, check the set-up. {self._people.exchange_remedy}"
+            )
+            reason = "The app did not accept an agent for this account. The app's operator can see why in its log."
         else:
             if held := self._scopes.cut(grant.scope.split(), person.grantable):
                 return held
-            cause = "grantable holds none of its scopes"
+            cause = (
+                "with the exchanged token, grantable holds none of its scopes. "
+                "If the user should hold them, have grantable read the app's records, not the token."
+            )
+            reason = "The app gives this account none of the requested access through an agent."
         logger.warning("%s for subject %r and client %r: %s", otherwise, grant.subject, grant.client_id, cause)
-        return []
+        raise NotGrantedError(reason)
 
     async def _find(self, secret: str) -> tuple[Token, Grant] | None:
         return await self._store.find(hash_of(secret)) if _SECRET.fullmatch(secret) else None
@@ -252,7 +261,7 @@ class Grants:
             return found
         # This tells a client to register again, where `invalid_grant` would send its person to an error page.
         if not found and not is_document_id(client_id) and not await self._clients.find(client_id):
-            raise oauth_error("invalid_client", "This client is not registered.", 401)
+            raise unknown_client("This client is not registered.")
         name = "code" if kind == "code" else "refresh token"
         raise _invalid_grant(f"The {name} is unknown, has expired, was revoked, or is another client's.")
 

@@ -2,10 +2,15 @@
 
 An attempt is counted before its password goes to the app, and taken back if it was right. So attempts that come at
 once cannot pass the limit, and one that is refused here counts for nothing.
+
+When the app fails, limits the rate or hangs, the password may be right. But some apps answer only wrong passwords in
+that way, so the attempt cannot be free. Such a password counts once, however often it is tried: a user who retries
+is not locked out, and a guesser pays for each new guess.
 """
 
 import asyncio
 import hmac
+import json
 import math
 import secrets
 import time
@@ -17,6 +22,8 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from sqlalchemy import Boolean, Column, ColumnElement, Connection, Table, Text, delete, insert, select, update
 
+from ...core.caller import Secret
+from ...core.problems import Problem
 from ...core.sealing import SecretKeys
 from ...http.request import Envelope
 from .grants import Store
@@ -45,6 +52,7 @@ _LOCAL_NETWORKS = tuple(
 )
 
 # `name` is its group and `address` a keyed hash, so the store tells neither. `is_wrong` is false until the app answers.
+# `id` is random, except that an attempt with no verdict gets a keyed hash of its name and password.
 attempts = Table(
     "toa_attempts",
     metadata,
@@ -70,9 +78,10 @@ class Attempts:
         self._keys = keys.derive("password attempts")
 
     @asynccontextmanager
-    async def counting(self, name: str, address: str, *, known_as: str | None) -> AsyncIterator[None]:
-        """Wraps one attempt, which is wrong if the block raises. Raises LimitError if none may be made.
+    async def counting(self, name: str, password: str, address: str, *, known_as: str | None) -> AsyncIterator[None]:
+        """Wraps one attempt. Raises LimitError if none may be made.
 
+        If the block raises a Problem, the attempt has no verdict. Any other exception means a wrong password.
         `known_as` stands for the person as whom this name has signed in with this browser before, if it has.
         """
         groups = [f"{int(each, 16) % NAME_GROUPS:x}" for each in self._keyed(f"{self._store.resource} {_folded(name)}")]
@@ -88,6 +97,9 @@ class Attempts:
             ]
         row = {"id": secrets.token_hex(16), "name": groups[0], "address": addresses[0]}
         this = attempts.c.id == row["id"]
+        # Never used to admit an attempt, or a guesser at the limit could test for a password that the user has typed.
+        password_ids = self._keyed(Secret(json.dumps([self._store.resource, name, password])))
+        same_password = attempts.c.id.in_(password_ids)
 
         def count(connection: Connection) -> bool:
             _lock(connection)
@@ -101,9 +113,14 @@ class Attempts:
         def mark_wrong(connection: Connection) -> None:
             connection.execute(update(attempts).where(this).values(is_wrong=True))
 
+        def count_once(connection: Connection) -> None:
+            _lock(connection)
+            connection.execute(delete(attempts).where(same_password))
+            connection.execute(update(attempts).where(this).values(id=password_ids[0], is_wrong=True))
+
         def take_back(connection: Connection) -> None:
             _lock(connection)
-            connection.execute(delete(attempts).where(this))
+            connection.execute(delete(attempts).where(this | same_password))
             if not known_as:
                 # The mistakes before it still count for the name, but not for an address that many people may share.
                 connection.execute(update(attempts).where(for_name, at_address, attempts.c.is_wrong).values(address=""))
@@ -111,6 +128,9 @@ class Attempts:
         await self._admit(limits, count)
         try:
             yield
+        except Problem:
+            await self._store.database.run(count_once)
+            raise
         except Exception:
             await self._store.database.run(mark_wrong)
             raise
@@ -126,8 +146,10 @@ class Attempts:
             if not seconds and await database.run(count):
                 return
             certain = await database.read(partial(_seconds_to_wait, limits=wrong))
-            if certain or time.monotonic() > deadline:
-                raise LimitError(math.ceil(max(seconds, certain, 1)))
+            if certain:
+                raise LimitError(math.ceil(max(seconds, certain)))
+            if time.monotonic() > deadline:
+                raise Problem(429, "Earlier attempts to sign in are still being checked. Try again shortly.")
             await asyncio.sleep(_PAUSE_SECONDS)
 
     def _keyed(self, text: str) -> list[str]:

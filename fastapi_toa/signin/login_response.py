@@ -1,0 +1,141 @@
+"""Finds the access token in the JSON of the app's password route.
+
+Finding a token signs nobody in: the app's `subject` dependency must still accept it. But an app may sign the token of
+a second-factor challenge with its usual key, so a response that reports a challenge or a failure gives no token.
+"""
+
+import re
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+from ..core.caller import Secret
+from ..core.problems import excerpt
+
+# Names are compared in snake case. The most specific comes first, since a plain `token` may be for something else.
+_TOKEN_NAMES = ("access_token", "auth_token", "bearer_token", "jwt_token", "jwt", "access", "session_token", "token")
+_WRAPPERS = frozenset(
+    {*_TOKEN_NAMES, "data", "result", "payload", "response", "tokens", "auth", "authorization", "session", "user"}
+)
+_SUCCESS_FLAGS = frozenset({"success", "ok", "status", "authenticated", "is_authenticated", "logged_in"})
+_STATUS_NAMES = frozenset({"status", "status_code", "code", "state", "result", "type", "token_type", "purpose"})
+_INSTRUCTION_NAMES = frozenset({"message", "msg", "detail", "step", "next", "next_step", "action", "scope"})
+
+
+def _any_word(alternatives: str) -> re.Pattern[str]:
+    return re.compile(f"(?:^|_)(?:{alternatives})(?:_|$)")
+
+
+_SECOND_STEP = _any_word(
+    "mfa|2_?fa|tfa|[th]?otp|(?:two|second|multi)_?(?:factor|step)|challenge|verification|webauthn|pre_?auth"
+    "|code_(?:sent|required)|enter_(?:the_|your_)?code"
+)
+_REQUIRED = _any_word("required?|requires|needs?|needed|pending")
+_PASSED = _any_word("verified|passed|completed?|satisfied")
+_NOT_NEEDED = _any_word("disabled|none|off|false|not_required|not_enabled")
+_FAILED = _any_word("error|fail|failed|failure|denied|invalid|unauthorized|csrf|xsrf")
+
+JsonObject = dict[str, Any]
+
+
+class NoTokenError(Exception):
+    """The response is not a successful sign-in. The message gives the cause and its remedy, for the log."""
+
+
+class SecondStepError(NoTokenError):
+    """The response asks for more than a password."""
+
+
+def access_token_in(document: Any, status: int) -> Secret:
+    """The access token in a 2xx response. Raises NoTokenError if the response is not a successful sign-in."""
+    members = _members(document)
+    objects = list(_unwrapped(members))
+    if name := _second_step_in(members, objects):
+        raise SecondStepError(
+            f"{excerpt(name)!r} in its response asks for a second step. For such a login, use SignIn(login_url=...)"
+        )
+    for name, value in (member for each in objects for member in each.items()):
+        if _reports_failure(name, value):
+            raise NoTokenError(f"{name!r} in its response does not report a successful sign-in")
+    # 202 says that the work is not finished, so only an explicit access token counts.
+    names = ("access_token",) if status == HTTPStatus.ACCEPTED else _TOKEN_NAMES
+    values = (each[name] for name in names for each in objects if name in each)
+    # An empty `access_token` says that there is none, whatever other token the response has.
+    token = next((value for value in values if value is None or isinstance(value, str)), None)
+    if not token:
+        raise NoTokenError(
+            f"its response (status {status}) has no token under {', '.join(names)}. "
+            "Return JSON with access_token, or for a login that sets a cookie, use SignIn(login_url=...)"
+        )
+    return Secret(re.sub("(?i)^bearer +", "", token))
+
+
+def _snake_case(text: str) -> str:
+    spaced = re.sub("(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z])(?=[A-Z][a-z])", " ", text)
+    return "_".join(re.findall("[a-z0-9]+", spaced.lower()))
+
+
+def _members(value: Any) -> JsonObject:
+    """An object's members, by their names in snake case. Empty for any other value."""
+    return {_snake_case(name): member for name, member in value.items()} if isinstance(value, dict) else {}
+
+
+def _unwrapped(members: JsonObject) -> Iterator[JsonObject]:
+    """The objects that may hold the token: this object, and those inside wrappers such as `data`."""
+    yield members
+    for name, value in members.items():
+        if name in _WRAPPERS and isinstance(value, dict):
+            inner = _members(value)
+            # A user record that holds no token describes the account, not this sign-in.
+            if name != "user" or not inner.keys().isdisjoint(_TOKEN_NAMES):
+                yield from _unwrapped(inner)
+
+
+def _leaves(members: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value that is not an object, with its whole path as a name: `mfa_required` for `mfa.required`."""
+    for name, value in members.items():
+        if isinstance(value, dict):
+            yield from _leaves(_members(value), f"{prefix}{name}_")
+        else:
+            yield prefix + name, value
+
+
+def _second_step_in(members: JsonObject, objects: list[JsonObject]) -> str | None:
+    """The name of a member that asks for a second step.
+
+    Beside the token, any mention of a second step counts. Elsewhere, the name must say that the step is required.
+    """
+    for each in objects:
+        beside_token = {name: value for name, value in each.items() if _SECOND_STEP.search(name)}
+        for name, value in _leaves(beside_token):
+            if _is_outstanding(name, value):
+                return name
+        for name in each.keys() & (_STATUS_NAMES | _INSTRUCTION_NAMES):
+            text = _snake_case(each[name]) if isinstance(each[name], str) else ""
+            if _SECOND_STEP.search(text) and not _NOT_NEEDED.search(text):
+                return name
+    for name, value in _leaves(members):
+        if _SECOND_STEP.search(name) and _REQUIRED.search(name) and _is_outstanding(name, value):
+            return name
+    return None
+
+
+def _is_outstanding(name: str, value: Any) -> bool:
+    """Whether a member about a second step says that the user has yet to take that step."""
+    if _PASSED.search(name):
+        return value is False
+    if isinstance(value, str) and (_NOT_NEEDED.fullmatch(value.lower()) or _PASSED.fullmatch(value.lower())):
+        return False
+    return bool(value)
+
+
+def _reports_failure(name: str, value: Any) -> bool:
+    if name in ("error", "errors"):
+        return bool(value)
+    if isinstance(value, bool):
+        return name in _SUCCESS_FLAGS and not value
+    if name not in _STATUS_NAMES or not isinstance(value, str | int):
+        return False
+    text = _snake_case(str(value))
+    is_unfinished = _REQUIRED.search(text) and not _NOT_NEEDED.search(text)
+    return bool(re.fullmatch("[45][0-9][0-9]", text) or _FAILED.search(text) or is_unfinished)
