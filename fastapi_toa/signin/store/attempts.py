@@ -47,6 +47,8 @@ _PAUSE_SECONDS = 0.1
 Limits = list[tuple[ColumnElement[bool], int]]
 
 # Where a proxy of the app's own would be.
+# Hexadecimal digits. Enough to tell a retry from a new guess, among the few attempts that one name is allowed.
+_PASSWORD_DIGITS = 4
 _LOCAL_NETWORKS = tuple(
     map(ip_network, ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1/128", "fc00::/7"))
 )
@@ -98,7 +100,7 @@ class Attempts:
         row = {"id": secrets.token_hex(16), "name": groups[0], "address": addresses[0]}
         this = attempts.c.id == row["id"]
         # Never used to admit an attempt, or a guesser at the limit could test for a password that the user has typed.
-        password_ids = self._keyed(Secret(json.dumps([self._store.resource, name, password])))
+        password_ids = self._password_ids(name, password)
         same_password = attempts.c.id.in_(password_ids)
 
         def count(connection: Connection) -> bool:
@@ -151,6 +153,12 @@ class Attempts:
             if time.monotonic() > deadline:
                 raise Problem(429, "Earlier attempts to sign in are still being checked. Try again shortly.")
             await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _password_ids(self, name: str, password: str) -> list[str]:
+        """An attempt's id under each key. It has too few bits of the password to test a guess against."""
+        of_name = self._keyed(json.dumps([self._store.resource, name]))
+        of_password = self._keyed(Secret(json.dumps([self._store.resource, name, password])))
+        return [start + end[:_PASSWORD_DIGITS] for start, end in zip(of_name, of_password, strict=True)]
 
     def _keyed(self, text: str) -> list[str]:
         """Its hash under each key, the newest first."""
