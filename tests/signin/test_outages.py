@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from example_app.demo.processes import ROOT
-from fastapi_toa.signin.store import connections, database
+from fastapi_toa.signin.store import connections, database, urls
 from tests.support.postgres import Proxy
 from tests.support.programs import wait_until
 from tests.support.signin import CALLBACK, at_once, error, visit
@@ -110,15 +110,15 @@ def store_threads():
 def test_connections_that_went_silent_while_idle_fail_no_request(make, new_store, proxy, monkeypatch, driver):
     site = make(at_port(new_store(driver), proxy.port))
     assert register(site, 8) == {201}
-    monkeypatch.setattr(connections, "PING_SECONDS", 0.1)
+    monkeypatch.setattr(connections, "PING_TIMEOUT", 0.1)
     proxy.silence()
     proxy.restore()
     assert register(site, 8) == {201}
 
 
 def test_after_a_silent_outage_every_thread_is_free_again(make, postgres_store, proxy, monkeypatch):
-    monkeypatch.setattr(connections, "PING_SECONDS", 0.1)
-    monkeypatch.setattr(connections, "SERVER_SECONDS", 2)
+    monkeypatch.setattr(connections, "PING_TIMEOUT", 0.1)
+    monkeypatch.setattr(urls, "SERVER_TIMEOUT", 2)
     site = make(at_port(postgres_store, proxy.port) + "?connect_timeout=600")
     agent = site.connected()
     assert register(site, 8) == {201}
@@ -133,7 +133,7 @@ def test_after_a_silent_outage_every_thread_is_free_again(make, postgres_store, 
 
 def test_a_transaction_that_went_silent_loses_its_locks_and_its_work(make, postgres_store, proxy, monkeypatch, clock):
     with monkeypatch.context() as patch:
-        patch.setattr(connections, "SERVER_SECONDS", 1)
+        patch.setattr(urls, "SERVER_TIMEOUT", 1)
         site = make(at_port(postgres_store, proxy.port))
     agent = make(postgres_store).connected()
 
@@ -146,7 +146,7 @@ def test_a_transaction_that_went_silent_loses_its_locks_and_its_work(make, postg
         patch.setattr(database, "WAIT_SECONDS", 1)
         assert error(site.http().post("/oauth/token", data=agent.refresh_form())) == UNAVAILABLE
     proxy.restore()
-    monkeypatch.setattr(connections, "PING_SECONDS", 0.1)
+    monkeypatch.setattr(connections, "PING_TIMEOUT", 0.1)
     clock.shift(600)
     assert agent.refresh().status_code == 200
     assert site.http().post("/oauth/token", data=agent.refresh_form()).status_code == 200
@@ -161,7 +161,7 @@ from tests.support.signin import Site
 from tests.support.store import at_port
 
 # Nothing but the exit may end these waits.
-connections.PING_SECONDS = database.WAIT_SECONDS = 600
+connections.PING_TIMEOUT = database.WAIT_SECONDS = 600
 activity.FLUSH_SECONDS = database.CLOSE_SECONDS = 0.2
 proxy = Proxy(int(sys.argv[1]))
 sites = [Site(at_port(store, proxy.port)) for store in sys.argv[2:]]

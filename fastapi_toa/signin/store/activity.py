@@ -18,9 +18,10 @@ from sqlalchemy import Connection, case, delete, select, true
 
 from ...core.problems import excerpt
 from ...core.records import CallRecord
-from .connections import describe_error, in_thread, wait_for
+from .connections import describe_error
 from .records import ActivityEntry, as_datetime
 from .tables import activity, grants, last_uses, upsert
+from .threads import run_in_thread, wait_for
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -92,7 +93,7 @@ class ActivityWriter:
         """Writes what waits, now. Gives up quietly after a few seconds, and leaves the rest to the thread."""
         if self._is_running:
             with suppress(Exception):
-                await wait_for(in_thread(self._write_all), FLUSH_SECONDS)
+                await wait_for(run_in_thread(self._write_all), FLUSH_SECONDS)
 
     def flush_at_exit(self) -> None:
         """Like `flush`, for an app with no lifespan. It waits for the thread, as Python may start no other by now."""

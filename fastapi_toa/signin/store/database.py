@@ -24,16 +24,9 @@ from ...core.records import record_event
 from ...oauth.cache import ExpiringCache
 from . import tables
 from .activity import ActivityWriter
-from .connections import (
-    Connector,
-    PostgresConnector,
-    SqliteConnector,
-    describe_error,
-    in_thread,
-    parse_address,
-    settle,
-    wait_for,
-)
+from .connections import Connector, PostgresConnector, SqliteConnector, describe_error
+from .threads import Pool, run_in_thread, wait_for
+from .urls import parse_url
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -52,15 +45,15 @@ class Database:
     """The database behind a `SignIn`, shared by all of its resources. It connects at first use."""
 
     def __init__(self, url: str | URL) -> None:
-        self._address = parse_address(url)
-        self.url = self._address.url
-        self.is_in_memory = self._address.is_in_memory
+        self._config = parse_url(url)
+        self.url = self._config.url
+        self.is_in_memory = self._config.is_in_memory
         self.activity = ActivityWriter(self._run_in_background)
         # What `Store` read lately, by each token's hash, and how many times it has dropped some.
         self.access_tokens: ExpiringCache[Any] = ExpiringCache()
         self.evictions = 0
         self._tables_made = 0
-        self._memory = SqliteConnector(self._address) if self.is_in_memory else None
+        self._memory = SqliteConnector(self._config) if self.is_in_memory else None
         self._make_connectors()
         _databases.add(self)
 
@@ -76,7 +69,7 @@ class Database:
         """What is wrong with the store, if anything. It is opened as at first use, and that is rolled back."""
 
         def rehearse(connection: Connection) -> list[str]:
-            tables.prepare(connection, self._address.schema)
+            tables.prepare(connection, self._config.schema)
             connection.execute(tables.about.update().values(revocations=tables.about.c.revocations))
             neighbours = inspect(connection).get_table_names()
             connection.rollback()
@@ -99,22 +92,24 @@ class Database:
         """Writes the waiting activity and lets go of the connections, within seconds. A later call opens one again."""
         self._closings += 1
         await self.activity.flush()
-        closing = [wait_for(in_thread(connector.close), CLOSE_SECONDS) for connector in self._connectors]
+        closing = [wait_for(run_in_thread(connector.close), CLOSE_SECONDS) for connector in self._connectors]
         await asyncio.gather(*closing, return_exceptions=True)
 
     def _make_connectors(self) -> None:
         self._background: Connector
+        self._readers: Pool[Connector]
+        self._writers: Pool[Connector]
         if self._memory:
             self._memory.lock = threading.Lock()
             self._background = self._memory
-            self._writers = self._readers = _Pool([self._memory])
-        elif self._address.is_sqlite:
-            self._background = SqliteConnector(self._address, is_background=True)
-            self._writers, self._readers = (_Pool([SqliteConnector(self._address)]) for _ in range(2))
+            self._writers = self._readers = Pool([self._memory])
+        elif self._config.is_sqlite:
+            self._background = SqliteConnector(self._config, is_background=True)
+            self._writers, self._readers = (Pool([SqliteConnector(self._config)]) for _ in range(2))
         else:
-            self._background = PostgresConnector(self._address)
-            pool = _Pool([PostgresConnector(self._address) for _ in range(_POSTGRES_CONNECTIONS)])
-            self._writers = self._readers = pool
+            self._background = PostgresConnector(self._config)
+            self._writers = Pool([PostgresConnector(self._config) for _ in range(_POSTGRES_CONNECTIONS)])
+            self._readers = self._writers
         self._connectors = {self._background, *self._writers.connectors, *self._readers.connectors}
         self._sweep: Future[None] | None = None
         self._swept_at = 0.0
@@ -126,7 +121,7 @@ class Database:
         self._make_connectors()
         self.activity.reset()
 
-    async def _answer(self, pool: "_Pool", work: Callable[[Connection], T]) -> T:
+    async def _answer(self, pool: Pool[Connector], work: Callable[[Connection], T]) -> T:
         deadline = time.monotonic() + WAIT_SECONDS
         try:
             result = await wait_for(pool.submit(partial(self._transact, work, deadline)), WAIT_SECONDS)
@@ -144,7 +139,7 @@ class Database:
 
     def _transact(self, work: Callable[[Connection], T], deadline: float, connector: Connector) -> T:
         if self._tables_made != (declared := len(tables.metadata.tables)):
-            connector.run(lambda connection: tables.prepare(connection, self._address.schema), deadline)
+            connector.run(lambda connection: tables.prepare(connection, self._config.schema), deadline)
             self._tables_made = declared
         return connector.run(work, deadline)
 
@@ -155,7 +150,7 @@ class Database:
         if abs((now := time.time()) - self._swept_at) > SWEEP_SECONDS and (not self._sweep or self._sweep.done()):
             self._swept_at = now
             with suppress(RuntimeError):
-                self._sweep = in_thread(partial(self._sweep_all, now, self._closings))
+                self._sweep = run_in_thread(partial(self._sweep_all, now, self._closings))
 
     def _sweep_all(self, now: float, closings: int) -> None:
         """Deletes what had expired by `now`, a portion at a time, until that is done or the database is closed."""
@@ -179,34 +174,6 @@ class Database:
                 failures = 0
                 # At least half of the time is left to others, who on SQLite need the same lock.
                 time.sleep(time.monotonic() - started)
-
-
-class _Pool:
-    """Runs jobs in order of arrival, each with a connector to itself. A thread lives only while jobs wait."""
-
-    def __init__(self, connectors: list[Connector]) -> None:
-        self.connectors = connectors
-        self._idle = list(connectors)
-        self._jobs: deque[tuple[Future[Any], Callable[[Connector], Any]]] = deque()
-        self._lock = threading.Lock()
-
-    def submit(self, job: Callable[[Connector], T]) -> Future[T]:
-        future: Future[T] = Future()
-        with self._lock:
-            if self._idle:
-                in_thread(partial(self._drain, self._idle[-1]))
-                self._idle.pop()
-            self._jobs.append((future, job))
-        return future
-
-    def _drain(self, connector: Connector) -> None:
-        while True:
-            with self._lock:
-                if not self._jobs:
-                    self._idle.append(connector)
-                    return
-                future, job = self._jobs.popleft()
-            settle(future, partial(job, connector))
 
 
 def _delete_expired(table: Table, now: float, connection: Connection) -> Sequence[Row[Any]]:
