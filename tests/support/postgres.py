@@ -46,6 +46,16 @@ class Postgres:
         self._as_user = unprivileged(folder)
         self._run("initdb", "--username=toa", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
 
+    def use_tls(self, certificate, key):
+        """Serves TLS from the next start on, and refuses other connections. Both arguments are in PEM format."""
+        data = Path(self._folder, "data")
+        for name, content in (("server.crt", certificate), ("server.key", key)):
+            (data / name).write_bytes(content)
+            (data / name).chmod(0o600)
+            os.chown(data / name, data.stat().st_uid, data.stat().st_gid)
+        (data / "postgresql.auto.conf").write_text("ssl = on\n")
+        (data / "pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 trust\n")
+
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories= -c fsync=off"
         self._run("pg_ctl", "start", "--wait", "--log", f"{self._folder}/log", "--options", options)

@@ -22,9 +22,9 @@ def run_in_thread(function: Callable[[], T]) -> Future[T]:
     return future
 
 
-async def wait_for(future: Future[T], timeout: float) -> T:
+async def wait_for(future: Future[T], seconds: float) -> T:
     """Awaits a thread's result. After the timeout, a job that has not started is cancelled."""
-    async with asyncio.timeout(timeout):
+    async with asyncio.timeout(seconds):
         return await asyncio.wrap_future(future)
 
 

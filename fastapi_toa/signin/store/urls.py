@@ -4,6 +4,7 @@ An error never quotes the URL, which may contain a password.
 """
 
 import re
+import ssl
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
@@ -28,11 +29,52 @@ _STATEMENT_CACHE_PARAMETER = re.compile(
 # `-c name=value` or `--name=value`, in libpq's `options` parameter.
 _SERVER_SETTING = re.compile(r"(?:^|\s)(?:-c\s*|--)([\w.-]+)=((?:\\.|[^\s\\])*)")
 
-_NOT_IN_ASYNCPG = re.compile(
-    r"keepalives\w*|tcp_user_timeout|client_encoding|sslsni|sslcompression|load_balance_hosts"
-    r"|fallback_application_name|channel_binding|gssencmode"
-)
-_ASYNCPG_KEYWORDS = ("host", "port", "user", "password", "database")
+# From the weakest to the strictest.
+_SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+
+# asyncpg sends any parameter that it does not know to the server, as a setting. So the store accepts only the
+# parameters in these four tables, and refuses the rest at start-up.
+_ASYNCPG_KEYWORDS = {"host", "port", "user", "password", "database"}
+# Not `service`: asyncpg ignores a service that is missing, and any parameter in it that asyncpg does not know.
+_ASYNCPG_DSN_PARAMETERS = {
+    "application_name",
+    "gsslib",
+    "krbsrvname",
+    "options",
+    "passfile",
+    "ssl_max_protocol_version",
+    "ssl_min_protocol_version",
+    "sslcert",
+    "sslcrl",
+    "sslkey",
+    "sslmode",
+    "sslnegotiation",
+    "sslpassword",
+    "sslrootcert",
+    "target_session_attrs",
+}
+# These protect nothing, so they are left out. The store's own deadlines do the work of the TCP settings.
+_ASYNCPG_IGNORED_PARAMETERS = {
+    "client_encoding",
+    "fallback_application_name",
+    "keepalives",
+    "keepalives_count",
+    "keepalives_idle",
+    "keepalives_interval",
+    "load_balance_hosts",
+    "max_protocol_version",
+    "sslcompression",
+    "tcp_user_timeout",
+}
+# asyncpg lacks these parameters, but its fixed behaviour satisfies these values.
+_ASYNCPG_SATISFIED_VALUES = {
+    "channel_binding": ("disable", "prefer"),
+    "gssdelegation": ("0",),
+    "gssencmode": ("disable", "prefer"),
+    "min_protocol_version": ("3.0",),
+    "sslcertmode": ("allow",),
+    "sslsni": ("1",),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,8 +155,16 @@ def _postgres_config(url: URL) -> DatabaseConfig:
 
 
 def _move_ssl_to_sslmode(query: dict[str, str]) -> None:
-    if ssl := query.pop("ssl", None):
-        query.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl.lower(), ssl))
+    """Replaces asyncpg's `ssl` with libpq's `sslmode`. If the URL has both, the stricter mode counts."""
+    modes = []
+    for name in ("ssl", "sslmode"):
+        if value := query.pop(name, "").lower().replace("_", "-"):
+            mode = {"true": "require", "false": "disable"}.get(value, value)
+            if mode not in _SSL_MODES:
+                raise ConfigurationError(f"In the URL of SignIn's store, {name}= takes one of {', '.join(_SSL_MODES)}.")
+            modes.append(mode)
+    if modes:
+        query["sslmode"] = max(modes, key=_SSL_MODES.index)
 
 
 def _pop_timeouts(query: dict[str, str]) -> float:
@@ -139,13 +189,18 @@ def _pop_server_settings(query: dict[str, str]) -> dict[str, str]:
 
 def _split_for_asyncpg(query: dict[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
     """Returns the parameters that stay in SQLAlchemy's URL, and the arguments for `asyncpg.connect`."""
-    for name in ("channel_binding", "gssencmode"):
-        if query.get(name) == "require":
-            raise ConfigurationError(
-                f"SignIn's store has {name}=require, which asyncpg cannot do. Use postgresql+psycopg://, or remove it."
-            )
-    keywords = {name: query[name] for name in _ASYNCPG_KEYWORDS if name in query}
-    in_dsn = {name: query[name] for name in query if name not in keywords and not _NOT_IN_ASYNCPG.fullmatch(name)}
+    keywords, in_dsn = {}, {}
+    for name, value in query.items():
+        if name in _ASYNCPG_KEYWORDS:
+            keywords[name] = value
+        elif name == "dbname":
+            keywords["database"] = value
+        elif name in _ASYNCPG_DSN_PARAMETERS:
+            in_dsn[name] = value
+        elif name not in _ASYNCPG_IGNORED_PARAMETERS and value not in _ASYNCPG_SATISFIED_VALUES.get(name, ()):
+            raise _unsupported_by_asyncpg(name)
+    if in_dsn.get("sslrootcert") == "system":
+        in_dsn |= _system_certificates(in_dsn.get("sslmode", "verify-full"))
     return keywords, {
         # asyncpg reads libpq's parameters only from a DSN, and SQLAlchemy would pass them as keywords.
         "dsn": "postgresql://?" + urlencode(in_dsn),
@@ -154,3 +209,32 @@ def _split_for_asyncpg(query: dict[str, str]) -> tuple[dict[str, str], dict[str,
         # An unnamed statement leaves nothing behind in a pooler's connection.
         "prepared_statement_name_func": lambda: "",
     }
+
+
+def _system_certificates(sslmode: str) -> dict[str, str]:
+    """Spells out libpq's `sslrootcert=system` for asyncpg, which would look for a file called "system"."""
+    if sslmode != "verify-full":
+        # Anyone can get a certificate from a public authority, so only the host name identifies the server.
+        raise ConfigurationError("In the URL of SignIn's store, sslrootcert=system needs sslmode=verify-full.")
+    bundle = ssl.get_default_verify_paths().cafile
+    if bundle is None:
+        raise ConfigurationError(
+            "The URL of SignIn's store has sslrootcert=system, but Python finds no file of trusted certificates. "
+            "Give that file's path as sslrootcert=, or set SSL_CERT_FILE."
+        )
+    return {"sslmode": sslmode, "sslrootcert": bundle}
+
+
+def _unsupported_by_asyncpg(name: str) -> ConfigurationError:
+    if name in _ASYNCPG_SATISFIED_VALUES:
+        alternative = f"set {name} to {' or '.join(_ASYNCPG_SATISFIED_VALUES[name])}"
+    elif name == "hostaddr":
+        alternative = "give the address as the URL's host"
+    elif name == "service":
+        alternative = "write the service's parameters in the URL"
+    else:
+        alternative = f"remove it. If it is a server setting, write it as options=-c{name}%3Dvalue"
+    return ConfigurationError(
+        f"The URL of SignIn's store has {name}=, which asyncpg cannot honour. "
+        f"Install psycopg and start the URL with postgresql+psycopg://, or {alternative}."
+    )
