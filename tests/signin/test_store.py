@@ -1,9 +1,7 @@
-"""The store under races, shared by two apps, and beside release 0.2.0, on each database."""
+"""The store under races, shared by two apps, and as earlier releases wrote it, on each database."""
 
 import asyncio
 import json
-import subprocess
-import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +9,15 @@ from pathlib import Path
 
 import pytest
 import time_machine
+from fastapi import Depends, UploadFile
 
-from example_app.demo.processes import ROOT
-from tests.support.signin import CALLBACK, Agent, at_once, engine_of, error, rows_in, visit
-from tests.support.store import database_of, on_statement, sync_url
+from fastapi_toa import tool
+from tests.support.signin import CALLBACK, at_once, engine_of, error, rows_in, visit
+from tests.support.store import execute, on_statement, sync_url
 from tests.support.wire import LEGACY, bearer, mcp_request
 
 UNAVAILABLE = (503, "temporarily_unavailable")
+STORES = Path(__file__).with_name("stores")
 
 
 def test_fifty_uses_of_a_code_at_once_give_one_token(make, any_store):
@@ -123,31 +123,6 @@ def test_a_newer_format_is_refused_and_left_alone(make, store, caplog):
     assert rows_in(store) == before
 
 
-def load_format_1(store):
-    """Never write these dumps again: they stand for the stores that users have."""
-    engine = engine_of(sync_url(store))
-    with engine.begin() as connection:
-        for statement in Path(__file__).with_name(f"format-1.{engine.name}.sql").read_text().split(";\n")[:-1]:
-            connection.exec_driver_sql(statement)
-
-
-def test_a_store_of_format_1_is_opened_and_used(make, any_store):
-    load_format_1(any_store)
-    with time_machine.travel(1_790_000_010):
-        workers = [make(any_store) for _ in range(3)]
-        replies = at_once(workers, 6, "/oauth/register", json={"redirect_uris": [CALLBACK]})
-        assert [reply.status_code for reply in replies] == [201] * 6
-        site = workers[0]
-        agent = site.agent(client_id="c" * 32)
-        agent.tokens = {"access_token": "toa_at_" + "a" * 43, "refresh_token": "toa_rt_" + "r" * 43}
-        assert agent.call("me").value == {"name": "ann"}
-        assert "Helper" in visit(site.http(), "/oauth/grants").sign_in().follow().text
-        assert agent.refresh().json()["scope"] == "read write"
-        assert agent.call("refund", {"order": "7"}).value == {"refunded": "7"}
-        assert agent.connect("bob").status() == site.connected("bob").status() == 200
-        assert asyncio.run(site.sign_in.revoke("ann")) == 1
-
-
 OTHER = "https://other.example.com"
 
 
@@ -167,74 +142,127 @@ def test_two_apps_on_one_database_share_nothing(make, any_store):
     assert (other.status(), used.refresh().status_code) == (401, 200)
 
 
-def test_a_client_of_format_1_belongs_where_it_had_a_grant(make, store):
-    load_format_1(store)
-    with engine_of(store).begin() as connection:
-        for number, name, expires_at in ((50, "unused", 1_790_100_000), (51, "former", "NULL")):
-            row = f"{number}, '{name}', 'Helper', '{CALLBACK}', {expires_at}"
-            connection.exec_driver_sql(f"INSERT INTO toa_clients VALUES ({row})")
+def load_store(store, release):
+    """Fills a store with what a release wrote, and returns the ids and tokens that its clients hold.
+
+    Ann has a grant, and an approval in each state. Bob's grant was revoked, and a third client never had one.
+    Do not regenerate these dumps: they stand for the stores that users have.
+    """
+    engine = engine_of(sync_url(store))
+    with engine.begin() as connection:
+        for statement in (STORES / f"{release}.{engine.name}.sql").read_text().split(";\n")[:-1]:
+            connection.exec_driver_sql(statement)
+    return json.loads((STORES / f"{release}.json").read_text())[engine.name]
+
+
+@pytest.fixture
+def at_time_of_dumps():
     with time_machine.travel(1_790_000_010):
-        ours, theirs = make(store, registration=False), make(store, origin=OTHER)
-        closed = make(store, origin="https://closed.example.com", registration=False)
-        assert asyncio.run(ours.sign_in.revoke("ann")) == 1
-        known = {
-            name: [knows(site, name) for site in (ours, theirs, closed)] for name in ("c" * 32, "unused", "former")
-        }
-    assert known == {"c" * 32: [True, False, False], "unused": [False, True, False], "former": [True, True, False]}
+        yield
 
 
-RELEASE = "5eb2385"
-WITH_THE_RELEASE = """
-import asyncio, json, sys
-import fastapi_toa
-from tests.support.signin import Site, visit
-from tests.support.wire import LEGACY
-
-site = Site(sys.argv[1], refund={"confirm": True})
-client_id, tokens, url = json.loads(sys.argv[2])
-ours, theirs = site.agent(client_id=client_id), site.connected("bob")
-ours.tokens = tokens
-assert (ours.status(), ours.page().status, ours.refresh().status_code) == (200, 200, 200)
-visit(site.http(), url).sign_in().follow().submit(decision="allow")
-assert ours.call("refund", {"order": "7"}, version=LEGACY).value == {"refunded": "7"}
-urls = [ours.call("refund", {"order": order}, version=LEGACY).problem["url"] for order in "89"]
-print(json.dumps([fastapi_toa.__file__, ours.tokens, theirs.client_id, theirs.tokens, urls]))
-"""
+def agent_of(site, held):
+    agent = site.agent(client_id=held["client_id"])
+    agent.tokens = {name: held[name] for name in ("access_token", "refresh_token")}
+    return agent
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """A folder with the source of 0.2.0, and the test support of its day."""
-    folder = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", RELEASE, "fastapi_toa", "example_app", "tests"]
-    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("this checkout's history does not hold release 0.2.0")
-    subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
-    return folder
+def refund(agent, order):
+    return agent.call("refund", {"order": order}, version=LEGACY)
 
 
-def test_the_last_release_opens_our_store_and_we_open_what_it_wrote(make, store, release):
+def opened(site, url):
+    return visit(site.http(), url).sign_in().follow()
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_a_released_store_keeps_its_rows_clients_and_grants(make, any_store, at_time_of_dumps, release):
+    held = load_store(any_store, release)
+    before = rows_in(sync_url(any_store))
+    workers = [make(any_store) for _ in range(3)]
+    replies = at_once(workers, 6, "/oauth/register", json={"redirect_uris": [CALLBACK]})
+    assert [reply.status_code for reply in replies] == [201] * 6
+    after = rows_in(sync_url(any_store))
+    assert [row for table, rows in before.items() for row in rows if row not in after[table]] == []
+
+    site = workers[0]
+    agent = agent_of(site, held)
+    assert agent.call("me").value == {"name": "ann"}
+    assert agent.status(held["revoked_token"]) == 401
+    assert all(knows(site, held[name]) for name in ("client_id", "revoked_client_id", "unused_client_id"))
+    assert "Helper" in opened(site, "/oauth/grants").text
+    assert agent.refresh().json()["scope"] == "read write"
+    assert refund(agent, "7").value == {"refunded": "7"}
+    assert agent.connect("bob").status() == site.connected("bob").status() == 200
+    assert asyncio.run(site.sign_in.revoke("ann")) == 1
+
+
+def test_the_approvals_of_0_3_0_still_hold(make, store, at_time_of_dumps):
+    held = load_store(store, "0.3.0")
     site = make(store, refund={"confirm": True, "preview": True})
     site.app.get("/refunds")(lambda order: {"total": 5})
-    agent = site.connected()
+    agent = agent_of(site, held)
+    assert refund(agent, "pending").problem["url"] == held["approval_url"]
+    page = opened(site, held["approval_url"])
+    assert "Total 5" in page.text
+    page.submit(decision="allow")
+    assert refund(agent, "denied").problem["code"] == "confirmation_declined"
+    assert refund(agent, "used").problem["code"] == "confirmation_required"
+    refund(agent, "pending"), refund(agent, "allowed")
+    assert site.refunds == ["pending", "allowed"]
 
-    def refund(order):
-        return agent.call("refund", {"order": order}, version=LEGACY)
 
-    url = refund("7").problem["url"]
-    assert "Total 5" in visit(site.http(), url).sign_in().follow().text
-    asyncio.run(database_of(site).close())
-    command = [sys.executable, "-c", WITH_THE_RELEASE, store, json.dumps([agent.client_id, agent.tokens, url])]
-    done = subprocess.run(command, cwd=release, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    source, agent.tokens, client_id, tokens, urls = json.loads(done.stdout)
-    assert Path(source).is_relative_to(release)
-    theirs = Agent(site.http(), client_id=client_id)
-    theirs.tokens = tokens
-    for each in (agent, theirs):
-        assert (each.status(), each.page().status, each.refresh().status_code) == (200, 200, 200)
-    assert not knows(make(store, origin=OTHER), client_id)
-    for url, decision in zip(urls, ("allow", "deny"), strict=True):
-        visit(site.http(), url).sign_in().follow().submit(decision=decision)
-    assert (refund("8").value, refund("9").problem["code"]) == ({"refunded": "8"}, "confirmation_declined")
+def test_the_activity_and_file_links_of_0_3_0_still_hold(make, store, at_time_of_dumps):
+    held = load_store(store, "0.3.0")
+    site = make(store)
+
+    @site.app.post("/photos", dependencies=[Depends(site.current_user)])
+    @tool
+    def add_photo(photo: UploadFile, album: str):
+        return {"album": album, "size": photo.size}
+
+    assert [entry.path for entry in asyncio.run(site.sign_in.activity("ann"))] == ["/photos", "/refunds"]
+    [grant] = asyncio.run(site.sign_in.grants())
+    assert grant.last_used_at.timestamp() == 1_790_000_000
+
+    page = opened(site, f"/oauth/file?id={held['pending_upload']}")
+    form = page.forms[0]
+    page.http.post(form.action, data={"csrf_token": form.fields["csrf_token"]}, files={"file1": ("a.jpg", b"12345")})
+    agent = agent_of(site, held)
+    for upload, album, size in (("pending_upload", "pending", 5), ("finished_upload", "done", 3)):
+        result = agent.call("add_photo", {"album": album, "photo": {"upload": held[upload]}})
+        assert result.value == {"album": album, "size": size}
+
+
+def test_an_approval_of_0_2_0_is_asked_again(make, store, at_time_of_dumps):
+    """0.2.0 stored no digest of the request, so its approvals cannot be matched to a call."""
+    held = load_store(store, "0.2.0")
+    site = make(store, refund={"confirm": True})
+    agent = agent_of(site, held)
+    assert "ask your agent again" in visit(site.http(), held["approval_url"]).text
+    asked = {order: refund(agent, order).problem for order in ("pending", "allowed", "denied", "used")}
+    assert {problem["code"] for problem in asked.values()} == {"confirmation_required"}
+    opened(site, asked["pending"]["url"]).submit(decision="allow")
+    assert refund(agent, "pending").value == {"refunded": "pending"}
+
+
+def test_a_client_of_0_2_0_belongs_where_it_had_a_grant(make, store, at_time_of_dumps):
+    held = load_store(store, "0.2.0")
+    ours, theirs = make(store, registration=False), make(store, origin=OTHER)
+    closed = make(store, origin="https://closed.example.com", registration=False)
+    assert asyncio.run(ours.sign_in.revoke("ann")) == 1
+
+    def known_at(client):
+        return [knows(site, held[client]) for site in (ours, theirs, closed)]
+
+    assert known_at("client_id") == [True, False, False]
+    assert known_at("unused_client_id") == [False, True, False]
+    assert known_at("revoked_client_id") == [True, True, False]
+
+
+def test_a_client_that_0_2_0_added_to_a_store_of_0_3_0_is_migrated_too(make, store, at_time_of_dumps):
+    held = load_store(store, "0.3.0")
+    # In a rolling deploy, 0.2.0 wrote clients and grants but did not know this table.
+    execute(store, f"DELETE FROM toa_client_resources WHERE client_id = '{held['client_id']}'")
+    ours, theirs = make(store, registration=False), make(store, origin=OTHER)
+    assert [knows(site, held["client_id"]) for site in (theirs, ours)] == [False, True]

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 MOST_PENDING = 20
 
-_WITH_DETAILS = approvals.outerjoin(approval_details, approval_details.c.id == approvals.c.id)
+_WITH_DETAILS = approvals.join(approval_details, approval_details.c.id == approvals.c.id)
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,14 @@ class StoredApprovals:
     async def ask(self, bearer: Bearer, question: Question, *, create: bool = True) -> ApprovalStatus:
         _, grant = await self._grants.grant_of(bearer.token)
         digests, denial_digests = self._keyed(question.digest), self._keyed(question.denial_digest or question.digest)
-        sent_digests = self._keyed(question.sent_digest or question.digest)
 
         def work(connection: Connection) -> ApprovalStatus:
             now = time.time()
             details = approval_details.c.request_digest, approval_details.c.denial_digest
-            columns = select(approvals.c.id, approvals.c.digest, approvals.c.state, *details).select_from(_WITH_DETAILS)
+            columns = select(approvals.c.id, approvals.c.state, *details).select_from(_WITH_DETAILS)
             live = (approvals.c.grant_id == grant.id, approvals.c.expires_at > now, approvals.c.state != "used")
             rows = connection.execute(columns.where(*live)).all()
-            same = next((row for row in rows if row.request_digest in digests or row.digest in sent_digests), None)
+            same = next((row for row in rows if row.request_digest in digests), None)
             if same and same.state == "allowed":
                 connection.execute(update(approvals).where(approvals.c.id == same.id).values(state="used"))
             if same and same.state != "pending":
@@ -89,7 +88,7 @@ class StoredApprovals:
                 raise Problem(429, detail, code="confirmation_unavailable")
             new = {"id": secrets.token_hex(16), "grant_id": grant.id}
             sealed = self._sealer.seal([question.tool, question.text, question.arguments])
-            own = {"digest": sent_digests[0], "question": sealed, "state": "pending"}
+            own = {"digest": digests[0], "question": sealed, "state": "pending"}
             connection.execute(insert(approvals).values(**new, **own, expires_at=now + APPROVAL_SECONDS))
             preview = self._sealer.seal([[list(row) for row in question.rows], question.note])
             more = {"request_digest": digests[0], "denial_digest": denial_digests[0], "preview": preview}
@@ -115,7 +114,7 @@ class StoredApprovals:
             if not found or not (opened := self._sealer.open(row.question, seconds=None)):
                 return None
             tool, text, arguments = opened
-            rows, note = self._sealer.open(row.preview, seconds=None) if row.preview else ((), "")
+            rows, note = self._sealer.open(row.preview, seconds=None)
             shown = tuple(PreviewRow(*each) for each in rows)
             question = Question(tool, text, tuple(map(tuple, arguments)), digest="", rows=shown, note=note)
             return Approval(row.id, row.state, found[0], question)

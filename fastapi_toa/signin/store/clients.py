@@ -65,22 +65,16 @@ async def find_client(store: Store, client_id: str, *, registration_is_open: boo
         is_live = or_(clients.c.expires_at.is_(None), clients.c.expires_at > time.time())
         if not (row := connection.execute(select(clients).where(clients.c.id == client_id, is_live)).first()):
             return None
-        if resources := _resources_of(connection, client_id):
+        registered_at = select(client_resources.c.resource).where(client_resources.c.client_id == client_id)
+        if resources := connection.scalars(registered_at).all():
             is_here = store.resource in resources
         else:
-            # 0.2.0 registered it, and nothing says where. If registration is open, it could as well register here.
+            # Release 0.2.0 stored no resource, and this client had no grant from which to migrate one. Accept it where
+            # it could register anyway, or if it once had a grant and no other resource uses the database.
             is_here = registration_is_open or (row.expires_at is None and not _is_shared(connection, store.resource))
         return Registration(row.id, row.name, row.redirect_uris.split()) if is_here else None
 
     return await store.database.read(work)
-
-
-def _resources_of(connection: Connection, client_id: str) -> list[str]:
-    """Where a client is registered. For one that 0.2.0 registered, that is where it has grants."""
-    for table in (client_resources, grants):
-        if found := list(connection.scalars(select(table.c.resource).where(table.c.client_id == client_id))):
-            return found
-    return []
 
 
 def _is_shared(connection: Connection, resource: str) -> bool:

@@ -101,14 +101,27 @@ def _end_of_wait() -> float:
 
 
 def _call_in(written: dict[str, Any]) -> FileCall:
-    shown = written["question"]
-    rows = {"rows": tuple(PreviewRow(*row) for row in shown["rows"])}
-    parts: dict[str, Any] = {
-        "question": Question(**shown | rows),
-        "files": [FileArgument(*each) for each in written["files"]],
-        "download": written["download"] and FileInfo(*written["download"]),
-    }
-    return FileCall(**written | parts)
+    # The keys are part of the store's format. Read each by name, because a stored call may have further keys.
+    question = written["question"]
+    return FileCall(
+        tool=written["tool"],
+        address=written["address"],
+        arguments=written["arguments"],
+        beside=written["beside"],
+        scope=written["scope"],
+        headers=written["headers"],
+        question=Question(
+            tool=question["tool"],
+            text=question["text"],
+            arguments=question["arguments"],
+            digest=question["digest"],
+            title=question["title"],
+            rows=tuple(PreviewRow(*row) for row in question["rows"]),
+            note=question["note"],
+        ),
+        files=[FileArgument(*file) for file in written["files"]],
+        download=written["download"] and FileInfo(*written["download"]),
+    )
 
 
 def _written(result: CallResult) -> list[Any]:

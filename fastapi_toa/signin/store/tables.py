@@ -1,7 +1,8 @@
-"""The store's tables, and how they are made.
+"""The store's tables, and the code that creates and migrates them.
 
-Those of format 1 never change. A release may add tables, which earlier ones ignore: any module declares one on
-`metadata`. It is made at first use, and swept if it has `expiry()`. The sweep may lag, so queries check the expiry too.
+Users' databases contain these table and column names, so do not change them. To store something new, declare a table
+on `metadata`, in any module. It is created at first use, and swept if it has an `expiry()` column. The sweep can lag,
+so queries must also check the expiry.
 """
 
 from sqlalchemy import (
@@ -15,6 +16,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    exists,
     insert,
     inspect,
     select,
@@ -101,7 +103,8 @@ revocations = Table(
     *texts("resource", "subject"),
     expiry(),
 )
-# `question` is sealed, and `digest` is keyed, so the store tells nothing of a call's arguments.
+# `question` is encrypted and the digests are keyed, so the store does not reveal a call's arguments.
+# `digest` is required by the format, but is not read.
 approvals = Table(
     "toa_approvals",
     metadata,
@@ -111,7 +114,7 @@ approvals = Table(
     expiry(),
     info=ENDS_WITH_GRANT,
 )
-# What an approval has beyond its own row, in which release 0.2.0 takes nothing more. `preview` is sealed.
+# One row for each approval. A call is matched by these two keyed digests. `preview` is encrypted.
 approval_details = Table(
     "toa_approval_details",
     metadata,
@@ -122,7 +125,7 @@ approval_details = Table(
     info=ENDS_WITH_GRANT,
 )
 nonces = Table("toa_nonces", metadata, Column("hash", Text, primary_key=True), expiry())
-# The resources at which a client is registered. Release 0.2.0 writes no row here.
+# The resources at which a client is registered.
 client_resources = Table(
     "toa_client_resources",
     metadata,
@@ -162,12 +165,21 @@ activity = Table(
 )
 
 
-def prepare(connection: Connection, schema: str | None = None) -> None:
-    """Makes the tables that are missing, and the PostgreSQL schema if one is named. Racing workers take turns.
+# Release 0.2.0 did not store where a client registered. The client's grants tell.
+_UNMIGRATED_CLIENTS = (
+    select(grants.c.client_id, grants.c.resource)
+    .join(clients, clients.c.id == grants.c.client_id)
+    .where(~exists().where(client_resources.c.client_id == grants.c.client_id))
+    .distinct()
+)
 
-    Raises NewerFormatError, with nothing changed, if the store is not of our format.
+
+def prepare(connection: Connection, schema: str | None = None) -> None:
+    """Creates the missing tables, in the PostgreSQL schema if one is named, and migrates the rows of older releases.
+
+    Workers that start together take turns. Raises NewerFormatError, and changes nothing, if the format is unknown.
     """
-    if not _missing_tables(connection):
+    if not _missing_tables(connection) and not connection.execute(_UNMIGRATED_CLIENTS.limit(1)).first():
         return
     is_sqlite = connection.dialect.name == "sqlite"
     connection.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite else f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
@@ -177,9 +189,8 @@ def prepare(connection: Connection, schema: str | None = None) -> None:
     metadata.create_all(connection, missing, checkfirst=False)
     if about in missing:
         connection.execute(insert(about).values(format=FORMAT, revocations=0))
-    if client_resources in missing:
-        granted = select(grants.c.client_id, grants.c.resource).join(clients, clients.c.id == grants.c.client_id)
-        connection.execute(insert(client_resources).from_select(["client_id", "resource"], granted.distinct()))
+    migration = upsert(connection, client_resources).from_select(["client_id", "resource"], _UNMIGRATED_CLIENTS)
+    connection.execute(migration.on_conflict_do_nothing())
 
 
 def _missing_tables(connection: Connection) -> list[Table]:
