@@ -29,12 +29,12 @@ async def run(assembly: Assembly, options: Namespace) -> str:
     if database.is_in_memory:
         raise UsageError("SignIn's store is in the server's memory, where this command cannot reach it.")
     if file := unmade_store_file(assembly):
-        # An empty store would be made there, and we would report that nobody has a grant.
+        # An empty store would be created there, and we would report that nobody has a grant.
         raise UsageError(f"There is no store at {file.absolute()}. Run in the server's folder, with its settings.")
     try:
-        return await _answer(oauth.issuer, options)
+        return await _run_action(oauth.issuer, options)
     except Problem as problem:
-        raise UsageError(f"SignIn's store failed, so nothing is known to have changed: {problem}") from None
+        raise UsageError(f"SignIn's store failed, so the command may not have taken effect: {problem}") from None
     finally:
         await database.close()
 
@@ -48,16 +48,16 @@ def unmade_store_file(assembly: Assembly) -> Path | None:
 
 
 def _check_options(options: Namespace) -> None:
-    """An option that was passed over in silence could end more grants than were meant."""
+    """Refuses options that would be ignored, because ignoring one could revoke more grants than intended."""
     if options.revoke is not None and options.subject is not None:
-        raise UsageError("--revoke names the person itself. Remove --subject.")
+        raise UsageError("--revoke already names the user. Remove --subject.")
     if options.client is not None and (options.revoke is None or not options.client):
         raise UsageError("--client takes a client's ID, and goes with --revoke.")
     if options.limit is not None and not (options.activity and options.limit > 0):
         raise UsageError("--limit takes a number above zero, and goes with --activity.")
 
 
-async def _answer(sign_in: SignIn, options: Namespace) -> str:
+async def _run_action(sign_in: SignIn, options: Namespace) -> str:
     if options.revoke is not None:
         count = await sign_in.revoke(options.revoke, options.client, resource=options.resource)
         text = f"Ended {count} grant{'' if count == 1 else 's'} of {printable(options.revoke)}."

@@ -1,4 +1,4 @@
-"""`SignIn`, checked as far as it can be on its own."""
+"""The `SignIn` settings, and the checks that do not need the app."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 # Where Claude, ChatGPT, Cursor and VS Code publish their documents.
 _KNOWN_HOSTS = ("https://claude.ai", "https://chatgpt.com", "https://cursor.com", "https://vscode.dev")
-_EXTRA = ("sqlalchemy", "jinja2")
-# Not `mimetypes`, whose answers depend on the machine.
+_REQUIRED_MODULES = ("sqlalchemy", "jinja2")
+# Not `mimetypes`, whose results depend on the machine.
 _IMAGE_TYPES = {
     ".avif": "image/avif",
     ".gif": "image/gif",
@@ -42,7 +42,7 @@ _IMAGE_TYPES = {
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SignIn(OwnIssuer):
-    """Lets people connect an agent with the login that the app already has. Give it as `OAuth(issuer=...)`.
+    """Lets users connect an agent with the login that the app already has. Pass it as `OAuth(issuer=...)`.
 
     `subject`, `grantable` and `display_name` are FastAPI dependencies. Give exactly one of `password_path` and
     `login_url`. `logo` is the path of an image file. Needs the `signin` extra.
@@ -62,11 +62,11 @@ class SignIn(OwnIssuer):
     grant_lifetime: timedelta = timedelta(days=30)
     refresh_grace: timedelta = timedelta(minutes=5)
     path: str = "/oauth"
-    # By their URLs. An app factory may use one SignIn many times.
+    # The OAuth settings that use this SignIn, by their URLs. An app factory may use one SignIn many times.
     _served: dict[tuple[str, ...], OAuth] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if not all(map(find_spec, _EXTRA)):
+        if not all(map(find_spec, _REQUIRED_MODULES)):
             raise ConfigurationError("SignIn needs SQLAlchemy and Jinja2. Install fastapi-toa[signin].")
         optional = [each for each in (self.grantable, self.display_name) if each is not None]
         if not all(map(callable, (self.subject, *optional))):
@@ -74,7 +74,9 @@ class SignIn(OwnIssuer):
                 "SignIn's subject=, grantable= and display_name= each take a function, without Depends()."
             )
         if self.app_name is not None and not (isinstance(self.app_name, str) and self.app_name.strip()):
-            raise ConfigurationError("SignIn(app_name=...) takes the text that heads the pages.")
+            raise ConfigurationError(
+                "SignIn(app_name=...) takes a non-empty string, which is the heading of the pages."
+            )
         if not isinstance(self.refresh_grace, timedelta) or self.refresh_grace < timedelta(0):
             raise ConfigurationError("SignIn(refresh_grace=...) takes a datetime.timedelta of zero or more.")
         if not isinstance(self.grant_lifetime, timedelta) or self.grant_lifetime <= timedelta(0):
@@ -105,10 +107,10 @@ class SignIn(OwnIssuer):
         return None if self.logo is None else _IMAGE_TYPES[Path(self.logo).suffix.lower()]
 
     async def revoke(self, subject: str, client_id: str | None = None, *, resource: str | None = None) -> int:
-        """End a person's grants, or those to one client, and any sign-in at our pages. Returns how many grants.
+        """End a user's grants, or those for one client, and sign the user out. Returns the number of grants.
 
-        With several resources, `resource` is the URL of the person's tenant. Raises if the store cannot be reached,
-        and then nothing may have ended.
+        With several resources, `resource` is the URL of the user's tenant. Raises if the store cannot be reached.
+        The grants may then still be live.
         """
         from .protocol.grants import record_end
 
@@ -121,7 +123,7 @@ class SignIn(OwnIssuer):
         return count
 
     async def grants(self, subject: str | None = None, *, resource: str | None = None) -> list[GrantInfo]:
-        """The live grants of one person, or of everyone, newest first. `resource` is as for `revoke`."""
+        """The live grants of one user, or of all users, newest first. `resource` is as for `revoke`."""
         if subject is not None:
             _check_subject("grants", subject)
         found = [grant for store in self._stores("grants", resource) for grant in await store.grants(subject)]
@@ -130,7 +132,7 @@ class SignIn(OwnIssuer):
     async def activity(
         self, subject: str | None = None, limit: int = 100, *, resource: str | None = None
     ) -> list[ActivityEntry]:
-        """The writes of one person's agents, or of everyone's, newest first. `resource` is as for `revoke`."""
+        """The writes of one user's agents, or of all agents, newest first. `resource` is as for `revoke`."""
         if subject is not None:
             _check_subject("activity", subject)
         if not isinstance(limit, int) or limit < 0:
@@ -145,12 +147,12 @@ class SignIn(OwnIssuer):
         return Database(self.store)
 
     def _stores(self, method: str, resource: str | None) -> list[Store]:
-        """The store of the resource that an operator means. With no tenants, one for each app that this serves."""
+        """The store for `resource`. Without tenants, one store for each app that uses this SignIn."""
         from .store.grants import Store
 
         served = list(self._served.values())
         if not served:
-            raise ConfigurationError(f"This SignIn serves no app yet. Call include_toa with it before {method}.")
+            raise ConfigurationError(f"No app uses this SignIn yet. Call include_toa with it before {method}.")
         known = ", ".join(url for oauth in served for url in oauth.urls)
         if resource is None and any(oauth.has_several for oauth in served):
             raise TypeError(f"{method} needs resource=, the URL of one tenant, since this SignIn serves {known}.")
@@ -169,7 +171,9 @@ def attach(sign_in: SignIn, oauth: OAuth) -> Database:
 
 def _check_subject(method: str, subject: object) -> None:
     if not isinstance(subject, str):
-        raise TypeError(f"{method} takes the text that SignIn's subject gives, not a {type(subject).__name__}.")
+        raise TypeError(
+            f"{method} takes the user's id as a str, as SignIn's subject= returns it, not a {type(subject).__name__}."
+        )
 
 
 def _logo_file(given: object) -> Path:

@@ -22,7 +22,7 @@ UNAVAILABLE = (503, "temporarily_unavailable")
 def test_a_store_that_hangs_is_503(make, store, monkeypatch, caplog):
     agent, released = make(store).connected(), threading.Event()
     with monkeypatch.context() as patch, on_statement(lambda *statement: released.wait(10)):
-        patch.setattr(database, "WAIT_SECONDS", 0.1)
+        patch.setattr(database, "TRANSACTION_TIMEOUT", 0.1)
         assert agent.status() == 503
         released.set()
     assert "did not answer in time" in caplog.text
@@ -40,7 +40,7 @@ def test_what_was_answered_with_503_is_not_spent_when_the_store_wakes(make, stor
             released.wait(20)
 
     with monkeypatch.context() as patch, on_statement(stall):
-        patch.setattr(database, "WAIT_SECONDS", 0.5)
+        patch.setattr(database, "TRANSACTION_TIMEOUT", 0.5)
         assert error(agent.http.post("/oauth/token", data=form)) == UNAVAILABLE
         released.set()
     # This waits for the transaction to end.
@@ -124,7 +124,7 @@ def test_after_a_silent_outage_every_thread_is_free_again(make, postgres_store, 
     assert register(site, 8) == {201}
     proxy.silence()
     with monkeypatch.context() as patch:
-        patch.setattr(database, "WAIT_SECONDS", 0.5)
+        patch.setattr(database, "TRANSACTION_TIMEOUT", 0.5)
         assert register(site, 8) == {503}
     proxy.restore()
     assert (agent.status(), agent.refresh().status_code, register(site, 8)) == (200, 200, {201})
@@ -143,7 +143,7 @@ def test_a_transaction_that_went_silent_loses_its_locks_and_its_work(make, postg
 
     assert agent.status(at=site.http()) == 200
     with monkeypatch.context() as patch, on_statement(fail_over):
-        patch.setattr(database, "WAIT_SECONDS", 1)
+        patch.setattr(database, "TRANSACTION_TIMEOUT", 1)
         assert error(site.http().post("/oauth/token", data=agent.refresh_form())) == UNAVAILABLE
     proxy.restore()
     monkeypatch.setattr(connections, "PING_TIMEOUT", 0.1)
@@ -161,8 +161,8 @@ from tests.support.signin import Site
 from tests.support.store import at_port
 
 # Nothing but the exit may end these waits.
-connections.PING_TIMEOUT = database.WAIT_SECONDS = 600
-activity.FLUSH_SECONDS = database.CLOSE_SECONDS = 0.2
+connections.PING_TIMEOUT = database.TRANSACTION_TIMEOUT = 600
+activity.FLUSH_TIMEOUT = database.CLOSE_TIMEOUT = 0.2
 proxy = Proxy(int(sys.argv[1]))
 sites = [Site(at_port(store, proxy.port)) for store in sys.argv[2:]]
 agents = [site.connected() for site in sites]

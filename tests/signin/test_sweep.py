@@ -1,4 +1,4 @@
-"""Expired rows leave the store, in portions, and no request waits for that."""
+"""Expired rows leave the store, in batches, and no request waits for that."""
 
 import asyncio
 import logging
@@ -32,10 +32,10 @@ def test_all_that_has_expired_leaves_the_store(make, store, clock, caplog):
     assert ended == [("ann", "expired")]
 
 
-def test_requests_are_answered_between_portions(make, any_store, monkeypatch):
+def test_requests_are_answered_between_batches(make, any_store, monkeypatch):
     agent = make(any_store).connected()
     add_expired(any_store, 450)
-    monkeypatch.setattr(database, "SWEEP_ROWS", 100)
+    monkeypatch.setattr(database, "SWEEP_BATCH_SIZE", 100)
     deleted, has_begun, released = [], threading.Event(), threading.Event()
 
     def hold(connection, cursor, statement, *rest):

@@ -1,1 +1,1 @@
-"""The database behind sign-in, and the records in it."""
+"""The sign-in store: a database of clients, grants, tokens, approvals, file links and activity."""

@@ -1,4 +1,4 @@
-"""What may happen only once, as the store holds it: a call that waits for a person's yes, and a nonce."""
+"""Stores what may be used only once: a user's approval of a call, and a nonce."""
 
 import hmac
 import secrets
@@ -22,14 +22,14 @@ from .tables import approval_details, approvals, grants, nonces, upsert
 
 T = TypeVar("T")
 
-MOST_PENDING = 20
+MAX_PENDING = 20
 
 _WITH_DETAILS = approvals.join(approval_details, approval_details.c.id == approvals.c.id)
 
 
 @dataclass(frozen=True)
 class Approval:
-    """A call that was put to a person. `state` is pending, allowed or denied, and used once the call has gone on."""
+    """A call that a user was asked to approve. `state` is pending, allowed, denied, or used once the call has run."""
 
     id: str
     state: str
@@ -38,13 +38,13 @@ class Approval:
 
 
 class Nonces:
-    """Values that count once, on all workers together. Each is remembered for longer than a form or a sign-in lasts."""
+    """Single-use values, shared by all workers. A used nonce is stored for longer than a form or a sign-in lasts."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def spend(self, nonce: str) -> bool:
-        """True the first time."""
+        """Marks the nonce as used. Returns False if it was used before."""
         return await self._database.run(lambda connection: _spend(connection, nonce))
 
     async def is_spent(self, nonce: str) -> bool:
@@ -53,7 +53,7 @@ class Nonces:
 
 
 class StoredApprovals:
-    """One resource's `Approvals`, and what its approval page needs of them."""
+    """Implements `Approvals` for one resource, and finds and decides approvals for the approval page."""
 
     def __init__(self, tenant: Tenant, keys: SecretKeys) -> None:
         self._store = tenant.store
@@ -64,7 +64,8 @@ class StoredApprovals:
 
     async def ask(self, bearer: Bearer, question: Question, *, create: bool = True) -> ApprovalStatus:
         _, grant = await self._grants.grant_of(bearer.token)
-        digests, denial_digests = self._keyed(question.digest), self._keyed(question.denial_digest or question.digest)
+        digests = self._keyed_digests(question.digest)
+        denial_digests = self._keyed_digests(question.denial_digest or question.digest)
 
         def work(connection: Connection) -> ApprovalStatus:
             now = time.time()
@@ -72,38 +73,40 @@ class StoredApprovals:
             columns = select(approvals.c.id, approvals.c.state, *details).select_from(_WITH_DETAILS)
             live = (approvals.c.grant_id == grant.id, approvals.c.expires_at > now, approvals.c.state != "used")
             rows = connection.execute(columns.where(*live)).all()
-            same = next((row for row in rows if row.request_digest in digests), None)
-            if same and same.state == "allowed":
-                connection.execute(update(approvals).where(approvals.c.id == same.id).values(state="used"))
-            if same and same.state != "pending":
-                return ApprovalStatus(same.state)
+            match = next((row for row in rows if row.request_digest in digests), None)
+            if match and match.state == "allowed":
+                connection.execute(update(approvals).where(approvals.c.id == match.id).values(state="used"))
+            if match and match.state != "pending":
+                return ApprovalStatus(match.state)
             if any(row.state == "denied" and row.denial_digest in denial_digests for row in rows):
                 return ApprovalStatus("denied")
-            if same:
-                return self._pending(same.id)
+            if match:
+                return self._pending(match.id)
             if not create:
                 return ApprovalStatus("unasked")
-            if sum(row.state == "pending" for row in rows) >= MOST_PENDING:
-                detail = f"{MOST_PENDING} calls already wait for this person. Have them decide on those first."
+            if sum(row.state == "pending" for row in rows) >= MAX_PENDING:
+                detail = f"{MAX_PENDING} calls are waiting for approval. Ask the user to allow or deny those first."
                 raise Problem(429, detail, code="confirmation_unavailable")
-            new = {"id": secrets.token_hex(16), "grant_id": grant.id}
+            ids = {"id": secrets.token_hex(16), "grant_id": grant.id}
             sealed = self._sealer.seal([question.tool, question.text, question.arguments])
-            own = {"digest": digests[0], "question": sealed, "state": "pending"}
-            connection.execute(insert(approvals).values(**new, **own, expires_at=now + APPROVAL_SECONDS))
+            approval = {"digest": digests[0], "question": sealed, "state": "pending"}
+            connection.execute(insert(approvals).values(**ids, **approval, expires_at=now + APPROVAL_SECONDS))
             preview = self._sealer.seal([[list(row) for row in question.rows], question.note])
-            more = {"request_digest": digests[0], "denial_digest": denial_digests[0], "preview": preview}
-            # The question waits, and then its answer holds.
-            connection.execute(insert(approval_details).values(**new, **more, expires_at=now + 2 * APPROVAL_SECONDS))
-            return self._pending(new["id"])
+            detail_row = {"request_digest": digests[0], "denial_digest": denial_digests[0], "preview": preview}
+            # The details must outlive both the question and the answer, which each last APPROVAL_SECONDS.
+            connection.execute(
+                insert(approval_details).values(**ids, **detail_row, expires_at=now + 2 * APPROVAL_SECONDS)
+            )
+            return self._pending(ids["id"])
 
-        return await self._under_grant(grant, work)
+        return await self._run_with_grant_lock(grant, work)
 
     async def spend(self, bearer: Bearer, nonce: str) -> bool:
         _, grant = await self._grants.grant_of(bearer.token)
-        return await self._under_grant(grant, lambda connection: _spend(connection, nonce))
+        return await self._run_with_grant_lock(grant, lambda connection: _spend(connection, nonce))
 
     async def find(self, approval_id: str) -> Approval | None:
-        """None once it has expired, or its grant has ended. Only its grant's person may be shown it."""
+        """Returns None if the approval has expired or its grant has ended. Show it only to the grant's user."""
 
         def work(connection: Connection) -> Approval | None:
             columns = select(approvals, approval_details.c.preview).select_from(_WITH_DETAILS)
@@ -122,18 +125,18 @@ class StoredApprovals:
         return await self._store.database.read(work)
 
     async def decide(self, approval: Approval, *, allow: bool) -> bool:
-        """Stores the answer. False if the call was no longer waiting for one."""
+        """Stores the user's answer. Returns False if the approval is no longer pending."""
 
         def work(connection: Connection) -> bool:
             now = time.time()
-            waits = (approvals.c.id == approval.id, approvals.c.state == "pending", approvals.c.expires_at > now)
+            is_pending = (approvals.c.id == approval.id, approvals.c.state == "pending", approvals.c.expires_at > now)
             answer = {"state": "allowed" if allow else "denied", "expires_at": now + APPROVAL_SECONDS}
             is_live = self._store.lock(connection, approval.grant.id)
-            return bool(is_live and connection.execute(update(approvals).where(*waits).values(answer)).rowcount)
+            return bool(is_live and connection.execute(update(approvals).where(*is_pending).values(answer)).rowcount)
 
         return await self._store.database.run(work)
 
-    async def _under_grant(self, grant: Grant, work: Callable[[Connection], T]) -> T:
+    async def _run_with_grant_lock(self, grant: Grant, work: Callable[[Connection], T]) -> T:
         def locked(connection: Connection) -> T:
             if not self._store.lock(connection, grant.id):
                 raise invalid_token("was revoked")
@@ -141,8 +144,8 @@ class StoredApprovals:
 
         return await self._store.database.run(locked)
 
-    def _keyed(self, digest: str) -> list[str]:
-        """Under each key, the newest first. A plain hash of a few short arguments would give them away."""
+    def _keyed_digests(self, digest: str) -> list[str]:
+        """The digest's HMAC under each secret key, newest first. A plain hash would reveal short arguments."""
         return [hmac.digest(key, digest.encode(), "sha256").hex() for key in self._digest_keys]
 
     def _pending(self, approval_id: str) -> ApprovalStatus:
@@ -150,7 +153,7 @@ class StoredApprovals:
 
 
 def _spend(connection: Connection, nonce: str) -> bool:
-    # Twice as long as is needed, since the workers' clocks may differ.
+    # Keep it twice as long as necessary, because the workers' clocks may differ.
     row = {"hash": hash_of(nonce), "expires_at": time.time() + 2 * APPROVAL_SECONDS}
     added = upsert(connection, nonces).values(row).on_conflict_do_nothing()
     return connection.execute(added.returning(nonces.c.hash)).first() is not None

@@ -1,6 +1,6 @@
 """Registered clients, each known only at the resource where it registered.
 
-Anyone may register, so of those that never had a grant only the newest are kept, over all resources together.
+Anyone can register, so the store keeps a limited number of clients that never had a grant, across all resources.
 """
 
 import time
@@ -12,12 +12,12 @@ from .grants import Store
 from .tables import client_resources, clients, grants, upsert
 
 MOST_UNUSED = 5000
-UNUSED_SECONDS = 7 * 24 * 3600
+UNUSED_CLIENT_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
 class Registration:
-    """What a client said of itself when it registered, and the id that it was given."""
+    """The metadata that a client sent when it registered, and the id that it was given."""
 
     id: str
     name: str
@@ -25,10 +25,10 @@ class Registration:
 
 
 async def add_client(store: Store, client: Registration) -> None:
-    """Stores a new client, until it expires or newer ones push it out."""
+    """Stores a new client. Without a grant, the client expires, or is evicted by newer registrations."""
 
     def work(connection: Connection) -> None:
-        expires_at = time.time() + UNUSED_SECONDS
+        expires_at = time.time() + UNUSED_CLIENT_SECONDS
         added = insert(clients).values(**_row(client), expires_at=expires_at)
         number = connection.execute(added.returning(clients.c.number)).scalar_one()
         connection.execute(
@@ -45,11 +45,11 @@ async def add_client(store: Store, client: Registration) -> None:
 
 
 async def keep_client(store: Store, client: Registration) -> None:
-    """Stores a client for good. It comes back if a flood pushed it out while its person was deciding."""
+    """Stores a client permanently, even if newer registrations evicted it while the user was on the consent page."""
 
     def work(connection: Connection) -> None:
-        here = {"client_id": client.id, "resource": store.resource}
-        for table, row, key in ((clients, _row(client), ["id"]), (client_resources, here, list(here))):
+        resource_row = {"client_id": client.id, "resource": store.resource}
+        for table, row, key in ((clients, _row(client), ["id"]), (client_resources, resource_row, list(resource_row))):
             added = upsert(connection, table).values(row)
             connection.execute(added.on_conflict_do_update(index_elements=key, set_={"expires_at": None}))
 
@@ -67,12 +67,14 @@ async def find_client(store: Store, client_id: str, *, registration_is_open: boo
             return None
         registered_at = select(client_resources.c.resource).where(client_resources.c.client_id == client_id)
         if resources := connection.scalars(registered_at).all():
-            is_here = store.resource in resources
+            is_registered = store.resource in resources
         else:
             # Release 0.2.0 stored no resource, and this client had no grant from which to migrate one. Accept it where
             # it could register anyway, or if it once had a grant and no other resource uses the database.
-            is_here = registration_is_open or (row.expires_at is None and not _is_shared(connection, store.resource))
-        return Registration(row.id, row.name, row.redirect_uris.split()) if is_here else None
+            is_registered = registration_is_open or (
+                row.expires_at is None and not _is_shared(connection, store.resource)
+            )
+        return Registration(row.id, row.name, row.redirect_uris.split()) if is_registered else None
 
     return await store.database.read(work)
 

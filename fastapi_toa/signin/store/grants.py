@@ -1,6 +1,6 @@
-"""Grants and their tokens. Each method is one transaction, which holds on all workers together.
+"""Grants and their tokens. Each method is one transaction, so it is atomic across workers.
 
-A transaction that changes a grant or what belongs to it locks the grant's row first.
+A transaction locks a grant's row before it changes the grant or the rows that belong to the grant.
 """
 
 import hashlib
@@ -20,13 +20,13 @@ T = TypeVar("T")
 Kind = Literal["code", "access", "refresh"]
 
 SIGN_IN_SECONDS = 600
-# How long a worker trusts what it read of an access token. Under 30, to leave time for the call itself.
-TRUST_SECONDS = 25
+# How long a worker caches an access token. A revocation must take effect within 30 seconds, including the call.
+TOKEN_CACHE_SECONDS = 25
 
 
 @dataclass(frozen=True, kw_only=True)
 class Grant:
-    """What one person allowed one client. It expires with its code unless that is used, and else at `ends_at`."""
+    """The access that a user gave a client. It expires with its code, or at `ends_at` once the code is redeemed."""
 
     id: str
     subject: str
@@ -61,7 +61,7 @@ class Token:
 
 @dataclass(frozen=True)
 class Change:
-    """A grant as it is to be, and the tokens that it gains. `app_answered` ends the time of `Store.failing_since`."""
+    """A grant's new values and its new tokens. `app_answered` resets `Store.failing_since`."""
 
     grant: Grant
     tokens: list[Token]
@@ -69,12 +69,12 @@ class Change:
 
 
 def hash_of(secret: str) -> str:
-    """The SHA-256 under which a secret is stored. With 256 random bits, it needs neither salt nor a slow hash."""
+    """The SHA-256 under which a secret is stored. A secret of 256 random bits needs no salt or slow hash."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 class Store:
-    """The part of a database that belongs to one resource. It holds no state, so it costs nothing to make."""
+    """The part of a database that belongs to one resource. It has no state, so it is cheap to create."""
 
     def __init__(self, database: Database, resource: str) -> None:
         self.database = database
@@ -92,7 +92,7 @@ class Store:
         return await self.database.read(work)
 
     async def find_access(self, hashed: str) -> tuple[Token, Grant] | None:
-        """Like `find`, for access tokens alone. One that this worker found lately is not read again."""
+        """Like `find`, for access tokens only. Uses this worker's cache."""
         database = self.database
         found: tuple[Token, Grant] | None = database.access_tokens.get(hashed)
         if found:
@@ -101,17 +101,17 @@ class Store:
         found = await self.find(hashed)
         if found is None or found[0].kind != "access":
             return None
-        # A token that ended while we read must not be remembered.
+        # Do not cache a token that may have been revoked during the query.
         if evictions == database.evictions:
-            database.access_tokens.put(hashed, found, until=min(found[0].expires_at, asked_at + TRUST_SECONDS))
+            database.access_tokens.put(hashed, found, until=min(found[0].expires_at, asked_at + TOKEN_CACHE_SECONDS))
         return found
 
     async def grants_of(self, subject: str) -> list[Grant]:
-        """A person's live grants, newest first."""
+        """A user's live grants, newest first."""
         return await self.database.read(lambda connection: self.live_grants(connection, grants.c.subject == subject))
 
     async def grants(self, subject: str | None = None) -> list[GrantInfo]:
-        """The live grants of one person or of all, newest first, each with its last use."""
+        """The live grants of one user or of all users, newest first, each with its last use."""
         query = (
             select(grants, last_uses.c.at)
             .outerjoin(last_uses, last_uses.c.grant_id == grants.c.id)
@@ -119,31 +119,31 @@ class Store:
             .order_by(grants.c.created_at.desc())
         )
         await self.database.activity.flush()
-        return await self.database.read(lambda connection: list(map(_info_of, connection.execute(query))))
+        return await self.database.read(lambda connection: list(map(_grant_info, connection.execute(query))))
 
     async def activity(self, subject: str | None = None, limit: int = 100) -> list[ActivityEntry]:
-        """The writes of one person's agents or of all, newest first."""
+        """The writes of one user's agents or of all agents, newest first."""
         await self.database.activity.flush()
         return await self.database.read(lambda connection: read_activity(connection, self.resource, subject, limit))
 
     async def add(self, grant: Grant, code: Token, *, unless_revoked_since: int) -> bool:
-        """Stores a grant and its code. False if its person was revoked after that count of `revocations`.
+        """Stores a grant and its code. Returns False if the user was revoked since `revocations` gave that count.
 
-        A consent that is sent twice has one id. It then replaces the grant and adds a second code, or is False if
-        a code was redeemed already.
+        A consent form that is submitted twice gives the same grant id. The second submission replaces the grant and
+        adds a second code, or returns False if a code was already redeemed.
         """
 
         def work(connection: Connection) -> bool:
-            # Takes the lock that `end_all` takes, so either it sees this grant or we see its revocation.
+            # Take the same lock as `end_all`, so either `end_all` sees this grant or we see the revocation.
             connection.execute(update(about).values(revocations=about.c.revocations))
             if self._was_revoked(connection, grant.subject, unless_revoked_since):
                 return False
-            if not (same := self.lock(connection, grant.id)):
-                # An expired one that is not swept yet, whose codes must not come back to life.
+            if not (existing := self.lock(connection, grant.id)):
+                # An expired grant with this id may not be swept yet. Delete it, or its codes would be valid again.
                 connection.execute(delete(grants).where(grants.c.id == grant.id, grants.c.resource == self.resource))
                 _delete_dependents(connection, [grant.id])
                 connection.execute(insert(grants).values(asdict(grant)))
-            elif same.generation or same.subject != grant.subject:
+            elif existing.generation or existing.subject != grant.subject:
                 return False
             else:
                 connection.execute(update(grants).where(grants.c.id == grant.id).values(asdict(grant)))
@@ -153,7 +153,7 @@ class Store:
         return await self.database.run(work)
 
     async def change(self, grant_id: str, decide: Callable[[Grant], Change | None]) -> Change | None:
-        """Applies the change that `decide` makes of the locked grant. None if it makes none, or the grant has ended."""
+        """Locks the grant and applies the update that `decide` returns. None if there is none, or the grant ended."""
 
         def work(connection: Connection) -> tuple[Change | None, list[str]]:
             grant = self.lock(connection, grant_id)
@@ -161,7 +161,7 @@ class Store:
             if not grant or not change:
                 return None, []
             # Earlier access tokens hold the scopes that the grant is losing.
-            ended = [] if change.grant.scope == grant.scope else _end_access(connection, [grant_id])
+            ended = [] if change.grant.scope == grant.scope else _delete_access_tokens(connection, [grant_id])
             connection.execute(update(grants).where(grants.c.id == grant_id).values(asdict(change.grant)))
             connection.execute(insert(tokens), list(map(asdict, change.tokens)))
             if change.app_answered:
@@ -171,7 +171,7 @@ class Store:
         return await self._run_and_evict(work)
 
     async def failing_since(self, grant_id: str) -> float:
-        """When the app began to fail at this grant's refreshes. That is now, if no failure is on record."""
+        """Returns when the app began to fail during this grant's refreshes. The first failure stores the time."""
 
         def work(connection: Connection) -> float:
             now = time.time()
@@ -185,12 +185,12 @@ class Store:
         return await self.database.run(work)
 
     async def end(self, grant_id: str, subject: str) -> Grant | None:
-        """Ends one grant of this person's, and returns it. None if they have no such live grant."""
-        chosen = (grants.c.id == grant_id, grants.c.subject == subject)
-        return next(iter(await self._run_and_evict(lambda connection: self._end(connection, *chosen))), None)
+        """Ends one of a user's grants, and returns it. Returns None if the user has no such live grant."""
+        matching = (grants.c.id == grant_id, grants.c.subject == subject)
+        return next(iter(await self._run_and_evict(lambda connection: self._end(connection, *matching))), None)
 
     async def end_all(self, subject: str, client_id: str | None) -> list[Grant]:
-        """Ends a person's grants, or those to one client, and returns them. It also records a revocation."""
+        """Ends a user's grants, or only those for one client, and returns them. Also stores a revocation."""
 
         def work(connection: Connection) -> tuple[list[Grant], list[str]]:
             connection.execute(update(about).values(revocations=about.c.revocations + 1))
@@ -203,11 +203,11 @@ class Store:
         return await self._run_and_evict(work)
 
     async def revocations(self) -> int:
-        """The count of all revocations so far. Read it before asking the app who someone is, for `was_revoked`."""
+        """The count of all revocations so far. For `was_revoked`, read it before the app identifies the user."""
         return await self.database.read(_count_revocations)
 
     async def was_revoked(self, subject: str, *, since: int) -> bool:
-        """Whether this person was revoked after `revocations` gave this count."""
+        """Whether this user was revoked after `revocations` gave this count."""
         return await self.database.read(lambda connection: self._was_revoked(connection, subject, since))
 
     def live_grants(self, connection: Connection, *conditions: ColumnElement[bool]) -> list[Grant]:
@@ -225,19 +225,19 @@ class Store:
         return grants.c.resource == self.resource, grants.c.expires_at > time.time()
 
     def _was_revoked(self, connection: Connection, subject: str, since: int) -> bool:
-        theirs = (revocations.c.resource == self.resource, revocations.c.subject == subject)
-        return connection.execute(select(revocations).where(*theirs, revocations.c.number > since)).first() is not None
+        by_user = (revocations.c.resource == self.resource, revocations.c.subject == subject)
+        return connection.execute(select(revocations).where(*by_user, revocations.c.number > since)).first() is not None
 
     def _end(self, connection: Connection, *conditions: ColumnElement[bool]) -> tuple[list[Grant], list[str]]:
         rows = connection.execute(delete(grants).where(*self._live(), *conditions).returning(grants))
         ended = [Grant(**row._asdict()) for row in rows]
         ids = [grant.id for grant in ended]
-        access = _end_access(connection, ids)
+        access = _delete_access_tokens(connection, ids)
         _delete_dependents(connection, ids)
         return ended, access
 
     async def _run_and_evict(self, work: Callable[[Connection], tuple[T, list[str]]]) -> T:
-        """Runs `work`, which also returns the access tokens that it ended, and drops those from this worker's cache."""
+        """Runs `work`, which also returns the hashes of deleted access tokens, and evicts those from the cache."""
         result, ended = await self.database.run(work)
         self.database.evictions += bool(ended)
         for hashed in ended:
@@ -249,9 +249,9 @@ def _count_revocations(connection: Connection) -> int:
     return int(connection.execute(select(about.c.revocations)).scalar_one())
 
 
-def _end_access(connection: Connection, grant_ids: Collection[str]) -> list[str]:
-    chosen = delete(tokens).where(tokens.c.grant_id.in_(grant_ids), tokens.c.kind == "access")
-    return list(connection.execute(chosen.returning(tokens.c.hash)).scalars())
+def _delete_access_tokens(connection: Connection, grant_ids: Collection[str]) -> list[str]:
+    matching = delete(tokens).where(tokens.c.grant_id.in_(grant_ids), tokens.c.kind == "access")
+    return list(connection.execute(matching.returning(tokens.c.hash)).scalars())
 
 
 def _delete_dependents(connection: Connection, grant_ids: Collection[str]) -> None:
@@ -260,7 +260,7 @@ def _delete_dependents(connection: Connection, grant_ids: Collection[str]) -> No
             connection.execute(delete(table).where(table.c.grant_id.in_(grant_ids)))
 
 
-def _info_of(row: Row[Any]) -> GrantInfo:
+def _grant_info(row: Row[Any]) -> GrantInfo:
     return GrantInfo(
         id=row.id,
         subject=row.subject,

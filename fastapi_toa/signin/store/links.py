@@ -1,4 +1,4 @@
-"""The calls that wait behind file links, as the store holds them: sealed, and only for as long as their grant."""
+"""Stores file links and the tool calls that wait for them. A call is encrypted, and is deleted with its grant."""
 
 import re
 import secrets
@@ -30,14 +30,14 @@ file_links = Table(
     info=ENDS_WITH_GRANT,
 )
 
-# For one grant. A further link takes the place of the oldest.
-MOST_LINKS = 100
-LONGEST_CALL = 256 * 1024
+# The limit for one grant. A new link beyond it replaces the oldest link.
+MAX_LINKS = 100
+MAX_CALL_BYTES = 256 * 1024
 _ID = re.compile("[0-9a-f]{32}")
 
 
 class StoredLinks:
-    """One resource's `FileLinks`. `page_url` is the address of the page that opens one."""
+    """Implements `FileLinks` for one resource. `page_url` is the URL of the page that opens a link."""
 
     def __init__(self, store: Store, keys: SecretKeys, page_url: str) -> None:
         self._store = store
@@ -45,19 +45,21 @@ class StoredLinks:
         self._page_url = page_url
 
     async def add(self, bearer: Bearer, call: FileCall) -> FileLink:
-        grant_id, written = str(bearer.grant), asdict(call)
-        if len(jsontext.encode(written)) > LONGEST_CALL:
-            detail = f"A link holds at most {LONGEST_CALL} bytes of other arguments. Leave out every file."
+        grant_id, stored = str(bearer.grant), asdict(call)
+        if len(jsontext.encode(stored)) > MAX_CALL_BYTES:
+            detail = (
+                f"The arguments exceed the {MAX_CALL_BYTES} bytes that a file link can store. Omit all of the files."
+            )
             raise Problem(413, detail, code="request_too_large")
-        row = {"id": secrets.token_hex(16), "grant_id": grant_id, "call": self._sealer.seal(written), "result": ""}
+        row = {"id": secrets.token_hex(16), "grant_id": grant_id, "call": self._sealer.seal(stored), "result": ""}
 
         def work(connection: Connection) -> None:
             if not self._store.lock(connection, grant_id):
                 raise invalid_token("was revoked")
             idle = select(file_links.c.id).where(file_links.c.grant_id == grant_id, file_links.c.state != "running")
-            oldest = idle.order_by(file_links.c.expires_at.desc()).offset(MOST_LINKS - 1)
+            oldest = idle.order_by(file_links.c.expires_at.desc()).offset(MAX_LINKS - 1)
             connection.execute(delete(file_links).where(file_links.c.id.in_(oldest)))
-            connection.execute(insert(file_links).values(**row, state="pending", expires_at=_end_of_wait()))
+            connection.execute(insert(file_links).values(**row, state="pending", expires_at=_new_expiry()))
 
         await self._store.database.run(work)
         return FileLink(row["id"], self._url_of(row["id"]), "pending", call)
@@ -67,7 +69,7 @@ class StoredLinks:
         return found[0] if found and found[1].id == bearer.grant else None
 
     async def open(self, link_id: str) -> tuple[FileLink, Grant] | None:
-        """A link and its grant. None once the link has expired, or its grant has ended."""
+        """Returns a link and its grant, or None if the link has expired or the grant has ended."""
 
         def work(connection: Connection) -> tuple[FileLink, Grant] | None:
             live = select(file_links).where(file_links.c.id == link_id, file_links.c.expires_at > time.time())
@@ -75,20 +77,20 @@ class StoredLinks:
             found = row and self._store.live_grants(connection, grants.c.id == row.grant_id)
             if not row or not found or not (call := self._sealer.open(row.call, seconds=None)):
                 return None
-            result = _result_in(self._sealer.open(row.result, seconds=None)) if row.result else None
-            return FileLink(row.id, self._url_of(row.id), row.state, _call_in(call), result), found[0]
+            result = _load_result(self._sealer.open(row.result, seconds=None)) if row.result else None
+            return FileLink(row.id, self._url_of(row.id), row.state, _load_call(call), result), found[0]
 
         return await self._store.database.read(work) if _ID.fullmatch(link_id) else None
 
     async def move(self, link: FileLink, old: LinkState, new: LinkState, result: CallResult | None = None) -> bool:
-        """Changes a link's state, for only one of all the workers that try. It then has its whole time again."""
-        values = {"state": new, "result": self._sealer.seal(_written(result)) if result else ""}
+        """Changes a link's state and renews its expiry. If several workers try, only one gets True."""
+        values = {"state": new, "result": self._sealer.seal(_dump_result(result)) if result else ""}
 
         def work(connection: Connection) -> bool:
-            # A result is kept however long its call took.
+            # Store the result even if the link expired while the call was running.
             is_live = () if old == "running" else (file_links.c.expires_at > time.time(),)
-            change = update(file_links).where(file_links.c.id == link.id, file_links.c.state == old, *is_live)
-            return bool(connection.execute(change.values(**values, expires_at=_end_of_wait())).rowcount)
+            statement = update(file_links).where(file_links.c.id == link.id, file_links.c.state == old, *is_live)
+            return bool(connection.execute(statement.values(**values, expires_at=_new_expiry())).rowcount)
 
         return await self._store.database.run(work)
 
@@ -96,20 +98,20 @@ class StoredLinks:
         return f"{self._page_url}?id={link_id}"
 
 
-def _end_of_wait() -> float:
+def _new_expiry() -> float:
     return time.time() + APPROVAL_SECONDS
 
 
-def _call_in(written: dict[str, Any]) -> FileCall:
+def _load_call(stored: dict[str, Any]) -> FileCall:
     # The keys are part of the store's format. Read each by name, because a stored call may have further keys.
-    question = written["question"]
+    question = stored["question"]
     return FileCall(
-        tool=written["tool"],
-        address=written["address"],
-        arguments=written["arguments"],
-        beside=written["beside"],
-        scope=written["scope"],
-        headers=written["headers"],
+        tool=stored["tool"],
+        address=stored["address"],
+        arguments=stored["arguments"],
+        beside=stored["beside"],
+        scope=stored["scope"],
+        headers=stored["headers"],
         question=Question(
             tool=question["tool"],
             text=question["text"],
@@ -119,18 +121,18 @@ def _call_in(written: dict[str, Any]) -> FileCall:
             rows=tuple(PreviewRow(*row) for row in question["rows"]),
             note=question["note"],
         ),
-        files=[FileArgument(*file) for file in written["files"]],
-        download=written["download"] and FileInfo(*written["download"]),
+        files=[FileArgument(*file) for file in stored["files"]],
+        download=stored["download"] and FileInfo(*stored["download"]),
     )
 
 
-def _written(result: CallResult) -> list[Any]:
+def _dump_result(result: CallResult) -> list[Any]:
     structured = result.structured and result.structured.decode()
     return [result.content, structured, result.status, result.problem and result.problem.document]
 
 
-def _result_in(written: list[Any]) -> CallResult:
-    content, structured, status, problem = written
+def _load_result(stored: list[Any]) -> CallResult:
+    content, structured, status, problem = stored
     return CallResult(
         content, structured and structured.encode(), status, (), problem and Problem(status, members=problem)
     )

@@ -1,4 +1,4 @@
-"""What `SignIn.grants` and `SignIn.activity` return. Importing this needs no SQLAlchemy."""
+"""The results of `SignIn.grants` and `SignIn.activity`. This module does not import SQLAlchemy."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 @dataclass(frozen=True, kw_only=True)
 class GrantInfo:
-    """A live grant: what one person allowed one client. `last_used_at` is None until its first request."""
+    """A live grant: the access that a user gave a client. `last_used_at` is None until the first request."""
 
     id: str
     subject: str

@@ -25,7 +25,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.schema import CreateSchema
 
 FORMAT = 1
-# "toa_sign" as a number. It names a PostgreSQL lock.
+# The key of a PostgreSQL advisory lock: "toa_sign" as a number.
 _CREATION_LOCK = 0x746F615F7369676E
 # For `Table(info=...)`: these rows are deleted when the grant in their `grant_id` is ended.
 ENDS_WITH_GRANT = {"ends_with_grant": True}
@@ -43,23 +43,23 @@ def texts(*names: str, index: bool = False) -> list[Column[str]]:
 
 
 def expiry(*, nullable: bool = False) -> Column[float]:
-    """The column that says when a row may be swept. In seconds since 1970, like every time here."""
+    """The column that says when a row may be swept. Like every time in the store, it is a Unix timestamp."""
     return Column("expires_at", Double, nullable=nullable, index=True)
 
 
 def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    """An INSERT that can be told what to do on a conflict."""
+    """An INSERT that supports ON CONFLICT."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-# One row. `revocations` counts them, which orders a sign-in and a revocation without comparing clocks.
+# Has one row. `revocations` is a counter, which orders a sign-in and a revocation without comparing clocks.
 about = Table(
     "toa_store",
     metadata,
     Column("format", Integer, primary_key=True, autoincrement=False),
     Column("revocations", BigInteger, nullable=False),
 )
-# Registered clients. One that has had a grant has no expiry.
+# Registered clients. A client that has had a grant does not expire.
 clients = Table(
     "toa_clients",
     metadata,
@@ -68,7 +68,7 @@ clients = Table(
     *texts("name", "redirect_uris"),
     expiry(nullable=True),
 )
-# `generation` is 0 until the code is used, and then that of the newest refresh token.
+# `generation` is 0 until the code is redeemed. After that, it is the generation of the newest refresh token.
 grants = Table(
     "toa_grants",
     metadata,
@@ -133,7 +133,7 @@ client_resources = Table(
     Column("resource", Text, primary_key=True),
     expiry(nullable=True),
 )
-# Since when the app has failed to answer at a grant's refreshes.
+# When the app began to fail during a grant's refreshes.
 app_failures = Table(
     "toa_app_failures",
     metadata,
