@@ -21,7 +21,6 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Engine, NullPool, StaticPool, create_engine, event, func, select
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.util import greenlet_spawn
 
 from .threads import run_in_thread
@@ -213,6 +212,9 @@ class _AsyncpgDriver(_Driver):
     """Runs asyncpg on a private event loop, in the calling thread."""
 
     def __init__(self, config: DatabaseConfig) -> None:
+        # Imported here because it needs greenlet, which the other drivers do not.
+        from sqlalchemy.ext.asyncio import create_async_engine
+
         engine = create_async_engine(config.url, connect_args=config.connect_args, **_POSTGRES_ENGINE_OPTIONS)
         super().__init__(engine.sync_engine)
         self._loop: asyncio.AbstractEventLoop | None = None
