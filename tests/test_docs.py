@@ -19,7 +19,7 @@ from example_app.demo.processes import ROOT
 from fastapi_toa import testing
 from fastapi_toa.cli import main
 from fastapi_toa.core.problems import Problem
-from fastapi_toa.signin.store.records import ActivityEntry, GrantInfo
+from fastapi_toa.signin.store.results import ActivityEntry, GrantInfo
 from tests.support.programs import live, need
 
 DOCS, PACKAGE = ROOT / "docs", ROOT / "fastapi_toa"

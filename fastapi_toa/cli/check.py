@@ -29,7 +29,7 @@ from ..tools.definition import Definition
 from ..tools.secrets import is_credential_name
 from ..tools.toolbox import ToolList
 from . import guesses
-from .grants import unmade_store_file
+from .grants import missing_store_file
 from .inspect import tool_list_of
 from .report import Finding, Report, about, check_codes
 
@@ -267,11 +267,11 @@ async def _sign_in_faults(assembly: Assembly, ignored: Collection[str]) -> list[
     database = assembly.sign_in.database
     if "signin-store-unusable" in ignored or database.is_in_memory:
         return found
-    if file := unmade_store_file(assembly):
+    if file := missing_store_file(assembly):
         # Opening it would make it.
         return found + list(_in_folder(file.parent))
     try:
-        notice = await database.fault()
+        notice = await database.check()
     finally:
         await database.close()
     return [*found, Finding(*notice)] if notice else found

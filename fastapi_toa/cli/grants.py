@@ -28,7 +28,7 @@ async def run(assembly: Assembly, options: Namespace) -> str:
     database = assembly.sign_in.database
     if database.is_in_memory:
         raise UsageError("SignIn's store is in the server's memory, where this command cannot reach it.")
-    if file := unmade_store_file(assembly):
+    if file := missing_store_file(assembly):
         # An empty store would be created there, and we would report that nobody has a grant.
         raise UsageError(f"There is no store at {file.absolute()}. Run in the server's folder, with its settings.")
     try:
@@ -39,7 +39,7 @@ async def run(assembly: Assembly, options: Namespace) -> str:
         await database.close()
 
 
-def unmade_store_file(assembly: Assembly) -> Path | None:
+def missing_store_file(assembly: Assembly) -> Path | None:
     """The SQLite file that sign-in is to use, if it does not exist yet."""
     assert assembly.sign_in
     url = assembly.sign_in.database.url

@@ -74,7 +74,7 @@ class SignInServer:
         self._starting_scopes = starting_scopes
         self._seconds = settings.limits.stream_seconds
         self.database = attach(sign_in, oauth)
-        self.note_call: RecordSink = self.database.activity.note
+        self.note_call: RecordSink = self.database.activity.add_call
         self._scopes = Scopes(oauth, sign_in)
         self._exchanger = None
         if oauth.exchange is not None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from .store.database import Database
     from .store.grants import Store
-    from .store.records import ActivityEntry, GrantInfo
+    from .store.results import ActivityEntry, GrantInfo
 
 # Where Claude, ChatGPT, Cursor and VS Code publish their documents.
 _KNOWN_HOSTS = ("https://claude.ai", "https://chatgpt.com", "https://cursor.com", "https://vscode.dev")

@@ -151,7 +151,7 @@ def test_an_outage_fails_no_call_and_only_a_long_one_loses_entries(shop, new_sto
 
 
 def test_a_flood_keeps_each_persons_newest_in_the_store(shop, store, monkeypatch):
-    monkeypatch.setattr(activity, "MOST_ENTRIES", 3)
+    monkeypatch.setattr(activity, "MAX_ENTRIES_PER_USER", 3)
     site = shop(store)
     ann, bob = site.connected(), site.connected("bob")
     edit(bob, "his")
@@ -163,8 +163,8 @@ def test_a_flood_keeps_each_persons_newest_in_the_store(shop, store, monkeypatch
 
 
 def test_a_flood_that_the_store_cannot_take_is_bounded_in_memory(shop, new_store, clock, monkeypatch, caplog):
-    monkeypatch.setattr(activity, "MOST_ENTRIES", 3)
-    monkeypatch.setattr(activity, "MOST_WAITING", 4)
+    monkeypatch.setattr(activity, "MAX_ENTRIES_PER_USER", 3)
+    monkeypatch.setattr(activity, "MAX_QUEUED", 4)
     store = new_store("sqlite")
     site = shop(store)
     ann, bob = site.connected(), site.connected("bob")

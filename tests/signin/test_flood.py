@@ -17,8 +17,8 @@ AT_ONCE = 8
 @pytest.mark.timeout(180 + COUNT // 10)
 def test_a_flood_is_bounded_and_pushes_out_no_client_with_a_grant(make, store, monkeypatch, clock):
     """The clock stands still, so nothing leaves by expiring, and a form outlasts a long run."""
-    bound = min(clients.MOST_UNUSED, COUNT // 4)
-    monkeypatch.setattr(clients, "MOST_UNUSED", bound)
+    bound = min(clients.MAX_UNUSED_CLIENTS, COUNT // 4)
+    monkeypatch.setattr(clients, "MAX_UNUSED_CLIENTS", bound)
     site = make(store)
     connected, former, deciding, idle = site.connected(), site.connected("bob"), site.agent(), site.agent()
     asyncio.run(site.sign_in.revoke("bob"))

@@ -144,11 +144,11 @@ def test_tables_that_lie_beside_the_apps_own_are_moved_whole(make, new_store, mi
     store = new_store("psycopg")
     agent = make(store).connected()
     execute(store, "CREATE TABLE alembic_version (version_num varchar(32) PRIMARY KEY)")
-    assert asyncio.run(database_of(make(store)).fault()).code == "signin-store-beside-alembic"
+    assert asyncio.run(database_of(make(store)).check()).code == "signin-store-beside-alembic"
     execute(store, block_with("SET SCHEMA"))
     assert "toa_" not in migrate(store, "item")
     moved = make(f"{store}?options=-csearch_path=fastapi_toa")
-    assert asyncio.run(database_of(moved).fault()) is None
+    assert asyncio.run(database_of(moved).check()) is None
     agent.http = moved.http()
     assert (agent.status(), agent.refresh().status_code, agent.page().status) == (200, 200, 200)
     assert Agent(agent.http).connect("bob").status() == 200

@@ -23,7 +23,7 @@ from ..addresses import redirect_matches
 from ..people import People, RefusedError, UnansweredError
 from ..scopes import Scopes
 from ..settings import SignIn
-from ..store.grants import Change, Grant, Kind, Store, Token, hash_of
+from ..store.grants import Grant, GrantUpdate, Store, Token, TokenKind, hash_of
 from ..store.tables import grants
 from .clients import Client, Clients, is_document_id
 from .forms import oauth_error, unknown_client
@@ -35,7 +35,7 @@ ACCESS_SECONDS = 3600
 # For how long a refresh succeeds while the app cannot say whether its person still has access.
 APP_FAILURE_SECONDS = 900
 # The prefixes let a secret scanner, or a person who finds one, tell what it is.
-_PREFIXES: dict[Kind, str] = {"code": "toa_ac_", "access": "toa_at_", "refresh": "toa_rt_"}
+_PREFIXES: dict[TokenKind, str] = {"code": "toa_ac_", "access": "toa_at_", "refresh": "toa_rt_"}
 _SECRET = re.compile(r"toa_(ac|at|rt)_[A-Za-z0-9_-]{43}")
 
 
@@ -123,13 +123,13 @@ class Grants:
             raise _invalid_grant("code_verifier does not fit the code.")
         access, refresh = _new_secret("access"), _new_secret("refresh")
 
-        def first_use(current: Grant) -> Change | None:
+        def first_use(current: Grant) -> GrantUpdate | None:
             if current.generation:
                 return None
             live = replace(current, generation=1, expires_at=current.ends_at)
-            return Change(live, [_access(access, live, live.scope.split()), _token(refresh, "refresh", live)])
+            return GrantUpdate(live, [_access(access, live, live.scope.split()), _token(refresh, "refresh", live)])
 
-        if change := await self._store.change(grant.id, first_use):
+        if change := await self._store.update_grant(grant.id, first_use):
             return _issued(access, refresh, change)
         await self._end_for_reuse(grant, "code_reused", "its code was used twice")
         raise _invalid_grant("The code was already used.")
@@ -157,7 +157,7 @@ class Grants:
         wanted = self._scopes.with_implied(self._scopes.known.intersection((asked or "").split()))
         access = _new_secret("access")
 
-        def rotate(current: Grant) -> Change | None:
+        def rotate(current: Grant) -> GrantUpdate | None:
             kept = [scope for scope in current.scope.split() if scope in held]
             is_newest = _is_newest(token, current)
             if not kept or not (is_newest or self._is_in_grace(token, current, arrived_at)):
@@ -166,14 +166,14 @@ class Grants:
                 raise oauth_error("invalid_scope", "The grant holds none of these scopes.")
             live = replace(current, scope=" ".join(kept))
             if unchecked_until:
-                return Change(live, [_access(access, live, scopes, until=unchecked_until)])
+                return GrantUpdate(live, [_access(access, live, scopes, until=unchecked_until)])
             if not is_newest:
-                return Change(live, [_access(access, live, scopes)], app_answered=True)
+                return GrantUpdate(live, [_access(access, live, scopes)], app_answered=True)
             live = replace(live, generation=live.generation + 1, rotated_at=time.time(), salt=secrets.token_hex(32))
             gained = [_access(access, live, scopes), _token(_successor(presented, live), "refresh", live)]
-            return Change(live, gained, app_answered=True)
+            return GrantUpdate(live, gained, app_answered=True)
 
-        if change := await self._store.change(grant.id, rotate):
+        if change := await self._store.update_grant(grant.id, rotate):
             is_kept = _is_newest(token, change.grant)
             return _issued(access, Secret(presented) if is_kept else _successor(presented, change.grant), change)
         raise _invalid_grant("The grant changed or ended during this request.")
@@ -254,7 +254,7 @@ class Grants:
     async def _find(self, secret: str) -> tuple[Token, Grant] | None:
         return await self._store.find(hash_of(secret)) if _SECRET.fullmatch(secret) else None
 
-    async def _presented(self, secret: str, kind: Kind, client_id: str) -> tuple[Token, Grant]:
+    async def _presented(self, secret: str, kind: TokenKind, client_id: str) -> tuple[Token, Grant]:
         """The record and grant of a code or refresh token that this client presents, or else OAuth's error."""
         found = await self._find(secret)
         if found and found[0].kind == kind and found[1].client_id == client_id:
@@ -319,7 +319,7 @@ def _is_newest(token: Token, grant: Grant) -> bool:
     return token.generation == grant.generation
 
 
-def _new_secret(kind: Kind) -> Secret:
+def _new_secret(kind: TokenKind) -> Secret:
     return Secret(_PREFIXES[kind] + secrets.token_urlsafe(32))
 
 
@@ -328,7 +328,7 @@ def _successor(refresh_token: str, grant: Grant) -> Secret:
     return Secret(_PREFIXES["refresh"] + _encoded(hmac.digest(grant.salt.encode(), refresh_token.encode(), "sha256")))
 
 
-def _token(secret: str, kind: Kind, grant: Grant) -> Token:
+def _token(secret: str, kind: TokenKind, grant: Grant) -> Token:
     """The store's record of a secret. It lasts as long as the grant may, so that a second use is noticed."""
     return Token(
         hash=hash_of(secret),
@@ -346,7 +346,7 @@ def _access(secret: str, grant: Grant, scopes: Iterable[str], *, until: float = 
     return replace(token, scope=" ".join(scopes), expires_at=expires_at)
 
 
-def _issued(access: Secret, refresh: Secret, change: Change) -> Issued:
+def _issued(access: Secret, refresh: Secret, change: GrantUpdate) -> Issued:
     token = change.tokens[0]
     return Issued(access, refresh, token.scope, int(token.expires_at - token.issued_at))
 

@@ -19,16 +19,16 @@ from sqlalchemy import Connection, case, delete, select, true
 from ...core.problems import excerpt
 from ...core.records import CallRecord
 from .connections import describe_error
-from .records import ActivityEntry, as_datetime
+from .results import ActivityEntry, as_datetime
 from .tables import activity, grants, last_uses, upsert
 from .threads import run_in_thread, wait_for
 
 logger = logging.getLogger("fastapi_toa")
 
 RETENTION_SECONDS = 30 * 24 * 3600
-MOST_ENTRIES = 1000
+MAX_ENTRIES_PER_USER = 1000
 # How many entries a worker queues in memory, and how long it retries them while the store is down.
-MOST_WAITING = 10_000
+MAX_QUEUED = 10_000
 RETRY_SECONDS = 30
 # How long a reader, a shutdown or the process's exit waits for the writer.
 FLUSH_TIMEOUT = 3
@@ -70,7 +70,7 @@ class ActivityWriter:
         self._write_lock = threading.Lock()
         self._has_entry = threading.Event()
 
-    def note(self, record: CallRecord) -> None:
+    def add_call(self, record: CallRecord) -> None:
         """Queues a call as its grant's last use, and also as an entry if a writing tool ran. Does no I/O."""
         bearer = record.bearer
         if bearer is None or bearer.grant is None:
@@ -106,10 +106,10 @@ class ActivityWriter:
 
     def _add(self, row: _Row) -> None:
         user_entries = self._entries.get(user := (row["resource"], row["subject"]))
-        if user_entries and len(user_entries) >= MOST_ENTRIES:
+        if user_entries and len(user_entries) >= MAX_ENTRIES_PER_USER:
             # The store would discard this user's oldest entry anyway, and one user's flood must not fill the queue.
             user_entries.popleft()
-        elif self._queued_count >= MOST_WAITING:
+        elif self._queued_count >= MAX_QUEUED:
             self._dropped_count += 1
             return
         else:
@@ -185,7 +185,7 @@ def read_activity(connection: Connection, resource: str, subject: str | None, li
         select(activity)
         .where(activity.c.resource == resource, by_user, activity.c.expires_at > time.time())
         .order_by(activity.c.at.desc(), activity.c.id.desc())
-        .limit(min(limit, 2**31 - 1 if subject is None else MOST_ENTRIES))
+        .limit(min(limit, 2**31 - 1 if subject is None else MAX_ENTRIES_PER_USER))
     )
     return [
         ActivityEntry(
@@ -211,7 +211,7 @@ def _write_batch(connection: Connection, entries: dict[_UserKey, list[_Row]], ti
         connection.execute(added, list(itertools.chain.from_iterable(entries.values())))
     for resource, subject in entries:
         user_entries = select(activity.c.id).where(activity.c.resource == resource, activity.c.subject == subject)
-        oldest = user_entries.order_by(activity.c.at.desc(), activity.c.id.desc()).offset(MOST_ENTRIES)
+        oldest = user_entries.order_by(activity.c.at.desc(), activity.c.id.desc()).offset(MAX_ENTRIES_PER_USER)
         if ids := connection.scalars(oldest).all():
             unlocked = select(activity.c.id).where(activity.c.id.in_(ids)).with_for_update(skip_locked=True)
             connection.execute(delete(activity).where(activity.c.id.in_(unlocked)))

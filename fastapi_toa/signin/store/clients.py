@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, insert, or_, s
 from .grants import Store
 from .tables import client_resources, clients, grants, upsert
 
-MOST_UNUSED = 5000
+MAX_UNUSED_CLIENTS = 5000
 UNUSED_CLIENT_SECONDS = 7 * 24 * 3600
 
 
@@ -35,7 +35,7 @@ async def add_client(store: Store, client: Registration) -> None:
             insert(client_resources).values(client_id=client.id, resource=store.resource, expires_at=expires_at)
         )
         oldest = select(clients.c.number).where(
-            clients.c.number <= number - MOST_UNUSED, clients.c.expires_at.is_not(None)
+            clients.c.number <= number - MAX_UNUSED_CLIENTS, clients.c.expires_at.is_not(None)
         )
         dropped = delete(clients).where(clients.c.number.in_(oldest.with_for_update(skip_locked=True)))
         if ids := connection.execute(dropped.returning(clients.c.id)).scalars().all():

@@ -66,7 +66,7 @@ class Database:
         """Like `run`, for read-only work. On SQLite, a read does not queue behind a write that waits for the lock."""
         return await self._run_in_pool(self._readers, work)
 
-    async def fault(self) -> Notice | None:
+    async def check(self) -> Notice | None:
         """Reports what is wrong with the store, if anything. Creates the tables and tries a write, then rolls back."""
 
         def dry_run(connection: Connection) -> list[str]:
@@ -106,7 +106,8 @@ class Database:
             self._writers = self._readers = Pool([self._in_memory_connector])
         elif self._config.is_sqlite:
             self._background = SqliteConnector(self._config, is_background=True)
-            self._writers, self._readers = (Pool([SqliteConnector(self._config)]) for _ in range(2))
+            self._writers = Pool([SqliteConnector(self._config)])
+            self._readers = Pool([SqliteConnector(self._config)])
         else:
             self._background = PostgresConnector(self._config)
             self._writers = Pool([PostgresConnector(self._config) for _ in range(_POSTGRES_CONNECTIONS)])

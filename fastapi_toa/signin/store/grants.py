@@ -13,11 +13,11 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, t
 
 from .activity import read_activity
 from .database import Database
-from .records import ActivityEntry, GrantInfo, as_datetime
+from .results import ActivityEntry, GrantInfo, as_datetime
 from .tables import about, app_failures, grants, last_uses, metadata, revocations, tokens, upsert
 
 T = TypeVar("T")
-Kind = Literal["code", "access", "refresh"]
+TokenKind = Literal["code", "access", "refresh"]
 
 SIGN_IN_SECONDS = 600
 # How long a worker caches an access token. A revocation must take effect within 30 seconds, including the call.
@@ -52,7 +52,7 @@ class Token:
 
     hash: str
     grant_id: str
-    kind: Kind
+    kind: TokenKind
     scope: str = ""
     generation: int = 0
     issued_at: int
@@ -60,7 +60,7 @@ class Token:
 
 
 @dataclass(frozen=True)
-class Change:
+class GrantUpdate:
     """A grant's new values and its new tokens. `app_answered` resets `Store.failing_since`."""
 
     grant: Grant
@@ -152,21 +152,21 @@ class Store:
 
         return await self.database.run(work)
 
-    async def change(self, grant_id: str, decide: Callable[[Grant], Change | None]) -> Change | None:
+    async def update_grant(self, grant_id: str, decide: Callable[[Grant], GrantUpdate | None]) -> GrantUpdate | None:
         """Locks the grant and applies the update that `decide` returns. None if there is none, or the grant ended."""
 
-        def work(connection: Connection) -> tuple[Change | None, list[str]]:
+        def work(connection: Connection) -> tuple[GrantUpdate | None, list[str]]:
             grant = self.lock(connection, grant_id)
-            change = grant and decide(grant)
-            if not grant or not change:
+            new = grant and decide(grant)
+            if not grant or not new:
                 return None, []
             # Earlier access tokens hold the scopes that the grant is losing.
-            ended = [] if change.grant.scope == grant.scope else _delete_access_tokens(connection, [grant_id])
-            connection.execute(update(grants).where(grants.c.id == grant_id).values(asdict(change.grant)))
-            connection.execute(insert(tokens), list(map(asdict, change.tokens)))
-            if change.app_answered:
+            ended = [] if new.grant.scope == grant.scope else _delete_access_tokens(connection, [grant_id])
+            connection.execute(update(grants).where(grants.c.id == grant_id).values(asdict(new.grant)))
+            connection.execute(insert(tokens), list(map(asdict, new.tokens)))
+            if new.app_answered:
                 connection.execute(delete(app_failures).where(app_failures.c.grant_id == grant_id))
-            return change, ended
+            return new, ended
 
         return await self._run_and_evict(work)
 
