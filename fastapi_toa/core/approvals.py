@@ -27,7 +27,6 @@ class Question:
     `arguments` are pairs of name and value. `rows` are those of a preview, and `note` is a sentence about it, such as
     that the record could not be read. A yes covers one `digest`, which only calls that make the same request share.
     A no covers one `denial_digest`, which they also share with other spellings of that request.
-    `sent_digest` is that of the arguments as they were sent, by which every reader of the store knows a call.
     """
 
     tool: str
@@ -35,7 +34,6 @@ class Question:
     arguments: tuple[tuple[str, str], ...] = field(repr=False)
     digest: str
     denial_digest: str = ""
-    sent_digest: str = ""
     title: str = ""
     rows: tuple[PreviewRow, ...] = field(default=(), repr=False)
     note: str = ""

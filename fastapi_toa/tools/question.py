@@ -80,8 +80,6 @@ def question_for(definition: Definition, arguments: Mapping[str, Any], bound: Bo
         text=sentence,
         arguments=tuple((_name_as_text(name, definition), text) for name, text in shown.items()),
         digest=digest_of([call, head, body, bool(change and change.null_keeps)]),
-        # A reader that knows no edits would make another request of these arguments.
-        sent_digest="" if change else digest_of([str(definition.operation), tool.name, arguments, tool.fixed]),
         denial_digest=digest_of([call, _as_read(definition, arguments)]),
         title=_visible(definition.title),
         note=_visible(definition.edit.warning(change)) if definition.edit and change else "",

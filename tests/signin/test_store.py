@@ -234,16 +234,16 @@ def test_the_activity_and_file_links_of_0_3_0_still_hold(make, store, at_time_of
         assert result.value == {"album": album, "size": size}
 
 
-def test_an_approval_of_0_2_0_is_asked_again(make, store, at_time_of_dumps):
-    """0.2.0 stored no digest of the request, so its approvals cannot be matched to a call."""
+def test_the_approvals_of_0_2_0_still_hold(make, store, at_time_of_dumps):
     held = load_store(store, "0.2.0")
     site = make(store, refund={"confirm": True})
     agent = agent_of(site, held)
-    assert "ask your agent again" in visit(site.http(), held["approval_url"]).text
-    asked = {order: refund(agent, order).problem for order in ("pending", "allowed", "denied", "used")}
-    assert {problem["code"] for problem in asked.values()} == {"confirmation_required"}
-    opened(site, asked["pending"]["url"]).submit(decision="allow")
-    assert refund(agent, "pending").value == {"refunded": "pending"}
+    assert refund(agent, "pending").problem["url"] == held["approval_url"]
+    opened(site, held["approval_url"]).submit(decision="allow")
+    assert refund(agent, "denied").problem["code"] == "confirmation_declined"
+    for order in ("used", "another", "pending", "allowed", "allowed"):
+        refund(agent, order)
+    assert site.refunds == ["pending", "allowed"]
 
 
 def test_a_client_of_0_2_0_belongs_where_it_had_a_grant(make, store, at_time_of_dumps):

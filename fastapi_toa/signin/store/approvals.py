@@ -5,9 +5,9 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, update
 
 from ...core.approvals import APPROVAL_SECONDS, ApprovalStatus, PreviewRow, Question
 from ...core.caller import Bearer
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 MAX_PENDING = 20
 
-_WITH_DETAILS = approvals.join(approval_details, approval_details.c.id == approvals.c.id)
+_WITH_DETAILS = approvals.outerjoin(approval_details, approval_details.c.id == approvals.c.id)
 
 
 @dataclass(frozen=True)
@@ -70,10 +70,10 @@ class StoredApprovals:
         def work(connection: Connection) -> ApprovalStatus:
             now = time.time()
             details = approval_details.c.request_digest, approval_details.c.denial_digest
-            columns = select(approvals.c.id, approvals.c.state, *details).select_from(_WITH_DETAILS)
+            columns = select(approvals, *details).select_from(_WITH_DETAILS)
             live = (approvals.c.grant_id == grant.id, approvals.c.expires_at > now, approvals.c.state != "used")
             rows = connection.execute(columns.where(*live)).all()
-            match = next((row for row in rows if row.request_digest in digests), None)
+            match = next((row for row in rows if self._is_about(row, question, digests)), None)
             if match and match.state == "allowed":
                 connection.execute(update(approvals).where(approvals.c.id == match.id).values(state="used"))
             if match and match.state != "pending":
@@ -117,7 +117,7 @@ class StoredApprovals:
             if not found or not (opened := self._sealer.open(row.question, seconds=None)):
                 return None
             tool, text, arguments = opened
-            rows, note = self._sealer.open(row.preview, seconds=None)
+            rows, note = self._sealer.open(row.preview, seconds=None) if row.preview else ((), "")
             shown = tuple(PreviewRow(*each) for each in rows)
             question = Question(tool, text, tuple(map(tuple, arguments)), digest="", rows=shown, note=note)
             return Approval(row.id, row.state, found[0], question)
@@ -143,6 +143,14 @@ class StoredApprovals:
             return work(connection)
 
         return await self._store.database.run(locked)
+
+    def _is_about(self, row: Row[Any], question: Question, digests: list[str]) -> bool:
+        if row.request_digest is not None:
+            return row.request_digest in digests
+        # Release 0.2.0 stored no details, so compare what the user was shown. That never includes a file's content.
+        tool, _, arguments = self._sealer.open(row.question, seconds=None) or ("", "", ())
+        has_file = any('file "' in text for _, text in arguments)
+        return not has_file and (tool, dict(arguments)) == (question.tool, dict(question.arguments))
 
     def _keyed_digests(self, digest: str) -> list[str]:
         """The digest's HMAC under each secret key, newest first. A plain hash would reveal short arguments."""

@@ -114,7 +114,8 @@ approvals = Table(
     expiry(),
     info=ENDS_WITH_GRANT,
 )
-# One row for each approval. A call is matched by these two keyed digests. `preview` is encrypted.
+# One row for each approval, except those of release 0.2.0. A call is matched by these two keyed digests.
+# `preview` is encrypted.
 approval_details = Table(
     "toa_approval_details",
     metadata,
