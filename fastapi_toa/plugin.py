@@ -160,6 +160,7 @@ class Assembly:
         self.read_tool_list = _tool_list_reader(self.mcp) if self.mcp else None
         if self.sign_in and self.mcp:
             self._pass_files(self.sign_in, self.mcp)
+            self.sign_in.site.scopes.added = partial(self.mcp.engine.server.added_scopes, step_up=False)
 
     def install(self) -> None:
         self.registry.on_read(lambda catalog: install_checkpoints(catalog.routes))

@@ -10,7 +10,6 @@ import httpx2
 from mcp import Client
 from mcp.client.auth import OAuthClientProvider
 from mcp.client.auth.extensions.client_credentials import ClientCredentialsOAuthProvider
-from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
@@ -112,6 +111,9 @@ async def open_link(browser: httpx2.AsyncClient, address: str, name: str) -> htt
     return page.raise_for_status()
 
 
-def as_customer(name: str, **options: Any) -> BrowserAuth:
+def as_customer(name: str, **options: Any) -> httpx2.Auth:
     """Signs in at the shop itself. It knows nothing of the shop, not even the URL, until it is refused there."""
+    # New in mcp 2.4. The rest of this module also runs on 2.3.
+    from mcp.client.oauth import BrowserAuth
+
     return BrowserAuth("Demo agent", open_url=lambda address: allow_access(address, name), **options)

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import httpx2
 from fastmcp import FastMCP
 from fastmcp.server.context import reset_transport, set_transport
+from fastmcp.server.http import StreamableHTTPASGIApp
+from fastmcp.server.providers import LocalProvider, Provider
+from fastmcp.server.providers.aggregate import AggregateProvider
+from fastmcp.server.providers.fastmcp_provider import FastMCPProvider
+from fastmcp.server.providers.wrapped_provider import _WrappedProvider
 from fastmcp.server.transforms import ToolTransform, Transform, Visibility
 from fastmcp.tools import Tool
+from fastmcp.utilities.authorization import AuthCheck
+from fastmcp.utilities.components import FastMCPComponent
 from mcp.server.lowlevel import NotificationOptions
+from mcp.server.transport_security import RequestBodyLimitMiddleware
+from starlette.applications import Starlette
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -25,7 +34,56 @@ _BOOKKEEPING = frozenset(
 
 
 def promise_no_changes(server: FastMCP[Any]) -> None:
+    """Stops the server from offering change notifications, in any revision of MCP."""
     server._mcp_server.notification_options = NotificationOptions()
+    # FastMCP 4.1 has no such handler. Later releases can turn it off only for the whole process.
+    server._mcp_server._request_handlers.pop("subscriptions/listen", None)
+
+
+def set_input_schema_lookup(server: FastMCP[Any], lookup: Callable[[str], Mapping[str, Any] | None]) -> None:
+    """Tells the SDK where to find the schema against which it checks a call's `Mcp-Param-*` headers."""
+    server._mcp_server.get_tool_input_schema = lookup
+
+
+def set_size_limit(http_app: Starlette, limit: int) -> None:
+    """Replaces the SDK's 4 MiB limit in a started HTTP app. FastMCP has no setting for that limit before 4.2.7."""
+    for route in http_app.routes:
+        endpoint = getattr(route, "endpoint", None)
+        # If the server has `auth`, a middleware wraps the endpoint.
+        endpoint = getattr(endpoint, "app", endpoint)
+        if isinstance(endpoint, StreamableHTTPASGIApp):
+            manager: Any = endpoint.session_manager
+            manager.asgi_app = RequestBodyLimitMiddleware(manager._handle_request, limit)
+
+
+def providers_within(provider: Provider) -> Iterator[Provider]:
+    """A server or provider, and every provider and mounted server below it."""
+    yield provider
+    if isinstance(provider, AggregateProvider):
+        for each in provider.providers:
+            yield from providers_within(each)
+    elif isinstance(provider, FastMCPProvider):
+        yield from providers_within(provider.server)
+    elif isinstance(provider, _WrappedProvider):
+        yield from providers_within(provider._inner)
+
+
+def added_components(server: FastMCP[Any]) -> list[FastMCPComponent]:
+    """The tools, prompts and resources that were added to the server or to a mounted one, whoever may use them."""
+    providers = (each for each in providers_within(server) if isinstance(each, LocalProvider))
+    return [component for provider in providers for component in provider._components.values()]
+
+
+def scopes_of_checks(auth: AuthCheck | list[AuthCheck] | None) -> tuple[str, ...]:
+    """The scopes that `require_scopes` and `restrict_tag` name in an `auth=`."""
+    checks = auth if isinstance(auth, list) else [auth]
+    return tuple(sorted({scope for check in checks for scope in getattr(check, "required_scopes", ())}))
+
+
+def checks_only_scopes(auth: AuthCheck | list[AuthCheck] | None) -> bool:
+    """Whether an `auth=` has checks, and a token with the right scopes passes all of them."""
+    checks = auth if isinstance(auth, list) else [auth]
+    return bool(checks) and all(hasattr(check, "required_scopes") for check in checks)
 
 
 def local_tools(server: FastMCP[Any]) -> list[Tool]:
@@ -67,12 +125,6 @@ async def names_before_each_transform(server: FastMCP[Any]) -> list[tuple[Transf
     finally:
         reset_transport(token)
     return stages
-
-
-def local_additions(server: FastMCP[Any]) -> object:
-    """A cheap value that differs once something has been added by hand."""
-    components = server.local_provider._components
-    return (len(components), next(reversed(components))) if components else None
 
 
 class Unchanged:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
 
 import anyio
+from fastmcp.server.dependencies import get_http_request
 from fastmcp.tools import Tool
 from fastmcp.utilities.versions import dedupe_with_versions
 from mcp.server.auth.middleware.auth_context import AuthContextMiddleware
-from starlette.types import ASGIApp
+from starlette.middleware import Middleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..compat import fastmcp as fastmcp_compat
 from ..core import jsontext
@@ -27,10 +30,15 @@ from .replies import Reply
 from .request import McpRequest
 from .server import Server
 
+# Keys of the ASGI scope that FastMCP's HTTP app is given.
+_TOOL_NAME = "toa.tool_name"
+_INPUT_SCHEMA = "toa.input_schema"
+
 
 class Engine:
     def __init__(self, tools: Tools, server: Server, request_bytes: int) -> None:
         self.server = server
+        fastmcp_compat.set_input_schema_lookup(server, _InputSchemaMiddleware.lookup)
         info = {"name": server.name, "version": str(server.version)}
         # What each result of the modern revision says of the server.
         self.meta = jsontext.encode({"io.modelcontextprotocol/serverInfo": info})
@@ -73,7 +81,9 @@ class Engine:
             tasks = await stack.enter_async_context(anyio.create_task_group())
             handed = FastMcpRequest(self._route_tools, request, reply, tasks, self.meta)
             stack.callback(handed.close)
-            await app(handed.scope(), handed.receive, handed.send)
+            # Only the modern revision has `Mcp-Param-*` headers.
+            scope = {**handed.scope(), _TOOL_NAME: name if request.is_modern else None}
+            await app(scope, handed.receive, handed.send)
         if request.method == "tools/call" and not handed.has_called:
             request.context.audit(name, "invalid_request")
 
@@ -92,16 +102,43 @@ class Engine:
 
     @asynccontextmanager
     async def _http_app(self, streaming: bool) -> AsyncIterator[ASGIApp]:
-        # Our front door has checked the origin and the size. Encoding the message anew can lengthen it.
+        # McpView has already checked the origin and the size.
         app = self.server.http_app(
             "/",
             stateless_http=True,
             json_response=not streaming,
             host_origin_protection=False,
-            max_request_body_size=8 * self._request_bytes,
+            middleware=[Middleware(_InputSchemaMiddleware, self.server)],
         )
         async with app.lifespan(app):
+            # Encoding the message again can lengthen it.
+            fastmcp_compat.set_size_limit(app, 8 * self._request_bytes)
             yield AuthContextMiddleware(app)
+
+
+class _InputSchemaMiddleware:
+    """Finds the called tool's input schema, against which the SDK checks the `Mcp-Param-*` headers.
+
+    Left alone, FastMCP 4.1 lists all tools for each call, which runs every route's guards. Later releases skip the
+    check for a mounted or transformed tool until this worker has listed it.
+    """
+
+    def __init__(self, app: ASGIApp, server: Server) -> None:
+        self._app = app
+        self._server = server
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if name := scope.get(_TOOL_NAME):
+            # If a provider fails, the call itself reports that.
+            with suppress(Exception):
+                tool = await self._server.get_tool(name)
+                scope[_INPUT_SCHEMA] = tool.parameters if tool else None
+        await self._app(scope, receive, send)
+
+    @staticmethod
+    def lookup(name: str) -> Mapping[str, Any] | None:
+        """The SDK's hook, which cannot await."""
+        return get_http_request().scope.get(_INPUT_SCHEMA)
 
 
 _SEARCH_TOOLS = {name: jsontext.encode(entry) for name, entry in search.ENTRIES.items()}

@@ -5,16 +5,16 @@ from __future__ import annotations
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import fastmcp
 from fastapi.applications import FastAPI
 from fastmcp import Context, FastMCP
 from fastmcp.exceptions import DisabledError, NotFoundError, ToolError
-from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
+from fastmcp.server.middleware import AuthMiddleware, CallNext, Middleware, MiddlewareContext
 from fastmcp.server.middleware.caching import ResponseCachingMiddleware
+from fastmcp.server.transforms.visibility import is_enabled
 from fastmcp.tools import InputRequiredToolResult, Tool, ToolResult
 from mcp import MCPError
 from mcp.server.request_state import RequestStateSecurity
@@ -41,25 +41,32 @@ if TYPE_CHECKING:
 logger = logging.getLogger("fastapi_toa")
 
 
+class _ScopeNeed(NamedTuple):
+    """The scopes that an added tool, prompt, resource or middleware needs. Middleware has no title.
+
+    `waits_for_step_up` is true for a tool that writes, and that can challenge a client for these scopes.
+    """
+
+    title: str | None
+    scopes: tuple[str, ...]
+    waits_for_step_up: bool = False
+
+
 class Server(FastMCP[Any]):
     """Also the Directory of the routes' tools, as its transforms and middleware leave them."""
 
     def __init__(self, tools: Tools, app: FastAPI, settings: Settings) -> None:
         # Without keys, the state of an added tool's question holds only on the worker that made it.
         keys = settings.secret_keys.derive("request state") if settings.secret_keys else [secrets.token_bytes(32)]
+        super().__init__(
+            app.title or "FastAPI",
+            settings.instructions,
+            version=app.version or "0",
+            mask_error_details=True,
+            dereference_schemas=False,
+            request_state_security=RequestStateSecurity(keys=keys),
+        )
         # With no session there is nobody to tell of a change, so none is promised.
-        listens, fastmcp.settings.enable_subscriptions_listen = (fastmcp.settings.enable_subscriptions_listen, False)
-        try:
-            super().__init__(
-                app.title or "FastAPI",
-                settings.instructions,
-                version=app.version or "0",
-                mask_error_details=True,
-                dereference_schemas=False,
-                request_state_security=RequestStateSecurity(keys=keys),
-            )
-        finally:
-            fastmcp.settings.enable_subscriptions_listen = listens
         fastmcp_compat.promise_no_changes(self)
         self.provider_error_strategy = "raise"
         self.providers.insert(0, RouteProvider(tools))
@@ -75,14 +82,51 @@ class Server(FastMCP[Any]):
         return entry | schemes | {"_meta": entry["_meta"] | schemes}
 
     def added_tools(self) -> list[tuple[str, tuple[str, ...]]]:
-        """The title and the default scopes of each tool that was added by hand."""
-        tools = fastmcp_compat.local_tools(self)
-        return [(tool.title or tool.name, self.default_scopes.of(tool) or ()) for tool in tools]
+        """The titles of the added tools, prompts and resources, with the scopes that each needs."""
+        return [(need.title, need.scopes) for need in self._scope_needs() if need.title]
 
     def added_scopes(self, *, step_up: bool) -> list[str]:
-        """The scopes that a new client should ask for to use the added tools. With step-up it begins by reading."""
-        tools = [tool for tool in fastmcp_compat.local_tools(self) if _is_read_only(tool) or not step_up]
-        return [scope for tool in tools for scope in self.default_scopes.of(tool) or ()]
+        """The scopes that a new client should ask for to use what was added. With step-up it begins by reading."""
+        needs = [need for need in self._scope_needs() if not (step_up and need.waits_for_step_up)]
+        return [scope for need in needs for scope in need.scopes]
+
+    def _scope_needs(self) -> Iterator[_ScopeNeed]:
+        own_tools = set(map(id, fastmcp_compat.local_tools(self)))
+        for component in fastmcp_compat.added_components(self):
+            title, auth = component.title or component.name, getattr(component, "auth", None)
+            named = fastmcp_compat.scopes_of_checks(auth)
+            if not isinstance(component, Tool):
+                yield _ScopeNeed(title, named)
+                continue
+            is_own, writes = id(component) in own_tools, not _is_read_only(component)
+            yield _ScopeNeed(title, named, writes and is_own and fastmcp_compat.checks_only_scopes(auth))
+            # A mounted server keeps its tools' `auth` to itself, so those tools need the default scope as well.
+            as_listed = component if is_own else component.model_copy(update={"auth": None})
+            yield _ScopeNeed(title, self.default_scopes.of(as_listed) or (), writes)
+        servers = [each for each in fastmcp_compat.providers_within(self) if isinstance(each, FastMCP)]
+        for middleware in (each for server in servers for each in server.middleware):
+            if isinstance(middleware, AuthMiddleware):
+                yield _ScopeNeed(None, fastmcp_compat.scopes_of_checks(middleware.auth))
+
+    async def _step_up_tools(self) -> list[Tool]:
+        """Under step-up, the added tools whose `auth=` checks only scopes, under the names that transforms give them.
+
+        FastMCP hides such a tool from a token that lacks its scopes, so the client would never learn to ask for them.
+        """
+        if not (self._oauth and self._oauth.step_up and current_request()):
+            return []
+        local = await self.local_provider.list_tools()
+        tools: Sequence[Tool] = [tool for tool in local if fastmcp_compat.checks_only_scopes(tool.auth)]
+        for transform in self.transforms if tools else ():
+            tools = await transform.list_tools(tools)
+        return [tool for tool in tools if is_enabled(tool) and fastmcp_compat.checks_only_scopes(tool.auth)]
+
+    async def _challenge_for_hidden_tool(self, context: CallContext, name: str) -> None:
+        """Raises the step-up challenge, if FastMCP hides this tool only for a missing scope."""
+        for tool in await self._step_up_tools():
+            scopes = fastmcp_compat.scopes_of_checks(tool.auth)
+            if tool.name == name and (refusal := context.scope_refusal(name, scopes)):
+                raise CallRefusedError(refusal)
 
     def guard_caches(self) -> None:
         """Wraps each cache that was added since the last message."""
@@ -92,6 +136,9 @@ class Server(FastMCP[Any]):
 
     async def list_tools(self, *, run_middleware: bool = True) -> Sequence[Tool]:
         tools = await super().list_tools(run_middleware=run_middleware)
+        if not run_middleware:
+            names = {tool.name for tool in tools}
+            tools = [*tools, *(tool for tool in await self._step_up_tools() if tool.name not in names)]
         request = current_request()
         needs = ((tool, self.default_scopes.of(tool)) for tool in tools)
         tools = [
@@ -107,7 +154,7 @@ class Server(FastMCP[Any]):
         elif own := own_tool_behind(tool):
             scopes = self.default_scopes.of_search(own.own_name)
         else:
-            scopes = self.default_scopes.of(tool) or ()
+            scopes = self.default_scopes.of(tool) or fastmcp_compat.scopes_of_checks(tool.auth)
         return tool.model_copy(update={"meta": {SCHEMES: security_schemes(oauth, scopes)} | (tool.meta or {})})
 
     async def get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
@@ -145,6 +192,8 @@ class Server(FastMCP[Any]):
         request.has_called = True
         try:
             tool = await self.get_tool(name, options.get("version"))
+            if tool is None:
+                await self._challenge_for_hidden_tool(request.context, name)
             own = own_tool_behind(tool)
             call.own_name = own.own_name if own else None
             with during(call):

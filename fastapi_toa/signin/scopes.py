@@ -1,6 +1,6 @@
 """Which scopes are offered, what they mean, and which of them a person may grant."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from fastapi.openapi.models import OAuth2
 from fastapi.routing import APIRoute
@@ -13,7 +13,7 @@ from .settings import SignIn
 
 
 class Scopes:
-    """The scopes of one app. `needed` are those that some tool needs, and `known` all that a client may ask for."""
+    """The scopes of one app. `added` returns those that the tools, prompts and resources on `toa.mcp` need."""
 
     def __init__(self, oauth: OAuth, sign_in: SignIn) -> None:
         self._oauth = oauth
@@ -21,16 +21,25 @@ class Scopes:
         self.with_implied = oauth.with_implied
         # What a person may grant where the app does not say.
         self.defaults = frozenset(filter(None, (oauth.read_scope, oauth.write_scope)))
-        self.needed: list[str] = []
-        self.known: frozenset[str] = frozenset()
+        self.added: Callable[[], Collection[str]] = tuple
+        self._of_routes: set[str] = set()
         self._descriptions: dict[str, str] = {}
+
+    @property
+    def needed(self) -> list[str]:
+        """The scopes that something needs. Not cached, since a tool can be added to `toa.mcp` at any time."""
+        return sorted({*self._of_routes, *self.added()})
+
+    @property
+    def known(self) -> frozenset[str]:
+        """All scopes that a client may ask for."""
+        return self.with_implied({*self.needed, *self.defaults, *self._oauth.implies})
 
     def read(self, catalog: Catalog) -> list[Notice]:
         """Takes up a new reading of the app, or refuses it."""
         self._check(catalog)
-        needed = {scope for each in catalog.operations if each.tool for scope in each.tool.scopes}
-        self.needed = sorted(needed)
-        self.known = self.with_implied({*needed, *self.defaults, *self._oauth.implies})
+        self._of_routes = {scope for each in catalog.operations if each.tool for scope in each.tool.scopes}
+        needed = set(self.needed)
         self._descriptions = {
             self._oauth.read_scope or "": "See your data",
             self._oauth.write_scope or "": "Make changes for you",
@@ -67,6 +76,12 @@ class Scopes:
                     f"The tool {tool.name} ({operation}) needs the scope {beyond[0]!r}, and only the app knows who "
                     "holds that. Give SignIn(grantable=...) a dependency that returns a person's scopes."
                 )
+        beyond = sorted(set(self.added()) - self.defaults)
+        if beyond and not self._sign_in.grantable:
+            raise ConfigurationError(
+                f"An auth= on toa.mcp needs the scope {beyond[0]!r}, and only the app knows who holds that. "
+                "Give SignIn(grantable=...) a dependency that returns a user's scopes."
+            )
 
 
 def _declared_scopes(catalog: Catalog) -> Iterator[tuple[str, str]]:

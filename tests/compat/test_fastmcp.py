@@ -5,10 +5,11 @@ from fastapi import FastAPI
 from fastmcp import FastMCP
 from fastmcp.server.dependencies import get_http_headers
 from fastmcp.server.transforms import Namespace
+from mcp_types import METHOD_NOT_FOUND
 
 from fastapi_toa import tool
 from fastapi_toa.compat import fastmcp as compat
-from tests.support.wire import LEGACY, MODERN, serve
+from tests.support.wire import LEGACY, MODERN, messages_in, serve
 
 
 def test_the_low_level_server_holds_the_notification_options():
@@ -20,11 +21,11 @@ def test_the_low_level_server_holds_the_notification_options():
 
 def test_the_local_provider_holds_its_components():
     server = FastMCP()
-    marks = [compat.local_additions(server)]
+    marks = [len(compat.added_components(server))]
     for add in (server.tool, server.prompt):
         add(lambda: "x", name=add.__name__)
-        marks.append(compat.local_additions(server))
-    assert ([tool.name for tool in compat.local_tools(server)], len(set(marks))) == (["tool"], 3)
+        marks.append(len(compat.added_components(server)))
+    assert ([tool.name for tool in compat.local_tools(server)], marks) == (["tool"], [0, 1, 2])
 
 
 @pytest.fixture
@@ -32,6 +33,13 @@ def wire():
     app = FastAPI()
     app.get("/lane")(tool(name="lane")(lambda: "engine" if get_http_headers(include_all=True) else "direct"))
     return serve(app)
+
+
+def test_no_subscription_is_offered_or_served(wire):
+    capabilities = wire.mcp("server/discover").json()["result"]["capabilities"]
+    assert not capabilities["tools"].get("listChanged")
+    reply = wire.mcp("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+    assert messages_in(reply)[-1]["error"]["code"] == METHOD_NOT_FOUND
 
 
 def test_fastmcps_own_bookkeeping_is_no_change(wire):

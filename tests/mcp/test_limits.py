@@ -9,7 +9,7 @@ from example_app.demo.agents import agent
 from fastapi_toa import Limits
 from tests.support.paths import use_engine
 from tests.support.programs import live
-from tests.support.wire import record_requests, request, serve
+from tests.support.wire import LEGACY, MODERN, record_requests, request, serve
 
 
 @pytest.fixture(params=[False, True], ids=["direct", "engine"])
@@ -79,3 +79,14 @@ async def test_the_official_client_learns_the_limit_on_a_request(app, mode):
             with pytest.raises(MCPError, match="over the limit of 4194304 bytes"):
                 await client.call_tool("x", {"data": "x" * 20_000_000})
             assert (await client.call_tool("x", {"data": "x"})).structured_content == {"result": 1}
+
+
+@pytest.mark.parametrize("version", [MODERN, LEGACY])
+@pytest.mark.parametrize("limit", [20_000, 6_000_000], ids=["below the SDK's limit", "above it"])
+def test_only_our_limit_on_a_request_applies_to_an_added_tool(app, version, limit):
+    wire = serve(app, limits=Limits(request_bytes=limit))
+    wire.toa.mcp.tool(lambda text: {"length": len(text)}, name="measure")
+    fitting = limit - 1000
+    assert wire.tool("measure", {"text": "x" * fitting}, version=version).value == {"length": fitting}
+    reply = wire.tool_reply("measure", {"text": "x" * limit}, version=version)
+    assert (reply.status_code, f"over the limit of {limit} bytes" in reply.text) == (413, True)

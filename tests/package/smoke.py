@@ -3,15 +3,20 @@
 import socket
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import httpx2
+import ten_lines
 
 import fastapi_toa
+from fastapi_toa.testing import Client
 
 assert Path(fastapi_toa.__file__).is_relative_to(sys.prefix), "the checkout was imported"
 assert Path(fastapi_toa.__file__).with_name("py.typed").exists()
 assert (Path(fastapi_toa.__file__).parent / "signin" / "pages" / "templates" / "authorize.html").exists()
+assert not list(metadata.distributions(name="fastmcp")), "FastMCP's client was installed"
+assert Client(ten_lines.app).call_tool("double", n=21) == 42
 
 with socket.create_server(("127.0.0.1", 0)) as listener:
     command = [sys.executable, "-m", "uvicorn", "ten_lines:app", "--fd", str(listener.fileno()), "--no-access-log"]
