@@ -1,8 +1,9 @@
-# Sourced by the other scripts. What they install goes into .venv and .tools, where it can.
+# Sourced by the other scripts. They install only into the checkout, unless allow_system_packages was called.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 VENV="${VENV:-$PWD/.venv}"
-export PATH="$VENV/bin:$PWD/.tools/node/bin:$PWD/.tools/redis/bin:$PATH"
+export PATH="$VENV/bin:$PWD/.tools/node/bin:$PWD/.tools/redis/bin:$PATH:$PWD/.tools/nginx/bin"
+may_change_system=""
 
 find_python() {
   local candidate
@@ -57,8 +58,14 @@ install_newest() {
   install_python test
 }
 
+# System packages need root, and some start a server at every boot. So the user must ask for them.
+allow_system_packages() {
+  may_change_system=yes
+}
+
 # from_system PACKAGE, from_conda FOLDER PACKAGE: each fails where this machine has no such installer.
 from_system() {
+  [ -n "$may_change_system" ] || return 1
   local as_root=""
   [ "$(id -u)" = 0 ] || as_root="sudo -n"
   if command -v apt-get >/dev/null; then
@@ -108,16 +115,18 @@ install_postgres() {
   from_system postgresql && has_postgres
 }
 
-missing() {
-  echo "Could not install $1, so the tests that need it are skipped (a failure under CI=true)." >&2
-}
-
 # The programs that the tests run against. The tests start and stop them.
 install_programs() {
-  install_node tests/node example_app/issuer || missing "Node 22"
-  command -v redis-server >/dev/null || from_conda redis redis-server || from_system redis || missing Redis
-  install_postgres || missing PostgreSQL
-  command -v pgbouncer /usr/sbin/pgbouncer >/dev/null || from_system pgbouncer || missing PgBouncer
-  command -v nginx /usr/sbin/nginx >/dev/null || from_system nginx || missing nginx
-  command -v chromium chromium-browser google-chrome >/dev/null || from_system chromium || missing Chromium
+  local missing=""
+  install_node tests/node example_app/issuer || missing+=", Node 22 with its packages"
+  command -v redis-server >/dev/null || from_conda redis redis-server || from_system redis || missing+=", Redis"
+  install_postgres || missing+=", PostgreSQL"
+  command -v pgbouncer /usr/sbin/pgbouncer >/dev/null || from_system pgbouncer || missing+=", PgBouncer"
+  command -v nginx /usr/sbin/nginx >/dev/null || from_conda nginx nginx || from_system nginx || missing+=", nginx"
+  command -v chromium chromium-browser google-chrome >/dev/null || from_system chromium || missing+=", Chromium"
+  [ -n "$missing" ] || return 0
+  echo "Not installed: ${missing#, }. The tests that need them are skipped (a failure under CI=true)." >&2
+  if [ -z "$may_change_system" ]; then
+    echo "Install them yourself, or run scripts/test --system-packages, which uses apt-get, dnf or brew." >&2
+  fi
 }

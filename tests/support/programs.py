@@ -1,4 +1,4 @@
-"""Real servers and other programs. `scripts/test` installs them."""
+"""Real servers and other programs. `scripts/test` installs those that it can."""
 
 import shutil
 import socket
@@ -15,18 +15,22 @@ from example_app.demo.processes import ROOT
 NODE_FOLDER = ROOT / "tests" / "node"
 
 
+def skip_without(program):
+    pytest.skip(f"{program} is not installed. Install it, or run scripts/test --system-packages")
+
+
 def need(*names):
     """The path of the first of these programs that is installed."""
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
-        pytest.skip(f"{names[0]} is not installed")
+        skip_without(names[0])
     return path
 
 
 def need_node(folder=NODE_FOLDER):
     version = subprocess.run([need("node"), "--version"], capture_output=True, text=True, check=True).stdout
     if int(version[1:].split(".")[0]) < 22 or not (folder / "node_modules").is_dir():
-        pytest.skip(f"Node 22 with the packages of {folder.name}/package.json is not installed")
+        skip_without(f"Node 22 with the packages of {folder.name}/package.json")
 
 
 def node(*arguments, **options):
