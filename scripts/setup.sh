@@ -115,6 +115,15 @@ install_postgres() {
   from_system postgresql && has_postgres
 }
 
+install_nginx() {
+  command -v nginx /usr/sbin/nginx >/dev/null && return
+  # Run as root, conda-forge's nginx needs a group named nobody, which Debian lacks.
+  if [ "$(id -u)" != 0 ]; then
+    from_conda nginx nginx && return
+  fi
+  from_system nginx
+}
+
 # The programs that the tests run against. The tests start and stop them.
 install_programs() {
   local missing=""
@@ -122,7 +131,7 @@ install_programs() {
   command -v redis-server >/dev/null || from_conda redis redis-server || from_system redis || missing+=", Redis"
   install_postgres || missing+=", PostgreSQL"
   command -v pgbouncer /usr/sbin/pgbouncer >/dev/null || from_system pgbouncer || missing+=", PgBouncer"
-  command -v nginx /usr/sbin/nginx >/dev/null || from_conda nginx nginx || from_system nginx || missing+=", nginx"
+  install_nginx || missing+=", nginx"
   command -v chromium chromium-browser google-chrome >/dev/null || from_system chromium || missing+=", Chromium"
   [ -n "$missing" ] || return 0
   echo "Not installed: ${missing#, }. The tests that need them are skipped (a failure under CI=true)." >&2
