@@ -9,7 +9,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from fastapi import Depends
 from fastapi.routing import APIRoute
@@ -70,7 +70,7 @@ async def run(assembly: Assembly, most_list_bytes: int, ignored: Collection[str]
 def _risks(tools: Sequence[Definition], planner: Planner, *, can_confirm: bool) -> Iterator[Finding]:
     for each in tools:
         operation, tool = each.operation, each.tool
-        route = cast(APIRoute, operation.site.route)
+        route = operation.route
         if tool.question is None and (reason := sensitivity(operation)):
             yield about(each, "sensitive-route", f"may give an agent lasting access: {reason}")
         if each.resets_fields:
@@ -96,7 +96,7 @@ def _misfits(tools: Sequence[Definition], catalog: Catalog) -> Iterator[Finding]
         yield Finding("search-not-in-directory", message, is_note=True)
     for each in tools:
         operation, tool = each.operation, each.tool
-        route = cast(APIRoute, operation.site.route)
+        route = operation.route
         if tool.preview and catalog.readers.for_preview(operation) is None:
             yield about(each, "preview-without-reader", "has preview=True, and no GET gives its record")
         can_pick = operation.signature.by_tool_name.keys().isdisjoint(("pick", "fields"))
@@ -253,9 +253,9 @@ def _unstable_names(tools: Sequence[Definition], operations: Sequence[Operation]
             or tool.name not in (default, f"{default}_{operation.method.lower()}")
         ):
             continue
-        if rivals := [other for other in by_name[default] if other.site is not operation.site]:
+        if rivals := [other for other in by_name[default] if other.node is not operation.node]:
             yield about(each, "unstable-name", f"would be renamed if {rivals[0]} were listed too")
-        elif not cast(APIRoute, operation.site.route).operation_id:
+        elif not operation.route.operation_id:
             yield about(each, "unstable-name", "would be renamed if a function of that name were listed", is_note=True)
 
 

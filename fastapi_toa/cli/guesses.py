@@ -78,7 +78,7 @@ def _verb_of(words: list[str]) -> str | None:
 
 
 def is_a_list(result: Schema) -> bool:
-    """Whether a result is a list, or a page or an envelope around one. A record that has a list is neither."""
+    """Whether a result is a list, or a page or a wrapper around one. A record that has a list is neither."""
     definitions = result.get("$defs", {})
     for node in alternatives(result, definitions, through_lists=False):
         fields = node.get("properties", {})

@@ -8,7 +8,7 @@ import anyio
 from starlette.types import Message
 
 from ..core.problems import ConfigurationError, Header, Problem
-from ..http.request import Envelope
+from ..http.request import OuterRequest
 from ..listing.runner import Access
 from ..listing.survey import Lister
 from ..plugin import Assembly
@@ -28,7 +28,7 @@ _RULES = (
 )
 
 
-def request_with(assembly: Assembly, headers: list[Header], state: dict[str, Any]) -> Envelope:
+def request_with(assembly: Assembly, headers: list[Header], state: dict[str, Any]) -> OuterRequest:
     """A request from this machine with these headers."""
 
     async def silence(message: Message | None = None) -> Any:
@@ -45,12 +45,12 @@ def request_with(assembly: Assembly, headers: list[Header], state: dict[str, Any
         "server": ("localhost", 443),
         "state": state,
     }
-    return Envelope(scope, silence, silence)
+    return OuterRequest(scope, silence, silence)
 
 
-async def access_of(assembly: Assembly, envelope: Envelope) -> Access:
+async def access_of(assembly: Assembly, outer: OuterRequest) -> Access:
     try:
-        return await assembly.lister.survey(envelope, envelope.credentials(), assembly.registry.current().served)
+        return await assembly.lister.survey(outer, outer.credentials(), assembly.registry.current().served)
     except Problem as problem:
         raise UsageError(f"A listing for this caller is answered with {problem.status}: {problem}") from None
 
@@ -71,7 +71,7 @@ async def tool_list_of(assembly: Assembly) -> ToolList:
 
 
 async def search(
-    assembly: Assembly, envelope: Envelope, allowed: Collection[Operation], query: str, limit: int | None
+    assembly: Assembly, outer: OuterRequest, allowed: Collection[Operation], query: str, limit: int | None
 ) -> list[dict[str, Any]]:
     """What `search_tools` answers to a caller whose guards allow these routes."""
     if assembly.mcp is None:
@@ -79,9 +79,7 @@ async def search(
     toolbox = assembly.mcp.tools.toolbox()
     if not toolbox.catalog.has_search:
         print("note: the app has no search=, so a model cannot search. This is what it would find among its tools.")
-    searching = Search(
-        _KnownAccess(assembly.lister, allowed), toolbox, assembly.mcp.engine.server, CallContext(envelope)
-    )
+    searching = Search(_KnownAccess(assembly.lister, allowed), toolbox, assembly.mcp.engine.server, CallContext(outer))
     result = await searching.run("search_tools", {"query": query, "limit": limit})
     if isinstance(result, Problem):
         raise UsageError(f"search_tools refuses this: {result}")

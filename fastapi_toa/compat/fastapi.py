@@ -141,7 +141,7 @@ def wrap_router(app: FastAPI, wrapper: Callable[[FastAPI, ASGIApp], ASGIApp]) ->
 
 
 def forget_outer_request(scope: Scope) -> None:
-    """Drop what a parent FastAPI app noted about the envelope, which a call would otherwise write to."""
+    """Drop what a parent FastAPI app noted about the outer request, which a call would otherwise write to."""
     scope.pop("fastapi.telemetry", None)
     if "fastapi" in scope:
         scope["fastapi"] = dict(scope["fastapi"])

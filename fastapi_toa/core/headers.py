@@ -1,4 +1,4 @@
-"""HTTP headers: which cross between an envelope and the call inside it, and the values of a few."""
+"""HTTP headers: which cross between an outer request and the call inside it, and the values of a few."""
 
 import base64
 import hashlib
@@ -19,7 +19,7 @@ _HOP_BY_HOP = _names(
     "transfer-encoding upgrade expect"
 )
 _METHOD_OVERRIDES = _names("x-http-method x-http-method-override x-method-override")
-_ENVELOPE_ONLY = _HOP_BY_HOP | _METHOD_OVERRIDES | _names("accept accept-encoding range")
+_OUTER_ONLY = _HOP_BY_HOP | _METHOD_OVERRIDES | _names("accept accept-encoding range")
 _IDENTITY = _names("authorization cookie host origin forwarded x-real-ip")
 _CALL_ONLY = _HOP_BY_HOP | _names(
     "accept-ranges age cache-control cdn-cache-control date digest etag expires last-modified pragma "
@@ -28,7 +28,7 @@ _CALL_ONLY = _HOP_BY_HOP | _names(
 
 
 def for_call(headers: Iterable[Header], *, in_batch: bool = False) -> list[Header]:
-    """The envelope's request headers, less those that speak of the envelope itself."""
+    """The outer request's request headers, less those that speak of the outer request itself."""
     kept = [header for header in headers if _goes_to_call(header[0])]
     # One key on several members would make the app replay the first one's answer.
     return [header for header in kept if header[0] != b"idempotency-key"] if in_batch else kept
@@ -41,7 +41,7 @@ def for_reply(headers: Iterable[Header]) -> list[Header]:
 
 @lru_cache(maxsize=256)
 def _goes_to_call(name: bytes) -> bool:
-    return name not in _ENVELOPE_ONLY and not name.startswith((b"content-", b"if-", b"mcp-"))
+    return name not in _OUTER_ONLY and not name.startswith((b"content-", b"if-", b"mcp-"))
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ from starlette.types import Scope
 from ..core.headers import PRIVATE
 from ..core.problems import Problem
 from ..http.gateway import View
-from ..http.request import Envelope
+from ..http.request import OuterRequest
 from ..listing.survey import Lister
 from ..routes.operation import Operation
 from ..routes.registry import Registry
@@ -53,30 +53,30 @@ class DiscoveryView:
         self._explorer = explorer
         self._read_tool_list = read_tool_list
 
-    async def __call__(self, envelope: Envelope) -> None:
-        if envelope.scope["method"] not in ("GET", "HEAD"):
-            return await envelope.refuse(Problem(405, "This endpoint takes GET."), [(b"allow", b"GET, HEAD")])
-        with_procedures = self._settings.serves_procedures_to(envelope.scope)
-        if "text/html" in envelope.header(b"accept"):
-            return await self._send_page(envelope, names_login=with_procedures)
-        operations = self._known_to(envelope.scope, self._registry.current().served)
+    async def __call__(self, outer: OuterRequest) -> None:
+        if outer.scope["method"] not in ("GET", "HEAD"):
+            return await outer.refuse(Problem(405, "This endpoint takes GET."), [(b"allow", b"GET, HEAD")])
+        with_procedures = self._settings.serves_procedures_to(outer.scope)
+        if "text/html" in outer.header(b"accept"):
+            return await self._send_page(outer, names_login=with_procedures)
+        operations = self._known_to(outer.scope, self._registry.current().served)
         try:
-            access = await self._lister.survey(envelope, envelope.credentials(), operations)
+            access = await self._lister.survey(outer, outer.credentials(), operations)
         except Problem as problem:
-            return await envelope.refuse(problem, [PRIVATE, _VARY])
+            return await outer.refuse(problem, [PRIVATE, _VARY])
         tool_list = await self._tool_list(access.allowed)
         routes: dict[str, dict[str, Entry]] = {}
-        for operation, entry in self._entries(envelope.scope, access.allowed, tool_list).items():
+        for operation, entry in self._entries(outer.scope, access.allowed, tool_list).items():
             routes.setdefault(operation.path, {})[operation.method] = entry
         document: dict[str, Any] = {"routes": routes}
         if tool_list:
             document["tool_list"] = {"tools": len(tool_list.entries), "bytes": tool_list.list_bytes}
         if self._settings.rpc and not with_procedures:
             document["procedures_not_chosen"] = _WHY_ONLY_TOOLS
-        if _app_cookies(envelope.scope):
+        if _app_cookies(outer.scope):
             # The explorer cannot see an HttpOnly cookie, and must show that one is in force.
             document["cookies"] = True
-        return await envelope.reply_json(document, [PRIVATE, _VARY])
+        return await outer.reply_json(document, [PRIVATE, _VARY])
 
     def options_view(self, scope: Scope) -> View | None:
         """The view for an OPTIONS request that the app's router would answer with 405."""
@@ -89,34 +89,34 @@ class DiscoveryView:
             return None
         found = (catalog.routes.resolve({**scope, "method": method}) for method in catalog.methods)
         at_path = (
-            catalog.served_at[site, method]
-            for site, method in zip(found, catalog.methods, strict=True)
-            if site and (site, method) in catalog.served_at
+            catalog.served_at[node, method]
+            for node, method in zip(found, catalog.methods, strict=True)
+            if node and (node, method) in catalog.served_at
         )
         operations = self._known_to(scope, at_path)
         return partial(self._options, operations) if operations else None
 
-    async def _options(self, operations: list[Operation], envelope: Envelope) -> None:
+    async def _options(self, operations: list[Operation], outer: OuterRequest) -> None:
         try:
-            access = await self._lister.survey(envelope, envelope.credentials(), operations)
+            access = await self._lister.survey(outer, outer.credentials(), operations)
         except Problem as problem:
-            return await envelope.refuse(problem, [PRIVATE])
+            return await outer.refuse(problem, [PRIVATE])
         tool_list = await self._tool_list(access.allowed) if access.allowed else None
-        entries = self._entries(envelope.scope, access.allowed, tool_list)
+        entries = self._entries(outer.scope, access.allowed, tool_list)
         if not entries:
             challenges = (each.problem for each in access.refused.values() if each.problem.status == 401)
             forbidden = Problem(403, "No method of this resource is open to you.")
-            return await envelope.refuse(next(challenges, forbidden), [PRIVATE])
+            return await outer.refuse(next(challenges, forbidden), [PRIVATE])
         by_method = {operation.method: entry for operation, entry in entries.items()}
         allow = ", ".join([*by_method, "OPTIONS"]).encode()
-        return await envelope.reply_json(by_method, [(b"allow", allow), PRIVATE])
+        return await outer.reply_json(by_method, [(b"allow", allow), PRIVATE])
 
-    async def _send_page(self, envelope: Envelope, *, names_login: bool) -> None:
+    async def _send_page(self, outer: OuterRequest, *, names_login: bool) -> None:
         # By this the page notices a change of user. It is far too short to stand in for the cookies.
-        digest = hashlib.sha256(b";".join(_app_cookies(envelope.scope))).hexdigest()[:8]
+        digest = hashlib.sha256(b";".join(_app_cookies(outer.scope))).hexdigest()[:8]
         headers = [*self._explorer.headers, (b"toa-cookie-digest", digest.encode()), PRIVATE, _VARY]
         page = self._explorer.page_with_login if names_login else self._explorer.page
-        await envelope.reply(200, page, headers, b"text/html; charset=utf-8")
+        await outer.reply(200, page, headers, b"text/html; charset=utf-8")
 
     def _known_to(self, scope: Scope, operations: Iterable[Operation]) -> list[Operation]:
         """Those of which this request may learn, if their guards agree."""

@@ -1,4 +1,4 @@
-"""What a page on another site may do through an envelope."""
+"""What a page on another site may do through an outer request."""
 
 from collections.abc import Awaitable, Collection
 from functools import partial
@@ -12,20 +12,20 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..compat import fastapi as fastapi_compat
 from ..core.problems import ConfigurationError, Problem, excerpt
 from .gateway import View
-from .request import Envelope, host_of, is_loopback
+from .request import OuterRequest, host_of, is_loopback
 
 _HOSTED_CLIENTS = ("https://claude.ai", "https://claude.com", "https://chatgpt.com")
 # A client cannot sign in or wait without reading these.
 _EXPOSED = ("WWW-Authenticate", "Retry-After")
 
 
-def cors_refusal(envelope: Envelope, apps: Collection[FastAPI], method: str) -> Problem | None:
+def cors_refusal(outer: OuterRequest, apps: Collection[FastAPI], method: str) -> Problem | None:
     """The refusal of a call that the app's CORS would not allow in REST. The preflight was only for `POST /rpc`.
 
     `apps` are the root app and the mounted ones on the way; the outermost with CORS would have answered.
     """
-    origin = envelope.header(b"origin")
-    if not origin or _is_own_site(envelope, origin):
+    origin = outer.header(b"origin")
+    if not origin or _is_own_site(outer, origin):
         return None
     for app in apps:
         if cors := _cors_of(app, app):
@@ -39,11 +39,11 @@ def _not_allowed(origin: str, method: str) -> Problem:
     return Problem(403, detail, code="origin_not_allowed")
 
 
-def _is_own_site(envelope: Envelope, origin: str) -> bool:
+def _is_own_site(outer: OuterRequest, origin: str) -> bool:
     # Pages cannot set this header, and it stays true behind a proxy that rewrites Host.
-    if site := envelope.header(b"sec-fetch-site"):
+    if site := outer.header(b"sec-fetch-site"):
         return site == "same-origin"
-    return origin.partition("://")[2].lower() == envelope.header(b"host").lower()
+    return origin.partition("://")[2].lower() == outer.header(b"host").lower()
 
 
 class McpOrigins:
@@ -62,12 +62,12 @@ class McpOrigins:
         if resource_origin:
             self._allowed |= {resource_origin, *_HOSTED_CLIENTS} if listed else {"*"}
 
-    def check(self, envelope: Envelope) -> None:
+    def check(self, outer: OuterRequest) -> None:
         """Raises a Problem for a page that may not call. Matching Host is not enough, as a rebound page does too."""
-        origin = envelope.header(b"origin")
+        origin = outer.header(b"origin")
         if not origin or "*" in self._allowed or origin.lower() in self._allowed:
             return
-        if not (_is_loopback(origin) and _is_loopback("//" + envelope.header(b"host"))):
+        if not (_is_loopback(origin) and _is_loopback("//" + outer.header(b"host"))):
             detail = f"The origin {excerpt(origin)!r} may not call this endpoint. Add it to include_toa(origins=...)."
             raise Problem(403, detail, code="origin_not_allowed")
 
@@ -118,10 +118,10 @@ def public(view: View, *methods: str) -> View:
     """Lets any page use these methods, never with cookies. Serve it as a bare view, or the app's CORS comes first."""
 
     def inner(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return view(Envelope(scope, receive, send))
+        return view(OuterRequest(scope, receive, send))
 
     cors = _cors_for(inner, ["*"], methods)
-    return lambda envelope: cors(envelope.scope, envelope.receive, envelope.send)
+    return lambda outer: cors(outer.scope, outer.receive, outer.send)
 
 
 def _is_loopback(url: str) -> bool:

@@ -18,10 +18,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..compat import fastapi as fastapi_compat
 from ..compat.probe import check_fastapi
-from .request import Envelope, WithheldHeaders
+from .request import OuterRequest, WithheldHeaders
 
 T = TypeVar("T")
-View = Callable[[Envelope], Awaitable[None]]
+View = Callable[[OuterRequest], Awaitable[None]]
 Wrapper = Callable[[ASGIApp], ASGIApp]
 AppCall = Callable[[FastAPI, Scope, Receive, Send], Awaitable[None]]
 
@@ -84,7 +84,7 @@ class Gateway:
 
     @functools.cached_property
     def _bare_stack(self) -> ASGIApp:
-        return _under_middleware(self._middleware) if self._middleware else _open_envelope
+        return _under_middleware(self._middleware) if self._middleware else _call_view
 
     @functools.cached_property
     def _borrowing_stack(self) -> ASGIApp:
@@ -140,8 +140,8 @@ def _under_middleware(middleware: Sequence[Middleware]) -> ASGIApp:
 
     def inside(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if names := scope.pop(_WITHHELD, None):
-            return _withholding(names, _open_envelope, scope, {}, receive, send)
-        return _open_envelope(scope, receive, send)
+            return _withholding(names, _call_view, scope, {}, receive, send)
+        return _call_view(scope, receive, send)
 
     stack = _wrapped(inside, middleware)
 
@@ -153,11 +153,11 @@ def _under_middleware(middleware: Sequence[Middleware]) -> ASGIApp:
     return outside
 
 
-async def _open_envelope(scope: Scope, receive: Receive, send: Send) -> None:
+async def _call_view(scope: Scope, receive: Receive, send: Send) -> None:
     if withheld := scope.pop(_WITHHELD, None):
         scope["headers"] = scope["headers"] + withheld.as_secrets()
     try:
-        await scope.pop("toa.view")(Envelope(scope, receive, send))
+        await scope.pop("toa.view")(OuterRequest(scope, receive, send))
     except ClientDisconnect:
         return
 

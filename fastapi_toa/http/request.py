@@ -74,7 +74,7 @@ class Credentials:
         return [(key, value) for key, value in pairs if key in keys]
 
 
-class Envelope:
+class OuterRequest:
     """The outer HTTP request, which carries calls."""
 
     _cookies: CookieJar | None = None

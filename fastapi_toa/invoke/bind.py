@@ -146,7 +146,7 @@ def _path(operation: Operation, variables: dict[str, str]) -> str:
     # Reading the path back catches a value that a converter refuses, or that spills into its neighbour.
     read_back = operation.pattern.fullmatch(path)
     if read_back is None or read_back.groupdict() != variables:
-        message = f"does not fit its place in {operation.site.template}"
+        message = f"does not fit its place in {operation.node.template}"
         raise invalid_arguments([argument_error(name, message) for name in names])
     return path
 

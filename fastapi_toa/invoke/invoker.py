@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..compat import fastapi as fastapi_compat
 from ..core.headers import for_reply, is_item_stream
 from ..core.problems import Problem, argument_error, excerpt, invalid_arguments
-from ..http.request import Credentials, Envelope
+from ..http.request import Credentials, OuterRequest
 from ..routes.operation import Operation
 from .bind import bind
 from .request import AT_ROUTER, Form, InnerRequest, RawResponse, ResponseSink, StreamedBody, inner_scope
@@ -38,7 +38,7 @@ class Origin:
     a problem will be sent with.
     """
 
-    envelope: Envelope
+    outer: OuterRequest
     form: Form
     credentials: Credentials
     request_id: str | float | None = None
@@ -89,7 +89,7 @@ class Invoker:
     async def _run_traced(self, call: Call, tracer: Tracer) -> None:
         origin = call.origin
         name, attributes = describe_call(origin.form, call.operation, origin.request_id, origin.protocol_version)
-        with call_span(tracer, name, attributes, origin.envelope, origin.meta or {}) as span:
+        with call_span(tracer, name, attributes, origin.outer, origin.meta or {}) as span:
 
             async def deliver(outcome: Outcome) -> None:
                 record_outcome(span, origin.form, outcome, origin.error_code)
@@ -105,7 +105,7 @@ class Invoker:
             return call.deliver(problem)
         check = scope[AT_ROUTER] = _RouteCheck(call.operation, scope)
         check.request = inner = InnerRequest(
-            call.origin.envelope,
+            call.origin.outer,
             body,
             limit=call.limit,
             seconds=self._stream_seconds,
@@ -132,7 +132,7 @@ def _request_for(call: Call) -> tuple[Scope, bytes | StreamedBody]:
     query = bound.query
     if operation.credential_keys:
         query = query + origin.credentials.query_credentials(operation.credential_keys)
-    scope = inner_scope(origin.envelope, origin.form, origin.credentials, operation.method, bound.path, query)
+    scope = inner_scope(origin.outer, origin.form, origin.credentials, operation.method, bound.path, query)
     if bound.headers:
         given = dict(bound.headers)
         scope["headers"] = [header for header in scope["headers"] if header[0] not in given] + bound.headers
@@ -144,7 +144,7 @@ def _request_for(call: Call) -> tuple[Scope, bytes | StreamedBody]:
         body = bound.content.data
         scope["headers"] += _body_headers(bound.content.content_type, len(body))
     is_sure = operation.has_no_rival and not scope.get("root_path")
-    if not is_sure and operation.site.table.lineage[0].resolve(scope) is not operation.site:
+    if not is_sure and operation.node.table.lineage[0].resolve(scope) is not operation.node:
         raise _other_route(operation)
     return scope, body
 
@@ -170,12 +170,12 @@ class _RouteCheck:
         self._checked = _address(scope)
 
     async def __call__(self, app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-        site = self._operation.site
+        node = self._operation.node
         if _address(scope) != self._checked:
-            table = next((table for table in site.table.lineage if table.app is app), None)
-            if not table or table.resolve(scope) is not site or scope["method"] != self._operation.method:
-                return await Envelope(scope, receive, send).refuse(_other_route(self._operation))
-        if app is site.table.app:
+            table = next((table for table in node.table.lineage if table.app is app), None)
+            if not table or table.resolve(scope) is not node or scope["method"] != self._operation.method:
+                return await OuterRequest(scope, receive, send).refuse(_other_route(self._operation))
+        if app is node.table.app:
             del scope[AT_ROUTER]
             self._send, send = send, self._note_status
         try:

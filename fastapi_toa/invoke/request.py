@@ -14,7 +14,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import IO, Literal, Protocol, cast
+from typing import IO, Literal, Protocol
 from urllib.parse import quote, quote_plus
 from weakref import WeakKeyDictionary
 
@@ -22,14 +22,13 @@ import anyio
 import anyio.lowlevel
 import anyio.to_thread
 from fastapi.applications import FastAPI
-from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..compat import fastapi as fastapi_compat
 from ..core.caller import CALLER_KEY
 from ..core.headers import is_item_stream, is_json, is_text, media_type_of
 from ..core.problems import Header, Problem, crashed
-from ..http.request import Credentials, Envelope
+from ..http.request import Credentials, OuterRequest
 from ..routes.operation import Operation
 from ..routes.table import RouteTable
 from .encoding import Joined
@@ -55,13 +54,13 @@ _sets_cookies: WeakKeyDictionary[Operation, bool] = WeakKeyDictionary()
 
 
 def inner_scope(
-    envelope: Envelope, form: Form, credentials: Credentials, method: str, path: str, query: list[tuple[str, str]]
+    outer: OuterRequest, form: Form, credentials: Credentials, method: str, path: str, query: list[tuple[str, str]]
 ) -> Scope:
     """The scope that the server would have made for this request."""
-    path = envelope.prefix + path
-    outer = envelope.scope
+    path = outer.prefix + path
+    outer_scope = outer.scope
     scope = {
-        **outer,
+        **outer_scope,
         "asgi": _ASGI,
         "toa": form,
         "method": method,
@@ -69,14 +68,14 @@ def inner_scope(
         "raw_path": (path if _NEEDS_NO_QUOTING.fullmatch(path) else quote(path, safe="/:@!$&'()*+,;=")).encode(),
         "query_string": _query_string(query) if query else b"",
         "headers": [*credentials.headers, _NO_COMPRESSION],
-        "state": dict(outer.get("state", ())),
+        "state": dict(outer_scope.get("state", ())),
         # The other extensions change how a response is sent, and we must read it.
-        "extensions": {"tls": tls} if (tls := outer.get("extensions", {}).get("tls")) else {},
+        "extensions": {"tls": tls} if (tls := outer_scope.get("extensions", {}).get("tls")) else {},
     }
     fastapi_compat.forget_outer_request(scope)
     if credentials.cookies:
         # A cookie's path is the public one, which has the prefix even where a proxy strips it.
-        stripped = b"" if envelope.prefix else quote(outer.get("root_path", "")).encode()
+        stripped = b"" if outer.prefix else quote(outer_scope.get("root_path", "")).encode()
         scope["headers"] = credentials.cookies.request_headers(scope["headers"], stripped + scope["raw_path"])
     if credentials.caller:
         scope[CALLER_KEY] = credentials.caller
@@ -101,9 +100,9 @@ def can_overlap(operation: Operation) -> bool:
 
 
 def _can_set_cookie(operation: Operation) -> bool:
-    middleware = (each.cls for table in operation.site.table.lineage for each in table.app.user_middleware)
+    middleware = (each.cls for table in operation.node.table.lineage for each in table.app.user_middleware)
     has_session = any("session" in getattr(factory, "__name__", "").lower() for factory in middleware)
-    endpoint = fastapi_compat.dependant_of(cast(APIRoute, operation.site.route))
+    endpoint = fastapi_compat.dependant_of(operation.route)
     for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
         needs = fastapi_compat.needs_of(dependant)
         if (
@@ -129,7 +128,7 @@ class _Checkpoint:
 
 
 def install_checkpoints(root: RouteTable) -> None:
-    for table in (root, *(site.mounted for site in root.walk() if site.mounted)):
+    for table in (root, *(node.mounted for node in root.walk() if node.mounted)):
         fastapi_compat.wrap_router(table.app, _Checkpoint)
 
 
@@ -207,12 +206,12 @@ class InnerRequest:
 
     Awaits `finish` exactly once, as soon as the outcome is known, and so before background tasks. The body of a
     response that went to `sink` is empty there. A refusal is read up to `refusal_limit` if that is more, and cut
-    there, and a binary file up to `file_limit`. The client's disconnect from `envelope` is passed on to the app.
+    there, and a binary file up to `file_limit`. The client's disconnect from `outer` is passed on to the app.
     """
 
     def __init__(
         self,
-        envelope: Envelope,
+        outer: OuterRequest,
         body: bytes | StreamedBody,
         *,
         limit: int,
@@ -223,7 +222,7 @@ class InnerRequest:
         refusal_limit: int = 0,
         file_limit: int | None = None,
     ) -> None:
-        self._envelope = envelope
+        self._outer = outer
         self._unsent: bytes | StreamedBody | None = body
         self._limit = limit
         self._refusal_limit = refusal_limit
@@ -267,7 +266,7 @@ class InnerRequest:
             with anyio.move_on_after(self._deadline - time.monotonic()) as listener:
                 self._listeners.append(listener)
                 try:
-                    await self._envelope.wait_for_hang_up()
+                    await self._outer.wait_for_hang_up()
                 finally:
                     self._listeners.remove(listener)
             if listener.cancelled_caught and not self._complete:

@@ -10,7 +10,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
 from ..compat import telemetry as telemetry_compat
 from ..core.problems import Header, Problem, excerpt
-from ..http.request import Envelope
+from ..http.request import OuterRequest
 from ..routes.operation import Operation
 from .request import Form
 from .response import Result
@@ -62,10 +62,10 @@ def describe_call(
 
 @contextmanager
 def call_span(
-    tracer: Tracer, name: str, attributes: Mapping[str, str], envelope: Envelope, meta: Mapping[str, object]
+    tracer: Tracer, name: str, attributes: Mapping[str, str], outer: OuterRequest, meta: Mapping[str, object]
 ) -> Iterator[Span]:
     """Makes the span current, and the caller's baggage with it."""
-    callers = propagate.extract(_carrier(envelope, meta))
+    callers = propagate.extract(_carrier(outer, meta))
     theirs, current = (trace.get_current_span(each).get_span_context() for each in (callers, None))
     already_joined = current.is_valid and (not theirs.is_valid or theirs.trace_id == current.trace_id)
     parent = context.get_current()
@@ -76,15 +76,15 @@ def call_span(
     kind = SpanKind.INTERNAL if already_joined else SpanKind.SERVER
     token = context.attach(parent)
     try:
-        with tracer.start_as_current_span(name, kind=kind, attributes={**attributes, **_connection(envelope)}) as span:
+        with tracer.start_as_current_span(name, kind=kind, attributes={**attributes, **_connection(outer)}) as span:
             yield span
     finally:
         context.detach(token)
 
 
-def _carrier(envelope: Envelope, meta: Mapping[str, object]) -> dict[str, str]:
+def _carrier(outer: OuterRequest, meta: Mapping[str, object]) -> dict[str, str]:
     """The caller's trace context, from the headers and from `_meta`, where MCP clients put it."""
-    carrier = {name.decode("latin-1"): value.decode("latin-1") for name, value in envelope.headers.items()}
+    carrier = {name.decode("latin-1"): value.decode("latin-1") for name, value in outer.headers.items()}
     in_meta = {
         key: value for key in ("traceparent", "tracestate", "baggage") if isinstance(value := meta.get(key), str)
     }
@@ -93,14 +93,14 @@ def _carrier(envelope: Envelope, meta: Mapping[str, object]) -> dict[str, str]:
     return carrier | in_meta
 
 
-def _connection(envelope: Envelope) -> dict[str, str | int]:
-    version = envelope.scope.get("http_version", "1.1")
+def _connection(outer: OuterRequest) -> dict[str, str | int]:
+    version = outer.scope.get("http_version", "1.1")
     attributes: dict[str, str | int] = {
         "network.protocol.name": "http",
         "network.protocol.version": version,
         "network.transport": "quic" if version == "3" else "tcp",
     }
-    if client := envelope.scope.get("client"):
+    if client := outer.scope.get("client"):
         attributes |= {"client.address": client[0], "client.port": client[1]}
     return attributes
 

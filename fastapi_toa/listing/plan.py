@@ -139,14 +139,14 @@ class Planner:
 
     def read(self, routes: RouteTable) -> None:
         """Notes the dependencies whose value a parameter takes anywhere in the app, served or not."""
-        roots = (fastapi_compat.dependant_of(site.route) for site in routes.walk() if isinstance(site.route, APIRoute))
+        roots = (fastapi_compat.dependant_of(node.route) for node in routes.walk() if isinstance(node.route, APIRoute))
         self._taken = {
             each.call for root in roots for each in fastapi_compat.walk_dependencies(root) if _is_taken(each)
         }
 
     def plan(self, operation: Operation) -> Plan:
         """The operation's guards in the order that FastAPI runs them, under today's overrides."""
-        route = cast(APIRoute, operation.site.route)
+        route = operation.route
         overrides = fastapi_compat.overrides_of(route)
         known = self._plans.get(operation)
         if known is None or known[0] != overrides:

@@ -156,7 +156,7 @@ class WatchedRequest(Request):
     def pose_as(self, operation: Operation) -> None:
         self.operation = operation
         path = self._prefix + operation.path
-        routed = operation.site.routed_scope
+        routed = operation.node.routed_scope
         self._posed = {**routed, "method": operation.method, "path": path, "raw_path": path.encode()}
         self._shown = None
 

@@ -135,7 +135,7 @@ class ExceptionReader:
             return response
         response = RawResponse(500, [])
         with suppress(Exception):
-            app = self._request.operation.site.table.app
+            app = self._request.operation.node.table.app
             await fastapi_compat.handle_crash(error, app, request, _collect_into(response))
         # A handler for every exception also answers real crashes, so only a clear no from it counts.
         return response if response.status in (401, 403) else None

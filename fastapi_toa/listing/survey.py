@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ..compat import fastapi as fastapi_compat
 from ..core.headers import PRIVATE
 from ..core.problems import Notice, Problem, crashed
-from ..http.request import Credentials, Envelope
+from ..http.request import Credentials, OuterRequest
 from ..invoke.request import AT_ROUTER, InnerRequest, RawResponse, inner_scope
 from ..invoke.response import read_refusal
 from ..routes.operation import Operation
@@ -62,7 +62,7 @@ class Lister:
 
     async def survey(
         self,
-        envelope: Envelope,
+        outer: OuterRequest,
         credentials: Credentials,
         operations: Sequence[Operation],
         *,
@@ -77,7 +77,7 @@ class Lister:
         survey = Survey(
             self._app,
             self.planner,
-            envelope,
+            outer,
             credentials,
             findings,
             granted=granted,
@@ -104,7 +104,7 @@ class Lister:
         places: dict[_Place, list[Operation]] = {}
         for operation in operations:
             prefix = self._prefix_of(operation) if self._prefixes else None
-            places.setdefault((operation.site.table, prefix), []).append(operation)
+            places.setdefault((operation.node.table, prefix), []).append(operation)
         return places
 
     def _prefix_of(self, operation: Operation) -> str | None:
@@ -112,7 +112,7 @@ class Lister:
         for prefix, folder in self._prefixes:
             if path.startswith(folder):
                 # A path above a mount would not pass the mounted app's middleware. The mount's own is under both.
-                return prefix if folder.startswith(f"{operation.site.table.prefix}/") else None
+                return prefix if folder.startswith(f"{operation.node.table.prefix}/") else None
         return None
 
     def _path_of(self, place: _Place) -> str:
@@ -140,7 +140,7 @@ class Survey:
         self,
         app: FastAPI,
         planner: Planner,
-        envelope: Envelope,
+        outer: OuterRequest,
         credentials: Credentials,
         findings: Findings,
         *,
@@ -152,7 +152,7 @@ class Survey:
         self._app = app
         self._warn = warn
         self._planner = planner
-        self._envelope = envelope
+        self._outer = outer
         self._credentials = credentials
         self._findings = findings
         self._granted = granted
@@ -165,15 +165,15 @@ class Survey:
         """Records in the findings whether each operation is allowed. Gives middleware's refusal, if it refused."""
         keys = {key for operation in operations for key in operation.credential_keys}
         query = self._credentials.query_credentials(keys)
-        lasting = self._envelope.scope.get("state", {}).values()
-        runner = GuardRunner(self._envelope.prefix, self._header_arguments, self._granted, lasting, self._warn)
+        lasting = self._outer.scope.get("state", {}).values()
+        runner = GuardRunner(self._outer.prefix, self._header_arguments, self._granted, lasting, self._warn)
         pending = self._in_order(operations)
         while True:
-            scope = inner_scope(self._envelope, "survey", self._credentials, "GET", path, query)
+            scope = inner_scope(self._outer, "survey", self._credentials, "GET", path, query)
             scope["state"] = WatchedStore(scope["state"])
             scope[AT_ROUTER] = partial(self._at_router, table, partial(self._judge, runner, pending))
             self._refusals = None
-            inner = InnerRequest(self._envelope, b"", limit=_LONGEST_REFUSAL, seconds=self._seconds, finish=self._keep)
+            inner = InnerRequest(self._outer, b"", limit=_LONGEST_REFUSAL, seconds=self._seconds, finish=self._keep)
             await inner.run(self._app, scope, "A listing")
             refusals = self._conclude(path)
             if isinstance(refusals, Problem):
@@ -231,7 +231,7 @@ class Survey:
             logger.exception("A listing failed")
             self._refusals = crashed()
         status = self._refusals.status if isinstance(self._refusals, Problem) else 204
-        return await Envelope(scope, receive, send).reply(status, None, [PRIVATE])
+        return await OuterRequest(scope, receive, send).reply(status, None, [PRIVATE])
 
     async def _judge(self, runner: GuardRunner, pending: list[Operation], scope: Scope) -> _Refusals:
         """Judges operations from the first on, until enough are allowed or the middleware must be passed again."""

@@ -137,15 +137,15 @@ class FastMcpRequest:
         self._held: list[tuple[anyio.Event, anyio.Event]] = []
 
     def scope(self) -> Scope:
-        outer, bearer = self._request.envelope.scope, self.context.bearer
+        outer_scope, bearer = self._request.outer.scope, self.context.bearer
         dropped = (*_REPLACED, b"authorization") if bearer else _REPLACED
-        headers = [header for header in outer["headers"] if header[0] not in dropped] + _ACCEPT_BOTH
+        headers = [header for header in outer_scope["headers"] if header[0] not in dropped] + _ACCEPT_BOTH
         ours = {_KEY: self, CALLER_KEY: bearer and bearer.caller} | (_signed_in(bearer) if bearer else {})
-        return {**outer, **ours, "path": "/", "root_path": "", "headers": headers}
+        return {**outer_scope, **ours, "path": "/", "root_path": "", "headers": headers}
 
     async def receive(self) -> Message:
         if self._unsent is None:
-            await self._request.envelope.wait_for_hang_up()
+            await self._request.outer.wait_for_hang_up()
             return {"type": "http.disconnect"}
         body, self._unsent = self._unsent, None
         return {"type": "http.request", "body": body}

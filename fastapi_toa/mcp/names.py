@@ -17,7 +17,7 @@ from fastmcp.utilities.components import FastMCPComponent
 from ..compat import fastapi as fastapi_compat
 from ..compat import fastmcp as fastmcp_compat
 from ..core.problems import ConfigurationError
-from ..routes.marks import _layers
+from ..routes.marks import layers_of
 from ..routes.names import SEARCH_TOOLS, default_name
 from ..routes.registry import Catalog
 from ..routes.table import RouteTable
@@ -104,12 +104,12 @@ def _check_not_routes(app: FastAPI, components: Collection[FastMCPComponent]) ->
 
 def _endpoints(app: FastAPI) -> Iterator[tuple[str, Callable[..., Any]]]:
     """The path and function of each route, also of one that was added since the routes were last read."""
-    for site in RouteTable(app).walk():
-        # A mounted FastAPI app has sites of its own. A mounted router or Starlette app has none.
-        for route in () if site.mounted else fastapi_compat.route_objects([site.route]):
+    for node in RouteTable(app).walk():
+        # A mounted FastAPI app has nodes of its own. A mounted router or Starlette app has none.
+        for route in () if node.mounted else fastapi_compat.route_objects([node.route]):
             if endpoint := getattr(route, "endpoint", None):
-                below_mount = "" if route is site.route else getattr(route, "path", "")
-                yield site.template + below_mount, endpoint
+                below_mount = "" if route is node.route else getattr(route, "path", "")
+                yield node.template + below_mount, endpoint
 
 
 def _functions_of(component: FastMCPComponent) -> Iterator[tuple[object, object]]:
@@ -121,7 +121,7 @@ def _functions_of(component: FastMCPComponent) -> Iterator[tuple[object, object]
 
 def _functions_behind(function: Callable[..., Any]) -> Iterator[tuple[object, object]]:
     """A function and all that it wraps, each with the instance to which it is bound, or None."""
-    for layer in _layers(function, by_signature=True):
+    for layer in layers_of(function, by_signature=True):
         if not isinstance(layer, MethodType):
             yield layer, None
         elif layer == getattr(layer.__self__, "__call__", None):  # noqa: B004

@@ -52,7 +52,7 @@ class HttpReply:
 
     def __init__(self, request: McpRequest) -> None:
         self._request = request
-        self._envelope = request.envelope
+        self._outer = request.outer
 
     def begin(self) -> None:
         if self._sweeper is None and self._request.accepts_events:
@@ -71,13 +71,13 @@ class HttpReply:
         self.close()
         if self.is_streaming:
             return self._write(_event(response), more=False)
-        return self._envelope.reply(status, response, headers)
+        return self._outer.reply(status, response, headers)
 
     def refuse(self, problem: Problem, headers: Sequence[Header] = ()) -> Awaitable[None]:
         if self.is_streaming:
             return self.respond(problem_response(self._request.id, INTERNAL_ERROR, problem))
         self.close()
-        return self._envelope.refuse(problem, headers)
+        return self._outer.refuse(problem, headers)
 
     async def progress(self, number: int, text: str) -> None:
         await self._write(self._progress_event(number, text), more=True)
@@ -115,8 +115,8 @@ class HttpReply:
         async with self._turn:
             if is_first:
                 start = {"type": "http.response.start", "status": 200, "headers": [*_EVENT_STREAM, *headers]}
-                await self._envelope.send(start)
-            await self._envelope.send({"type": "http.response.body", "body": events, "more_body": more})
+                await self._outer.send(start)
+            await self._outer.send({"type": "http.response.body", "body": events, "more_body": more})
 
 
 async def _unless_client_left(sending: Awaitable[None]) -> None:

@@ -33,10 +33,10 @@ class McpRequest:
 
     def __init__(self, context: CallContext, message: Any) -> None:
         self.context = context
-        self.envelope = envelope = context.envelope
+        self.outer = outer = context.outer
         self.message = message
         self._answer = _NO_ANSWER
-        self.version = envelope.header(b"mcp-protocol-version")
+        self.version = outer.header(b"mcp-protocol-version")
         self.method, params = (message.get("method"), message.get("params")) if type(message) is dict else (None, None)
         self.params: dict[str, Any] = params if type(params) is dict else {}
         meta, name = self.params.get("_meta"), self.params.get("name")
@@ -50,7 +50,7 @@ class McpRequest:
 
     @property
     def accepts_events(self) -> bool:
-        return not self.context.in_batch and b"text/event-stream" in self.envelope.headers.get(b"accept", b"").lower()
+        return not self.context.in_batch and b"text/event-stream" in self.outer.headers.get(b"accept", b"").lower()
 
     @property
     def _takes_output_schemas(self) -> bool:
@@ -58,7 +58,7 @@ class McpRequest:
 
         It names neither itself nor a revision. Any other such client has 2025-03-26, which has no output schemas.
         """
-        return bool(self.version) or self.envelope.header(b"user-agent") != "node"
+        return bool(self.version) or self.outer.header(b"user-agent") != "node"
 
     def as_listed(self, definitions: list[Definition]) -> list[Definition]:
         return definitions if self._takes_output_schemas else [each.without_output_schema for each in definitions]
@@ -100,14 +100,14 @@ def is_plain_list(request: McpRequest) -> bool:
 
 
 def _is_well_formed(request: McpRequest, method: bytes) -> bool:
-    message, envelope, version = request.message, request.envelope, request.version
+    message, outer, version = request.message, request.outer, request.version
     if message.get("jsonrpc") != "2.0" or request.id is None:
         return False
-    headers = envelope.headers
-    if len(headers) != len(envelope.scope["headers"]):  # One of them comes twice.
+    headers = outer.headers
+    if len(headers) != len(outer.scope["headers"]):  # One of them comes twice.
         return False
     if version in MODERN_PROTOCOL_VERSIONS:
-        claimed = request.meta.get(VERSION_KEY), headers.get(b"mcp-method"), envelope.header(b"mcp-name")
+        claimed = request.meta.get(VERSION_KEY), headers.get(b"mcp-method"), outer.header(b"mcp-name")
         if claimed != (version, method, request.tool_name or ""):
             return False
     elif VERSION_KEY in request.meta or (

@@ -21,8 +21,8 @@ from mcp.server.request_state import RequestStateSecurity
 from mcp_types import INVALID_PARAMS, EmbeddedResource
 
 from ..compat import fastmcp as fastmcp_compat
+from ..core.audit import AuditEntry
 from ..core.problems import Problem
-from ..core.records import CallRecord
 from ..oauth.gate import security_schemes
 from ..oauth.settings import OAuth
 from ..settings import Settings
@@ -184,11 +184,11 @@ class Server(FastMCP[Any]):
     async def _call_and_record(
         self, request: FastMcpRequest, name: str, arguments: dict[str, Any], options: dict[str, Any]
     ) -> Any:
-        outer, began = current_step.get(), time.monotonic()
-        came_from = outer.forwards if isinstance(outer, FastMcpCall) else None
-        is_outermost = outer is None or (isinstance(outer, FastMcpCall) and outer.is_outermost and bool(came_from))
+        parent, began = current_step.get(), time.monotonic()
+        came_from = parent.forwards if isinstance(parent, FastMcpCall) else None
+        is_outermost = parent is None or (isinstance(parent, FastMcpCall) and parent.is_outermost and bool(came_from))
         call = FastMcpCall(is_outermost, came_from=came_from)
-        record = CallRecord(request.context.bearer, name, "error", fields=tuple(arguments))
+        record = AuditEntry(request.context.bearer, name, "error", fields=tuple(arguments))
         request.has_called = True
         try:
             tool = await self.get_tool(name, options.get("version"))
@@ -236,7 +236,7 @@ class Server(FastMCP[Any]):
         tool: Tool,
         arguments: dict[str, Any],
         options: dict[str, Any],
-        record: CallRecord,
+        record: AuditEntry,
     ) -> Any:
         if refusal := self._scope_refusal(request.context, tool):
             raise CallRefusedError(refusal)
@@ -246,7 +246,7 @@ class Server(FastMCP[Any]):
         if call.is_outermost:
             if (tool.meta or {}).get("toa/reveal") is True:
                 return await running
-            request.masker = masker_for(request.context.envelope.credentials(), tool.output_schema)
+            request.masker = masker_for(request.context.outer.credentials(), tool.output_schema)
             return await _masked(request.masker, running)
         with request.writing(tool.name) if record.writes else nullcontext():
             return await running

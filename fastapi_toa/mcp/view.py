@@ -12,11 +12,11 @@ from starlette.datastructures import Headers
 
 from ..core import jsontext
 from ..core.approvals import Approvals
+from ..core.audit import AuditEntry, AuditSink, audit
 from ..core.headers import PRIVATE
 from ..core.problems import Problem
-from ..core.records import CallRecord, RecordSink, audit
 from ..http.cors import McpOrigins
-from ..http.request import Envelope
+from ..http.request import OuterRequest
 from ..invoke.invoker import Invoker
 from ..listing.survey import Lister
 from ..oauth.gate import Gates
@@ -50,7 +50,7 @@ class McpView:
         lister: Lister,
         gates: Gates | None,
         approvals: Approvals | None = None,
-        sink: RecordSink | None = None,
+        sink: AuditSink | None = None,
     ) -> None:
         self._limits = settings.limits
         self._gates = gates
@@ -69,20 +69,20 @@ class McpView:
         ]
         self.engine = Engine(self.tools, server, int(settings.limits.request_bytes))
 
-    async def __call__(self, envelope: Envelope) -> None:
+    async def __call__(self, outer: OuterRequest) -> None:
         try:
-            gate = self._gates.pick(envelope) if self._gates else None
-            if b"origin" in envelope.headers and not (gate and envelope.header(b"origin") == gate.origin):
-                self._check_origin(envelope)
-            bearer = await gate.admit(envelope) if gate else None
+            gate = self._gates.pick(outer) if self._gates else None
+            if b"origin" in outer.headers and not (gate and outer.header(b"origin") == gate.origin):
+                self._check_origin(outer)
+            bearer = await gate.admit(outer) if gate else None
         except Problem as problem:
-            return await envelope.refuse(problem)
-        context = CallContext(envelope, gate, bearer, self._sink)
+            return await outer.refuse(problem)
+        context = CallContext(outer, gate, bearer, self._sink)
         if self._sink:
             # Any message is a use of its grant.
-            self._sink(CallRecord(bearer, None, "ok"))
+            self._sink(AuditEntry(bearer, None, "ok"))
         try:
-            message = jsontext.parse(await envelope.read_post(self._limits.request_bytes))
+            message = jsontext.parse(await outer.read_post(self._limits.request_bytes))
         except Problem as problem:
             return await _refuse_body(context, problem)
         request = McpRequest(context, message)
@@ -97,9 +97,9 @@ class McpView:
         finally:
             reply.close()
 
-    def _check_origin(self, envelope: Envelope) -> None:
+    def _check_origin(self, outer: OuterRequest) -> None:
         try:
-            self.origins.check(envelope)
+            self.origins.check(outer)
         except Problem as problem:
             if self._gates:
                 audit(None, None, problem.code)
@@ -162,7 +162,7 @@ class McpView:
             return await _reject(request, reply, PARSE_ERROR, jsontext.unreadable(cause))
         if request.is_modern and request.version not in MODERN_PROTOCOL_VERSIONS:
             # The engine goes by the header alone, and would serve this under the handshake rules.
-            verdict = classify_inbound_request(request.message, headers=Headers(scope=request.envelope.scope))
+            verdict = classify_inbound_request(request.message, headers=Headers(scope=request.outer.scope))
             if isinstance(verdict, InboundLadderRejection):
                 request.context.audit(request.tool_name, "invalid_request")
                 error = error_message(request.id, verdict.code, verdict.message, verdict.data)
@@ -178,9 +178,9 @@ def _reject(request: McpRequest, reply: Reply, code: int, problem: Problem) -> A
 def _refuse_body(context: CallContext, problem: Problem) -> Awaitable[None]:
     context.audit(None, problem.code)
     if problem.status == 400:
-        return context.envelope.reply(400, problem_response(None, PARSE_ERROR, problem))
+        return context.outer.reply(400, problem_response(None, PARSE_ERROR, problem))
     if problem.status == 413:
         # The official client shows only a JSON-RPC error's message, so the body is that and a problem at once.
         error = error_message(None, INVALID_REQUEST, problem.document["detail"], problem.document)
-        return context.envelope.reply(413, jsontext.encode(problem.document | error))
-    return context.envelope.refuse(problem)
+        return context.outer.reply(413, jsontext.encode(problem.document | error))
+    return context.outer.refuse(problem)

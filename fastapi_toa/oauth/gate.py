@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from ..core.audit import audit
 from ..core.caller import Bearer, Caller, Secret
 from ..core.headers import for_call
 from ..core.problems import Header, Problem, crashed
-from ..core.records import audit
-from ..http.request import Credentials, Envelope
+from ..http.request import Credentials, OuterRequest
 from .claims import OPENID_SCOPES, check_chain, scopes_in
 from .exchange import Exchanger
 from .issuer import REQUEST_SECONDS, Issuer
@@ -61,11 +61,11 @@ class Gate:
         self._host = host_in(oauth.url).encode() if oauth.has_tenants else None
         self._metadata_url = oauth.metadata_url(mcp_path)
 
-    async def admit(self, envelope: Envelope) -> Bearer:
+    async def admit(self, outer: OuterRequest) -> Bearer:
         """The request's verified token. Raises the refusal, having logged it."""
         bearer, began = None, time.monotonic()
         try:
-            token = _bearer_token(envelope)
+            token = _bearer_token(outer)
             if token is None:
                 raise Problem(401, "Send one access token, as Authorization: Bearer.", code="token_required")
             bearer = await self._verify(token)
@@ -80,15 +80,15 @@ class Gate:
         bearer.waited = time.monotonic() - began
         return bearer
 
-    def forwarded(self, envelope: Envelope, *, in_batch: bool = False) -> list[Header]:
+    def forwarded(self, outer: OuterRequest, *, in_batch: bool = False) -> list[Header]:
         """The few headers of an agent's request that the app may see."""
         names = self._forwarded_in_batch if in_batch else self._forwarded
-        headers = [header for header in envelope.scope["headers"] if header[0] in names]
+        headers = [header for header in outer.scope["headers"] if header[0] in names]
         return _at_host(self._host, headers) if self._host else headers
 
-    async def credentials(self, envelope: Envelope, bearer: Bearer, *, in_batch: bool) -> Credentials:
+    async def credentials(self, outer: OuterRequest, bearer: Bearer, *, in_batch: bool) -> Credentials:
         """What the app is shown on this agent's behalf: the forwarded headers, and the exchanged token."""
-        headers = self.forwarded(envelope, in_batch=in_batch)
+        headers = self.forwarded(outer, in_batch=in_batch)
         if exchanger := self._exchanger:
             app_token = exchanger.cached(self._oauth.url, bearer.token) or await self._exchange(exchanger, bearer)
             headers.append((b"authorization", b"Bearer " + app_token.encode()))
@@ -194,15 +194,15 @@ def outside_gates(
     return oauth.per_resource(gate_at)
 
 
-async def metadata_view(gates: Gates, name: str, envelope: Envelope) -> None:
+async def metadata_view(gates: Gates, name: str, outer: OuterRequest) -> None:
     """The view of the resource's public metadata. `name` is the app's."""
     try:
-        gate = gates.pick(envelope)
+        gate = gates.pick(outer)
     except Problem as problem:
-        return await envelope.refuse(problem)
-    if envelope.scope["method"] not in ("GET", "HEAD"):
-        return await envelope.refuse(Problem(405, "This document takes GET."), [(b"allow", b"GET, HEAD")])
-    return await envelope.reply_json(await gate.metadata(name), [(b"access-control-allow-origin", b"*")])
+        return await outer.refuse(problem)
+    if outer.scope["method"] not in ("GET", "HEAD"):
+        return await outer.refuse(Problem(405, "This document takes GET."), [(b"allow", b"GET, HEAD")])
+    return await outer.reply_json(await gate.metadata(name), [(b"access-control-allow-origin", b"*")])
 
 
 def security_schemes(oauth: OAuth, scopes: Iterable[str]) -> list[dict[str, Any]]:
@@ -210,16 +210,16 @@ def security_schemes(oauth: OAuth, scopes: Iterable[str]) -> list[dict[str, Any]
     return [{"type": "oauth2", "scopes": [oauth.scope_prefix + scope for scope in scopes]}]
 
 
-def reads_challenge_in_result(envelope: Envelope, meta: Mapping[str, Any]) -> bool:
+def reads_challenge_in_result(outer: OuterRequest, meta: Mapping[str, Any]) -> bool:
     """Whether a call is ChatGPT's, which steps up at a tool's error where other clients do at an HTTP 403."""
-    return any(key.startswith("openai/") for key in meta) or envelope.header(b"user-agent").startswith("openai-mcp")
+    return any(key.startswith("openai/") for key in meta) or outer.header(b"user-agent").startswith("openai-mcp")
 
 
-def _bearer_token(envelope: Envelope) -> Secret | None:
-    sent = envelope.scope["headers"]
-    if len(sent) > len(envelope.headers) and [name for name, _ in sent].count(b"authorization") > 1:
+def _bearer_token(outer: OuterRequest) -> Secret | None:
+    sent = outer.scope["headers"]
+    if len(sent) > len(outer.headers) and [name for name, _ in sent].count(b"authorization") > 1:
         return None
-    words = envelope.header(b"authorization").split()
+    words = outer.header(b"authorization").split()
     return Secret(words[1]) if len(words) == 2 and words[0].lower() == "bearer" else None
 
 

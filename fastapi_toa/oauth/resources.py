@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from urllib.parse import urlsplit
 
 from ..core.problems import ConfigurationError, Problem, excerpt
-from ..http.request import Envelope
+from ..http.request import OuterRequest
 
 T = TypeVar("T")
 
@@ -85,11 +85,11 @@ class PerResource(Generic[T]):
         self.at = functools.lru_cache(MOST_TENANTS)(build)
         self._resources = resources
 
-    def pick(self, envelope: Envelope) -> T:
+    def pick(self, outer: OuterRequest) -> T:
         """Raises the 404 for a host that matches no resource."""
         if isinstance(self._resources, str):
             return self.at(self._resources)
-        host = envelope.header(b"host")
+        host = outer.header(b"host")
         if url := self._resources.at_host(host):
             return self.at(url)
         raise Problem(404, f"Nothing is served at the host {excerpt(host)!r}.", code="unknown_host")

@@ -1,9 +1,7 @@
 """Finds the `fixed` values that a request cannot carry, so that the route would silently use its default."""
 
 from collections.abc import Iterator
-from typing import Any, cast
-
-from fastapi.routing import APIRoute
+from typing import Any
 
 from ..compat import fastapi as fastapi_compat
 from .operation import Operation
@@ -43,7 +41,7 @@ def _is_default(operation: Operation, parameter: Argument, value: Any) -> bool:
     """Whether the route gets this very value when the parameter is missing."""
     if parameter.place is Place.PATH:
         return False
-    route = cast(APIRoute, operation.site.route)
+    route = operation.route
     place = "body" if parameter.place in IN_BODY else parameter.place.value
     declarations = fastapi_compat.declared_parameters(route, place, parameter.wire_name)
     if declarations:

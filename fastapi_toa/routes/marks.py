@@ -20,31 +20,31 @@ Function = Callable[..., Any]
 def declaration_of(route: APIRoute) -> ToolDeclaration | None:
     """The outermost mark, which never lifts what one beneath it keeps from a model."""
     declaration = None
-    for mark in filter(None, map(declared_tool, _layers_of(route))):
+    for mark in filter(None, map(declared_tool, _endpoint_layers(route))):
         declaration = declaration.over(mark.restrictions()) if declaration else mark
     return declaration
 
 
 def endpoint_of(route: APIRoute) -> Function:
     """The function that carries `@tool`, or else the route's own endpoint."""
-    return next((layer for layer in _layers_of(route) if declared_tool(layer)), route.endpoint)
+    return next((layer for layer in _endpoint_layers(route) if declared_tool(layer)), route.endpoint)
 
 
 def function_key(route: APIRoute) -> tuple[int, ...]:
     """Equal for two routes that run one function, whatever wraps it. A method is another function on each object."""
-    *_, function = _layers_of(route)
+    *_, function = _endpoint_layers(route)
     return (id(function.__func__), id(function.__self__)) if isinstance(function, MethodType) else (id(function),)
 
 
 def guard_mark_of(dependency: Function) -> bool | None:
-    return next((mark for mark in map(declared_guard, _layers(dependency)) if mark is not None), None)
+    return next((mark for mark in map(declared_guard, layers_of(dependency)) if mark is not None), None)
 
 
-def _layers_of(route: APIRoute) -> Iterator[Function]:
-    return _layers(route.endpoint, by_signature=type(route).__init__ is not APIRoute.__init__)
+def _endpoint_layers(route: APIRoute) -> Iterator[Function]:
+    return layers_of(route.endpoint, by_signature=type(route).__init__ is not APIRoute.__init__)
 
 
-def _layers(function: Function, *, by_signature: bool = False) -> Iterator[Function]:
+def layers_of(function: Function, *, by_signature: bool = False) -> Iterator[Function]:
     seen: list[Function] = []
     layer: Function | None = function
     while layer is not None and not any(layer is each for each in seen):

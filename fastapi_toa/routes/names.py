@@ -4,9 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Container, Mapping
-from typing import NamedTuple, cast
-
-from fastapi.routing import APIRoute
+from typing import NamedTuple
 
 from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME
@@ -94,12 +92,12 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
 
 def default_name(operation: Operation) -> str:
     """What a tool is called if it is given no name, and no other tool wants this one."""
-    route = cast(APIRoute, operation.site.route)
+    route = operation.route
     return route.operation_id or str(getattr(endpoint_of(route), "__name__", ""))
 
 
 def _preferred(operation: Operation, claim: NameClaim) -> str:
-    route = cast(APIRoute, operation.site.route)
+    route = operation.route
     name = claim.name or default_name(operation)
     if len(route.methods or ()) > 1 and (claim.is_for_route or not claim.name):
         name += f"_{operation.method.lower()}"

@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 from ..declarations import ToolDeclaration
 from .outputs import Output
 from .signature import Signature
-from .table import Site
+from .table import RouteNode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +71,7 @@ class Operation:
     # For a route that is no tool: the restrictions given at its function's addresses. An edit's read obeys them.
     restrictions: ToolDeclaration = field(repr=False, default=ToolDeclaration())
     defect: str | None = field(repr=False)
-    site: Site = field(repr=False)
+    node: RouteNode = field(repr=False)
     pattern: re.Pattern[str] = field(repr=False)
     spanning_variables: frozenset[str] = field(repr=False)
     credential_keys: frozenset[str] = field(repr=False)
@@ -79,9 +79,13 @@ class Operation:
     output: Output = field(repr=False)
 
     @property
+    def route(self) -> APIRoute:
+        return cast(APIRoute, self.node.route)
+
+    @property
     def operation_id(self) -> str:
-        """Its `operationId` in the app's OpenAPI document."""
-        return cast(APIRoute, self.site.route).unique_id
+        """The route's `operationId` in the app's OpenAPI document."""
+        return self.route.unique_id
 
     @cached_property
     def path_parts(self) -> list[str]:
@@ -90,7 +94,7 @@ class Operation:
 
     @cached_property
     def has_no_rival(self) -> bool:
-        return self.site.table.has_no_rival(self.site, self.method)
+        return self.node.table.has_no_rival(self.node, self.method)
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"

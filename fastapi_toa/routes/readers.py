@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile
-from typing import Any, cast
+from typing import Any
 
 from fastapi.routing import APIRoute
 
@@ -22,13 +22,13 @@ from .signature import Argument, Place
 
 Path = tuple[str, ...]
 
-# Keys under which an envelope holds its record, and those that it has beside them.
-_ENVELOPE_KEYS = frozenset({"data", "result", "item", "payload", "record", "attributes", "response", "body"})
+# Keys under which a wrapper holds its record, and those that it has beside them.
+_WRAPPER_KEYS = frozenset({"data", "result", "item", "payload", "record", "attributes", "response", "body"})
 _BESIDE_RECORD = frozenset({"code", "status", "message", "msg", "success", "ok", "error", "errors", "meta", "type"})
-_ENVELOPE_WORDS = _ENVELOPE_KEYS | _BESIDE_RECORD
+_WRAPPER_WORDS = _WRAPPER_KEYS | _BESIDE_RECORD
 # A record too may have a code, a status and a type, but seldom one of the others.
-_ONLY_IN_AN_ENVELOPE = _ENVELOPE_WORDS - {"code", "status", "type", "body"}
-_DEEPEST_ENVELOPE = 3
+_ONLY_IN_A_WRAPPER = _WRAPPER_WORDS - {"code", "status", "type", "body"}
+_DEEPEST_WRAPPER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +56,9 @@ class Reader:
     @cached_property
     def declared_record(self) -> tuple[Path, Shape] | None:
         """Where the response model holds the record, and its shape. None if there is no model, or no record in it."""
-        path = self._find(self.answer, self.body.fields, _DEEPEST_ENVELOPE)
+        path = self._find(self.answer, self.body.fields, _DEEPEST_WRAPPER)
         if path is None and self.embedded_as:
-            path = self._find(self.answer, self.body.fields[self.embedded_as].fields, _DEEPEST_ENVELOPE)
+            path = self._find(self.answer, self.body.fields[self.embedded_as].fields, _DEEPEST_WRAPPER)
         shape = self.answer
         for key in path or ():
             shape = shape.fields[key]
@@ -91,7 +91,7 @@ class Reader:
 
     @property
     def route(self) -> APIRoute:
-        return cast(APIRoute, self.operation.site.route)
+        return self.operation.route
 
     def completed(self, value: Any, shape: Shape | None = None) -> Any:
         """An answer with the nulls or defaults that its route leaves out, since the body's defaults may differ."""
@@ -117,16 +117,16 @@ class Reader:
         )
 
     def record_path(self, answer: Any) -> Path | None:
-        """Where the record is in an answer. Middleware may have put an envelope around what was declared."""
+        """Where the record is in an answer. Middleware may have put a wrapper around what was declared."""
         if self.declared_record and isinstance(answer, dict) and answer.keys() <= self.answer.fields.keys():
             value: Any = answer
             for key in self.declared_record[0]:
                 value = value.get(key) if isinstance(value, dict) else None
             if isinstance(value, dict):
                 return self.declared_record[0]
-        path = self._find(answer, self.body.fields, _DEEPEST_ENVELOPE)
+        path = self._find(answer, self.body.fields, _DEEPEST_WRAPPER)
         if path is None and self.embedded_as:
-            return self._find(answer, self.body.fields[self.embedded_as].fields, _DEEPEST_ENVELOPE)
+            return self._find(answer, self.body.fields[self.embedded_as].fields, _DEEPEST_WRAPPER)
         return path
 
     def matched(self, fields: Collection[str], keys: Collection[str]) -> dict[str, str]:
@@ -145,29 +145,29 @@ class Reader:
         return found
 
     def spellings(self, path: str) -> list[str]:
-        """A dotted path into the reader's answer, also without its envelope, and with each alias of its last name."""
+        """A dotted path into the reader's answer, also without its wrapper, and with each alias of its last name."""
         *above, last = path.split(".")
-        envelope = set(map(fold, self.declared_record[0])) if self.declared_record else _ENVELOPE_KEYS
-        inner = list(dropwhile(lambda key: fold(key) in envelope, above))
+        wrapper = set(map(fold, self.declared_record[0])) if self.declared_record else _WRAPPER_KEYS
+        inner = list(dropwhile(lambda key: fold(key) in wrapper, above))
         names = {fold(last)}
         for models in (self._answer_aliases, self._body_aliases):
             names = names.union(*(group for model in models for group in model.values() if group & names))
         return [path, *(".".join([*inner, name]) for name in (last, *sorted(names - {fold(last)})))]
 
     def in_answer(self, path: str) -> list[str]:
-        """A dotted path into the writer's answer, also without that one's envelope, and within the reader's."""
+        """A dotted path into the writer's answer, also without that one's wrapper, and within the reader's."""
         *above, last = path.split(".")
-        inner = [*dropwhile(lambda key: fold(key) in _ENVELOPE_KEYS and key not in self.body.fields, above), last]
-        envelope, shape = list(self.declared_record[0] if self.declared_record else ()), self.answer
-        while not self.declared_record and len(envelope) < _DEEPEST_ENVELOPE:
-            if (key := next((key for key in shape.fields if fold(key) in _ENVELOPE_KEYS), None)) is None:
+        inner = [*dropwhile(lambda key: fold(key) in _WRAPPER_KEYS and key not in self.body.fields, above), last]
+        wrapper, shape = list(self.declared_record[0] if self.declared_record else ()), self.answer
+        while not self.declared_record and len(wrapper) < _DEEPEST_WRAPPER:
+            if (key := next((key for key in shape.fields if fold(key) in _WRAPPER_KEYS), None)) is None:
                 break
-            envelope, shape = [*envelope, key], shape.fields[key]
-        return [path, ".".join(inner), *(".".join([*envelope[: depth + 1], *inner]) for depth in range(len(envelope)))]
+            wrapper, shape = [*wrapper, key], shape.fields[key]
+        return [path, ".".join(inner), *(".".join([*wrapper[: depth + 1], *inner]) for depth in range(len(wrapper)))]
 
     @cached_property
     def _body_aliases(self) -> list[dict[str, set[str]]]:
-        return _aliases_in(fastapi_compat.body_annotation_of(cast(APIRoute, self.writer.site.route)))
+        return _aliases_in(fastapi_compat.body_annotation_of(self.writer.route))
 
     @cached_property
     def _answer_aliases(self) -> list[dict[str, set[str]]]:
@@ -194,21 +194,21 @@ class Reader:
                 yield from self._unreadable(field, theirs, (*at, name), seen)
 
     def _find(self, node: Any, fields: Collection[str], depth: int) -> Path | None:
-        """`node` is a Shape or a value. The outermost object that shares a field is the record, but for an envelope."""
+        """`node` is a Shape or a value. The outermost object that shares a field is the record, but for a wrapper."""
         members = _members(node)
         shared = set(self.matched(fields, members).values())
-        if depth and _ENVELOPE_WORDS.issuperset(map(fold, shared)):
+        if depth and _WRAPPER_WORDS.issuperset(map(fold, shared)):
             # An object with an id is a record, and those inside it are other records.
-            keys = [key for key in members if fold(key) in _ENVELOPE_KEYS or not (shared and "id" in members)]
+            keys = [key for key in members if fold(key) in _WRAPPER_KEYS or not (shared and "id" in members)]
             inner = {(key, *rest) for key in keys if (rest := self._find(members[key], fields, depth - 1)) is not None}
             counts = {path: len(self.matched(fields, _members(node, path))) for path in inner}
             best = [path for path, count in counts.items() if count == max(counts.values())]
-            best = [path for path in best if fold(path[0]) in _ENVELOPE_KEYS] or best
+            best = [path for path in best if fold(path[0]) in _WRAPPER_KEYS] or best
             if len(best) == 1 and counts[best[0]] >= len(shared) + (best[0][0] in shared or "id" in members):
                 return best[0]
-            # An envelope's own `status` is not the record's, though the record lacks one, or the answer has no record.
-            if not isinstance(node, Shape) and _is_envelope(members, fields):
-                return best[0] if len(best) == 1 and fold(best[0][0]) in _ENVELOPE_KEYS else None
+            # A wrapper's own `status` is not the record's, though the record lacks one, or the answer has no record.
+            if not isinstance(node, Shape) and _is_wrapper(members, fields):
+                return best[0] if len(best) == 1 and fold(best[0][0]) in _WRAPPER_KEYS else None
         return () if shared else None
 
 
@@ -268,7 +268,7 @@ class Readers:
     def _reader(self, operation: Operation, writer: Operation, *, by_position: bool) -> Reader:
         if not operation.read_only:
             raise LookupError(f"{operation} is marked as one that writes. Name another.")
-        if operation.signature.body and operation.site is writer.site:
+        if operation.signature.body and operation.node is writer.node:
             raise LookupError(f"{operation} is the same function, which takes the body. Name another.")
         given = {(each.place, each.wire_name): each for each in _parameters(writer)}
         ours, theirs = writer.path_parts[1::2], operation.path_parts[1::2]
@@ -298,10 +298,10 @@ class Readers:
         return Reader(operation, writer, sources, scopes)
 
 
-def without_envelope(answer: Any, shape: Shape) -> tuple[Any, Shape]:
+def without_wrapper(answer: Any, shape: Shape) -> tuple[Any, Shape]:
     """What an answer such as `{"code": 0, "data": {...}}` holds, and the shape declared for that."""
-    while type(answer) is dict and _ENVELOPE_WORDS.issuperset(map(fold, answer)):
-        keys = [key for key, member in answer.items() if fold(key) in _ENVELOPE_KEYS and type(member) is dict]
+    while type(answer) is dict and _WRAPPER_WORDS.issuperset(map(fold, answer)):
+        keys = [key for key, member in answer.items() if fold(key) in _WRAPPER_KEYS and type(member) is dict]
         if len(keys) != 1:
             break
         answer, shape = answer[keys[0]], shape.fields.get(keys[0], shape)
@@ -334,16 +334,16 @@ def _members(node: Any, path: Path = ()) -> Mapping[str, Any]:
     return _members(members[path[0]], path[1:]) if path else members
 
 
-def _is_envelope(keys: Collection[str], fields: Collection[str]) -> bool:
+def _is_wrapper(keys: Collection[str], fields: Collection[str]) -> bool:
     """Of an object that has none of a body's fields but such as `status`: whether it only tells how a request went."""
     own = set(map(fold, fields))
-    has_sign = not _ONLY_IN_AN_ENVELOPE.isdisjoint(set(map(fold, keys)) - (own & _ENVELOPE_KEYS))
-    return has_sign and "id" not in keys and not own <= _ENVELOPE_WORDS
+    has_sign = not _ONLY_IN_A_WRAPPER.isdisjoint(set(map(fold, keys)) - (own & _WRAPPER_KEYS))
+    return has_sign and "id" not in keys and not own <= _WRAPPER_WORDS
 
 
 def _may_hold_record(answer: Shape) -> bool:
-    """Whether only a response can tell: nothing is declared, or just an envelope around any object."""
-    inner = [shape for key, shape in answer.fields.items() if fold(key) in _ENVELOPE_KEYS]
+    """Whether only a response can tell: nothing is declared, or just a wrapper around any object."""
+    inner = [shape for key, shape in answer.fields.items() if fold(key) in _WRAPPER_KEYS]
     return any(shape.map_values or any(model.extras for model in shape.models) for shape in (answer, *inner))
 
 

@@ -18,7 +18,7 @@ from .openapi import Describer, Description
 from .operation import Operation
 from .outputs import UNKNOWN, read_output
 from .signature import NO_ARGUMENTS
-from .table import RouteTable, Site
+from .table import RouteNode, RouteTable
 
 READ_ONLY_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
 
@@ -31,17 +31,17 @@ def read_operations(
 ) -> list[Operation]:
     """Every operation, in the router's order. One that cannot be served says why in `defect`."""
     describer = Describer()
-    read: dict[Site, list[Operation]] = {}
-    for table in (root, *(site.mounted for site in root.walk() if site.mounted)):
-        routes = {site: site.route for site in table.sites if isinstance(site.route, APIRoute)}
+    read: dict[RouteNode, list[Operation]] = {}
+    for table in (root, *(node.mounted for node in root.walk() if node.mounted)):
+        routes = {node: node.route for node in table.nodes if isinstance(node.route, APIRoute)}
         documented = _documentation_of(table, warn)
         descriptions = describer.describe(list(routes.values()))
-        for (site, route), description in zip(routes.items(), descriptions, strict=True):
-            read[site] = [
-                _operation(site, route, method, description, documented(route, method), header_arguments)
+        for (node, route), description in zip(routes.items(), descriptions, strict=True):
+            read[node] = [
+                _operation(node, route, method, description, documented(route, method), header_arguments)
                 for method in sorted(route.methods or ())
             ]
-    return list(_named([operation for site in root.walk() for operation in read.get(site, ())]))
+    return list(_named([operation for node in root.walk() for operation in read.get(node, ())]))
 
 
 def _documentation_of(table: RouteTable, warn: Callable[[Notice], None]) -> Callable[[APIRoute, str], Documented]:
@@ -67,7 +67,7 @@ def _documentation_of(table: RouteTable, warn: Callable[[Notice], None]) -> Call
 
 
 def _operation(
-    site: Site,
+    node: RouteNode,
     route: APIRoute,
     method: str,
     description: Description | Exception,
@@ -80,11 +80,11 @@ def _operation(
     declaration = declaration_of(route)
     read_only = declaration.read_only if declaration else None
 
-    pattern, path = re.compile(""), site.template
+    pattern, path = re.compile(""), node.template
     variables: dict[str, Convertor[Any]] = {}
     signature, output, texts = NO_ARGUMENTS, UNKNOWN, {}
     try:
-        pattern, path, variables = fastapi_compat.compile_path(site.template)
+        pattern, path, variables = fastapi_compat.compile_path(node.template)
         if isinstance(description, Exception):
             raise description
         signature = read_signature(
@@ -92,7 +92,7 @@ def _operation(
         )
         output = read_output(route, method, description)
         texts = description.operation
-        defect = _shadow_over(site, method, path, variables.values())
+        defect = _shadow_over(node, method, path, variables.values())
     except Exception as error:
         defect = f"it cannot be described ({type(error).__name__}: {error})"
     return Operation(
@@ -107,7 +107,7 @@ def _operation(
         in_schema=documented is not None,
         deprecated=bool(texts.get("deprecated")),
         defect=defect,
-        site=site,
+        node=node,
         pattern=pattern,
         spanning_variables=frozenset(name for name, each in variables.items() if isinstance(each, PathConvertor)),
         credential_keys=credential_keys,
@@ -116,13 +116,13 @@ def _operation(
     )
 
 
-def _shadow_over(site: Site, method: str, path: str, convertors: Collection[Convertor[Any]]) -> str | None:
+def _shadow_over(node: RouteNode, method: str, path: str, convertors: Collection[Convertor[Any]]) -> str | None:
     """Whether an earlier route takes every request. The template itself serves as a sample path."""
     if any(type(convertor) is not StringConvertor for convertor in convertors):
         return None
     scope = {"type": "http", "method": method, "path": path, "root_path": "", "headers": [], "query_string": b""}
-    winner = site.table.lineage[0].resolve(scope)
-    return None if winner in (site, None) else f"the earlier route {winner.template or '/'} takes its requests"
+    winner = node.table.lineage[0].resolve(scope)
+    return None if winner in (node, None) else f"the earlier route {winner.template or '/'} takes its requests"
 
 
 def _named(operations: list[Operation]) -> Iterator[Operation]:
@@ -132,5 +132,5 @@ def _named(operations: list[Operation]) -> Iterator[Operation]:
         has_twin = (operation.method, operation.path[:-1]) in addresses
         name = procedure_name(operation.method, operation.path, keep_trailing_slash=has_twin)
         owner = owners.setdefault(name, operation)
-        clash = None if owner is operation else f"the earlier route {owner.site.template} has its name, {name}"
+        clash = None if owner is operation else f"the earlier route {owner.node.template} has its name, {name}"
         yield replace(operation, procedure=name, defect=operation.defect or clash)

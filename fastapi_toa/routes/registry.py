@@ -34,7 +34,7 @@ class Catalog:
         self.tools = {each.tool.name: each for each in self.operations if each.tool}
         self.has_search = choices.serves_tools and choices.search is not None
         self.served = [each for each in self.operations if each.selected or each.tool]
-        self.served_at = {(each.site, each.method): each for each in self.served}
+        self.served_at = {(each.node, each.method): each for each in self.served}
         self.methods = sorted({each.method for each in self.served})
         self.notices += (
             Notice("not-served", f"{each} is not served: {each.defect}.") for each in self.operations if each.defect
@@ -46,17 +46,17 @@ Inspection = Callable[[Catalog], Iterable[Notice] | None]
 
 
 def check_paths(routes: RouteTable, own_paths: Mapping[str, str]) -> None:
-    for site in routes.walk():
-        keyword = own_paths.get(site.template.rstrip("/"))
-        if keyword and site.template.startswith("/.well-known/"):
+    for node in routes.walk():
+        keyword = own_paths.get(node.template.rstrip("/"))
+        if keyword and node.template.startswith("/.well-known/"):
             raise ConfigurationError(
-                f"The app already serves {site.template}, where OAuth clients look for this endpoint's metadata. "
+                f"The app already serves {node.template}, where OAuth clients look for this endpoint's metadata. "
                 "No setting moves that address. Remove or move the app's route, since include_toa answers there; "
                 "or serve the tools from an app of their own, on another host or mounted under a prefix."
             )
-        if keyword and site.template:
+        if keyword and node.template:
             raise ConfigurationError(
-                f"The app already serves {site.template}, which include_toa needs for {keyword}=. "
+                f"The app already serves {node.template}, which include_toa needs for {keyword}=. "
                 f"Move that route, or give {keyword}= another value."
             )
 

@@ -5,9 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import cast
-
-from fastapi.routing import APIRoute
 
 from ..core.problems import ConfigurationError, Notice
 from ..declarations import ToolDeclaration
@@ -76,7 +73,7 @@ class _Candidate:
         """Only a named route takes a body that it does not declare, since no rule can tell what that body may do."""
         operation = self.operation
         if self.is_named:
-            return with_raw_body(operation.signature, _route(operation), operation.method)
+            return with_raw_body(operation.signature, operation.route, operation.method)
         return operation.signature
 
     def as_tool(self, tool: Tool | None = None) -> Operation:
@@ -110,7 +107,7 @@ def select(operations: list[Operation], choices: Choices, warn: _Warn) -> list[O
 
 def _as_tools(operations: list[Operation], choices: Choices, warn: _Warn) -> dict[Operation, Operation]:
     candidates = list(_candidates(operations, choices))
-    functions = {each: function_key(_route(each)) for each in operations}
+    functions = {each: function_key(each.route) for each in operations}
     # One function may serve hundreds of routes, so the same rules are kept once.
     rules: dict[object, list[_Rules]] = defaultdict(list)
     for each in candidates:
@@ -156,7 +153,7 @@ def _as_tools(operations: list[Operation], choices: Choices, warn: _Warn) -> dic
 
 
 def _candidates(operations: list[Operation], choices: Choices) -> Iterator[_Candidate]:
-    marks = ((each, declaration_of(_route(each))) for each in operations if not each.defect)
+    marks = ((each, declaration_of(each.route)) for each in operations if not each.defect)
     marked = {operation: declaration for operation, declaration in marks if declaration}
     picked = _chosen(operations, choices.tools, "tools", marked)
     searchable = _chosen(operations, choices.search or {}, "search", marked)
@@ -345,7 +342,3 @@ def _tool(candidate: _Candidate, name: str, choices: Choices) -> Tool:
         reveal=options.reveal or (),
         name_is_pinned=candidate.claim.is_pinned,
     )
-
-
-def _route(operation: Operation) -> APIRoute:
-    return cast(APIRoute, operation.site.route)

@@ -24,8 +24,8 @@ _by_order = attrgetter("order")
 
 
 @dataclass(eq=False)
-class Site:
-    """One route in its place. An app that is mounted twice has two sites for each route."""
+class RouteNode:
+    """One route in its place. An app that is mounted twice has two nodes for each route."""
 
     route: BaseRoute
     table: RouteTable
@@ -43,98 +43,98 @@ class Site:
 class _Branch:
     literal: dict[str, _Branch] = field(default_factory=dict)
     variable: _Branch | None = None
-    ends_here: list[Site] = field(default_factory=list)
-    goes_on: list[Site] = field(default_factory=list)
+    ends_here: list[RouteNode] = field(default_factory=list)
+    goes_on: list[RouteNode] = field(default_factory=list)
 
 
 class RouteTable:
     """The routes of one FastAPI app, in the router's order. `lineage` is the tables from the root app to this."""
 
-    def __init__(self, app: FastAPI, mount: Site | None = None) -> None:
+    def __init__(self, app: FastAPI, mount: RouteNode | None = None) -> None:
         self.app = app
         self.mount = mount
         self.prefix: str = mount.template if mount else ""
         self.lineage: tuple[RouteTable, ...] = (*mount.table.lineage, self) if mount else (self,)
-        self.sites: list[Site] = []
+        self.nodes: list[RouteNode] = []
         self._root = _Branch()
         self._routers_have_a_say = fastapi_compat.has_router_with_own_matches(app.routes)
         for order, (route, routed_scope) in enumerate(fastapi_compat.flat_routes(app)):
             if isinstance(route, WebSocketRoute):
                 continue
-            site = Site(route, self, order, routed_scope)
+            node = RouteNode(route, self, order, routed_scope)
             inner = fastapi_inside(route.app) if isinstance(route, Mount) else None
             if inner and all(inner is not table.app for table in self.lineage):
-                site.mounted = RouteTable(inner, site)
-            self.sites.append(site)
-            self._index(site)
+                node.mounted = RouteTable(inner, node)
+            self.nodes.append(node)
+            self._index(node)
 
-    def walk(self) -> Iterator[Site]:
-        for site in self.sites:
-            yield site
-            if site.mounted:
-                yield from site.mounted.walk()
+    def walk(self) -> Iterator[RouteNode]:
+        for node in self.nodes:
+            yield node
+            if node.mounted:
+                yield from node.mounted.walk()
 
-    def resolve(self, scope: Scope) -> Site | None:
-        """The site that would answer this request in full, looking into mounted FastAPI apps."""
+    def resolve(self, scope: Scope) -> RouteNode | None:
+        """The node that would answer this request in full, looking into mounted FastAPI apps."""
         candidates = self._candidates(fastapi_compat.get_route_path(scope))
         if self._routers_have_a_say:
             picked = fastapi_compat.picked_route(self.app, scope)
-            candidates = [site for site in candidates if site.routed_scope["route"] is picked]
-        for site in candidates:
+            candidates = [node for node in candidates if node.routed_scope["route"] is picked]
+        for node in candidates:
             try:
-                match, child_scope = site.route.matches(scope)
+                match, child_scope = node.route.matches(scope)
             except ValueError:  # A converter refused what its pattern let through.
                 return None
             if match is not Match.FULL:
                 continue
-            if site.mounted is None:
-                return site
+            if node.mounted is None:
+                return node
             inner = {**scope, **child_scope}
-            inner["root_path"] = site.mounted.app.root_path or inner["root_path"]
-            return site.mounted.resolve(inner)
+            inner["root_path"] = node.mounted.app.root_path or inner["root_path"]
+            return node.mounted.resolve(inner)
         return None
 
-    def has_no_rival(self, site: Site, method: str) -> bool:
-        """Whether the router picks this site for every path that fits its template, so that no call need ask."""
-        if self.mount or self._routers_have_a_say or not _is_plain(site.route):
+    def has_no_rival(self, node: RouteNode, method: str) -> bool:
+        """Whether the router picks this node for every path that fits its template, so that no call need ask."""
+        if self.mount or self._routers_have_a_say or not _is_plain(node.route):
             return False
-        pattern = fastapi_compat.pattern_of(site.route)
-        is_usual = pattern.regex == fastapi_compat.compile_path(site.template)[0]
+        pattern = fastapi_compat.pattern_of(node.route)
+        is_usual = pattern.regex == fastapi_compat.compile_path(node.template)[0]
         if not is_usual or any(type(convertor) is not StringConvertor for convertor in pattern.convertors.values()):
             return False
-        rivals: list[Site] = []
+        rivals: list[RouteNode] = []
         branches = [self._root]
         for segment in pattern.template.split("/")[1:]:
             rivals += (each for branch in branches for each in branch.goes_on)
             named = [each for b in branches for text, each in b.literal.items() if text == segment or "{" in segment]
             branches = named + [branch.variable for branch in branches if branch.variable]
         rivals += (each for branch in branches for each in branch.ends_here)
-        earlier = (each.route for each in rivals if each.order < site.order)
+        earlier = (each.route for each in rivals if each.order < node.order)
         return all(_is_plain(route) and method not in (*(route.methods or [method]), "HEAD") for route in earlier)
 
-    def _index(self, site: Site) -> None:
-        route, branch = site.route, self._root
+    def _index(self, node: RouteNode) -> None:
+        route, branch = node.route, self._root
         # A route of another kind, or one that ignores case, could match any path.
         pattern = fastapi_compat.pattern_of(route) if isinstance(route, Route | Mount) else None
         if pattern is None or pattern.regex.flags & re.IGNORECASE:
-            branch.goes_on.append(site)
+            branch.goes_on.append(node)
             return
         spanning = [
             f"{{{name}}}" for name, convertor in pattern.convertors.items() if type(convertor) not in _WITHIN_A_SEGMENT
         ]
         for segment in pattern.template.split("/")[1:]:
             if any(variable in segment for variable in spanning):
-                branch.goes_on.append(site)
+                branch.goes_on.append(node)
                 return
             if "{" in segment:
                 branch.variable = branch.variable or _Branch()
                 branch = branch.variable
             else:
                 branch = branch.literal.setdefault(segment, _Branch())
-        branch.ends_here.append(site)
+        branch.ends_here.append(node)
 
-    def _candidates(self, path: str) -> list[Site]:
-        found: list[Site] = []
+    def _candidates(self, path: str) -> list[RouteNode]:
+        found: list[RouteNode] = []
         branches = [self._root]
         # Some Starlette releases end a pattern with `$`, which also matches before a last newline.
         for segment in path.removesuffix("\n").split("/")[1:]:

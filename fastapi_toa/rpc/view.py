@@ -13,7 +13,7 @@ from ..core.headers import PRIVATE
 from ..core.problems import Header, Problem, invalid_argument
 from ..http.batch import ByteAllowance, Member, Respond, SharedListing, run_batch
 from ..http.cors import cors_refusal
-from ..http.request import Credentials, Envelope
+from ..http.request import Credentials, OuterRequest
 from ..invoke.invoker import Call, Invoker, Origin, Outcome, did_run
 from ..invoke.request import can_overlap, result_too_large
 from ..invoke.response import Result
@@ -40,7 +40,7 @@ Conclude = Callable[[bytes | None, int, Sequence[Header]], Awaitable[None]]
 class _Post:
     """What the requests of one POST share. Only a batch has a `listing`."""
 
-    envelope: Envelope
+    outer: OuterRequest
     credentials: Credentials
     procedures: Procedures
     allowance: ByteAllowance
@@ -49,8 +49,8 @@ class _Post:
     def reply(self, body: bytes | None, status: int, headers: Sequence[Header]) -> Awaitable[None]:
         if not body:
             # jsonrpclib, whose media type this is, takes any status but 200 for a failure.
-            status = 200 if self.envelope.header(b"content-type") == "application/json-rpc" else 204
-        return self.envelope.reply(status, body, headers)
+            status = 200 if self.outer.header(b"content-type") == "application/json-rpc" else 204
+        return self.outer.reply(status, body, headers)
 
     def response(
         self, request: Request, operation: Operation | None, outcome: Outcome, kind: ErrorKind | None
@@ -84,33 +84,33 @@ class RpcView:
         self._limits = settings.limits
         self._procedures: Procedures | None = None
 
-    async def __call__(self, envelope: Envelope) -> None:
-        if not self._settings.serves_procedures_to(envelope.scope):
-            return await envelope.refuse(_not_chosen())
+    async def __call__(self, outer: OuterRequest) -> None:
+        if not self._settings.serves_procedures_to(outer.scope):
+            return await outer.refuse(_not_chosen())
         try:
-            body = await envelope.read_post(self._limits.request_bytes, _MEDIA_TYPES)
+            body = await outer.read_post(self._limits.request_bytes, _MEDIA_TYPES)
         except Problem as problem:
-            return await envelope.refuse(problem)
+            return await outer.refuse(problem)
         try:
             parsed = jsontext.parse(body)
         except Problem as problem:
-            return await envelope.reply(200, messages.failure(None, problem, messages.PARSE_ERROR))
+            return await outer.reply(200, messages.failure(None, problem, messages.PARSE_ERROR))
         if not isinstance(parsed, list) or not parsed:
-            post = self._post(envelope, in_batch=False)
+            post = self._post(outer, in_batch=False)
             return await self._answer(post, messages.read_request(parsed), post.reply)
         if len(parsed) > self._limits.batch:
             detail = f"The batch has {len(parsed)} members, and the limit is {self._limits.batch}. Nothing ran."
             refusal = Problem(400, detail, code="batch_too_long")
-            return await envelope.reply(400, messages.failure(None, refusal, messages.BATCH_TOO_LONG))
-        return await self._answer_batch(self._post(envelope, in_batch=True), list(map(messages.read_request, parsed)))
+            return await outer.reply(400, messages.failure(None, refusal, messages.BATCH_TOO_LONG))
+        return await self._answer_batch(self._post(outer, in_batch=True), list(map(messages.read_request, parsed)))
 
-    def _post(self, envelope: Envelope, *, in_batch: bool) -> _Post:
+    def _post(self, outer: OuterRequest, *, in_batch: bool) -> _Post:
         catalog = self._registry.current()
         if self._procedures is None or self._procedures.catalog is not catalog:
             self._procedures = Procedures(catalog)
-        credentials = envelope.credentials(in_batch=in_batch)
+        credentials = outer.credentials(in_batch=in_batch)
         allowance = ByteAllowance(self._limits.rpc_reply_bytes)
-        return _Post(envelope, credentials, self._procedures, allowance, SharedListing() if in_batch else None)
+        return _Post(outer, credentials, self._procedures, allowance, SharedListing() if in_batch else None)
 
     async def _answer_batch(self, post: _Post, requests: list[Request]) -> None:
         def answer(request: Request, respond: Respond) -> Awaitable[None]:
@@ -140,21 +140,21 @@ class RpcView:
             return await deliver(await self._discover(post, request, self._lister))
         if operation is None:
             return await deliver(post.procedures.unknown(request.method), messages.METHOD_NOT_FOUND)
-        if b"origin" in post.envelope.headers:
-            apps = [table.app for table in operation.site.table.lineage]
-            if refusal := cors_refusal(post.envelope, apps, operation.method):
+        if b"origin" in post.outer.headers:
+            apps = [table.app for table in operation.node.table.lineage]
+            if refusal := cors_refusal(post.outer, apps, operation.method):
                 return await deliver(refusal)
         if post.listing and not operation.read_only:
             post.listing.expire()
         operation, params = post.procedures.read_call(request.method, operation, request.params)
-        origin = Origin(post.envelope, "rpc", post.credentials, request.id, error_code=messages.error_code)
+        origin = Origin(post.outer, "rpc", post.credentials, request.id, error_code=messages.error_code)
         return await self._invoker.run(Call(origin, operation, params, post.allowance.room, deliver))
 
     async def _discover(self, post: _Post, request: Request, lister: Lister) -> Outcome:
         if request.params:
             return invalid_argument("params", f"{DISCOVER} takes no arguments")
         served = post.procedures.catalog.procedures.values()
-        make = partial(discover, self._app, lister, post.envelope, post.credentials, served)
+        make = partial(discover, self._app, lister, post.outer, post.credentials, served)
         return await (post.listing.get(make) if post.listing else make())
 
 
@@ -167,13 +167,13 @@ def _not_chosen() -> Problem:
 
 
 async def discover(
-    app: FastAPI, lister: Lister, envelope: Envelope, credentials: Credentials, procedures: Iterable[Operation]
+    app: FastAPI, lister: Lister, outer: OuterRequest, credentials: Credentials, procedures: Iterable[Operation]
 ) -> Outcome:
     """The OpenRPC document of the procedures that this caller may call."""
-    if refusal := cors_refusal(envelope, [app], "GET"):
+    if refusal := cors_refusal(outer, [app], "GET"):
         return refusal
     try:
-        access = await lister.survey(envelope, credentials, list(procedures))
+        access = await lister.survey(outer, credentials, list(procedures))
     except Problem as problem:
         problem.headers.append(PRIVATE)
         return problem

@@ -21,7 +21,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ..core import jsontext
 from ..core.caller import Caller, Secret, SecretBytes
 from ..core.problems import ConfigurationError, Header, Problem, excerpt
-from ..http.request import Credentials, Envelope
+from ..http.request import Credentials, OuterRequest
 from ..invoke.request import AT_ROUTER, AtRouter, InnerRequest, RawResponse, inner_scope
 from ..invoke.response import decompress
 from ..oauth.exchange import Exchanger
@@ -70,7 +70,7 @@ class _Findings:
     display_name: Any = None
 
 
-class RefusedError(Exception):
+class AppRefusedError(Exception):
     """The app said no. The message says how, for the log."""
 
     def __init__(self, how: str, status: int | None = None) -> None:
@@ -78,7 +78,7 @@ class RefusedError(Exception):
         self.status = status
 
 
-class SecondStepRequiredError(RefusedError):
+class SecondStepRequiredError(AppRefusedError):
     """The app's password route asked for more than a password."""
 
 
@@ -165,7 +165,7 @@ class PersonRoutes:
 class People:
     """Finds the person behind a password, a token, a cookie or a grant, at one resource.
 
-    Each public method raises RefusedError or UnansweredError where it has no person to give.
+    Each public method raises AppRefusedError or UnansweredError where it has no person to give.
     """
 
     def __init__(
@@ -174,7 +174,7 @@ class People:
         routes: PersonRoutes,
         exchanger: Exchanger | None,
         *,
-        forwarded: Callable[[Envelope], list[Header]],
+        forwarded: Callable[[OuterRequest], list[Header]],
         seconds: float,
     ) -> None:
         """`forwarded` gives those of a request's headers that the app is shown on a tool call.
@@ -189,75 +189,75 @@ class People:
         # For the log, when the app accepts a user's own login but not their agent.
         self.exchange_remedy = _CHECK_EXCHANGE if exchanger else _ADD_EXCHANGE
 
-    async def with_password(self, envelope: Envelope, route: PasswordRoute, name: str, password: str) -> Person:
+    async def with_password(self, outer: OuterRequest, route: PasswordRoute, name: str, password: str) -> Person:
         body = route.body(name, password)
 
         def post(framing: Header) -> Awaitable[RawResponse]:
             headers = [(b"content-type", route.content_type.encode()), framing]
-            return self._send(envelope, self._scope(envelope, headers, post_to=route.path), body, _to_router)
+            return self._send(outer, self._scope(outer, headers, post_to=route.path), body, _to_router)
 
         try:
             # Sentry puts a body of stated length in its reports and spans, password and all.
             response = await post((b"transfer-encoding", b"chunked"))
-        except RefusedError as refusal:
+        except AppRefusedError as refusal:
             if refusal.status != HTTPStatus.LENGTH_REQUIRED:
                 raise
             response = await post((b"content-length", b"%d" % len(body)))
         token = _access_token(response, route.path)
         try:
-            return await self.with_token(envelope, token)
-        except RefusedError as refusal:
+            return await self.with_token(outer, token)
+        except AppRefusedError as refusal:
             remedy = "SignIn's subject must accept that token as Authorization: Bearer, and return the user's id."
             logger.warning("%s took a password, but its token signed nobody in: %s. %s", route.path, refusal, remedy)
             raise
 
-    async def with_token(self, envelope: Envelope, token: str) -> Person:
+    async def with_token(self, outer: OuterRequest, token: str) -> Person:
         if not _is_token(token):
-            raise RefusedError("the token cannot stand in a header")
-        return await self._ask_with_name(envelope, lambda: self._scope(envelope, [_bearer(token)]))
+            raise AppRefusedError("the token cannot stand in a header")
+        return await self._ask_with_name(outer, lambda: self._scope(outer, [_bearer(token)]))
 
-    async def with_cookies(self, envelope: Envelope, cookies: bytes) -> Person:
+    async def with_cookies(self, outer: OuterRequest, cookies: bytes) -> Person:
         # What a parent app made of these cookies holds, unless it may have read Authorization instead.
-        kept = ("session",) if envelope.header(b"authorization") else _PARENTS_LOGIN
+        kept = ("session",) if outer.header(b"authorization") else _PARENTS_LOGIN
 
         def scope() -> Scope:
-            parents = {key: envelope.scope[key] for key in kept if key in envelope.scope}
-            return {**self._scope(envelope, [(b"cookie", cookies)] if cookies else []), **parents}
+            parents = {key: outer.scope[key] for key in kept if key in outer.scope}
+            return {**self._scope(outer, [(b"cookie", cookies)] if cookies else []), **parents}
 
-        return await self._ask_with_name(envelope, scope)
+        return await self._ask_with_name(outer, scope)
 
-    async def behind(self, envelope: Envelope, caller: Caller) -> Person:
+    async def behind(self, outer: OuterRequest, caller: Caller) -> Person:
         """Whom the app would see on this caller's tool call, which must be the caller's own subject."""
         try:
             headers = [_bearer(await self._exchanger.exchange_for(caller))] if self._exchanger else []
         except Problem as problem:
             if problem.code == "exchange_refused":
-                raise RefusedError(f"the exchange raised status {problem.status}", problem.status) from None
+                raise AppRefusedError(f"the exchange raised status {problem.status}", problem.status) from None
             raise UnansweredError from None
-        person = await self._ask(envelope, self._scope(envelope, headers, caller), self._routes.plain, _Findings())
+        person = await self._ask(outer, self._scope(outer, headers, caller), self._routes.plain, _Findings())
         if person.subject != caller.subject:
-            raise RefusedError(f"subject gave {person.subject!r}, who is someone else")
+            raise AppRefusedError(f"subject gave {person.subject!r}, who is someone else")
         return person
 
-    async def _ask_with_name(self, envelope: Envelope, new_scope: Callable[[], Scope]) -> Person:
+    async def _ask_with_name(self, outer: OuterRequest, new_scope: Callable[[], Scope]) -> Person:
         """Asks for `display_name` too. If that may be what failed, asks again without it."""
         routes, findings = self._routes, _Findings()
         try:
-            return await self._ask(envelope, new_scope(), routes.named, findings)
-        except (RefusedError, UnansweredError):
+            return await self._ask(outer, new_scope(), routes.named, findings)
+        except (AppRefusedError, UnansweredError):
             if routes.named is routes.plain or not findings.has_run:
                 raise
-        person = await self._ask(envelope, new_scope(), routes.plain, _Findings())
+        person = await self._ask(outer, new_scope(), routes.plain, _Findings())
         logger.warning("SignIn's display_name failed for subject %r, so the pages do without it", person.subject)
         return person
 
-    async def _ask(self, envelope: Envelope, scope: Scope, route: APIRoute, findings: _Findings) -> Person:
+    async def _ask(self, outer: OuterRequest, scope: Scope, route: APIRoute, findings: _Findings) -> Person:
         def run_dependencies(app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> Any:
             scope.setdefault("router", app.router)
             scope.update({"route": route, "endpoint": route.endpoint, "path_params": {}, _FINDINGS: findings})
             return route.app(scope, receive, send)
 
-        await self._send(envelope, scope, b"", run_dependencies)
+        await self._send(outer, scope, b"", run_dependencies)
         if not findings.has_run:
             logger.error("Sign-in's request for %s was answered before the router. See survey_path=.", route.path)
             raise UnansweredError
@@ -266,22 +266,22 @@ class People:
             if subject and not isinstance(subject, str):
                 # Under login_url, the only other sign of this is a login page that comes up again and again.
                 logger.error("SignIn's subject gave a %s. Give the id as text, with str().", type(subject).__name__)
-            raise RefusedError(f"subject gave a {type(subject).__name__} that is not text of 1 to 512 characters")
+            raise AppRefusedError(f"subject gave a {type(subject).__name__} that is not text of 1 to 512 characters")
         return Person(str.__str__(subject), findings.grantable, display_text(findings.display_name) or None)
 
     def _scope(
-        self, envelope: Envelope, headers: list[Header], caller: Caller | None = None, *, post_to: str | None = None
+        self, outer: OuterRequest, headers: list[Header], caller: Caller | None = None, *, post_to: str | None = None
     ) -> Scope:
         """A GET at `survey_path`, or a POST. Only `headers` and `caller` say who it is from."""
-        forwarded = [each for each in self._forwarded(envelope) if each[0] != b"cookie"]
+        forwarded = [each for each in self._forwarded(outer) if each[0] != b"cookie"]
         plain = [(name, bytes(value)) for name, value in headers]
         method, path = ("POST", post_to) if post_to else ("GET", self._routes.path)
-        scope = inner_scope(envelope, "signin", Credentials(forwarded + plain, caller=caller), method, path, [])
+        scope = inner_scope(outer, "signin", Credentials(forwarded + plain, caller=caller), method, path, [])
         for key in _PARENTS_LOGIN:
             scope.pop(key, None)
         return scope
 
-    async def _send(self, envelope: Envelope, scope: Scope, body: bytes, at_router: AtRouter) -> RawResponse:
+    async def _send(self, outer: OuterRequest, scope: Scope, body: bytes, at_router: AtRouter) -> RawResponse:
         """The app's answer, if it is a success."""
         path = scope["path"]
         label = f"Sign-in's {scope['method']} {path}"
@@ -308,7 +308,7 @@ class People:
                 outcomes.append(None)  # Even after a response: a dependency's exit code counts too.
 
         scope[AT_ROUTER] = meet
-        inner = InnerRequest(envelope, bytes(body), limit=_LONGEST_ANSWER, seconds=self._seconds, finish=keep)
+        inner = InnerRequest(outer, bytes(body), limit=_LONGEST_ANSWER, seconds=self._seconds, finish=keep)
         await _run_for(self._seconds, inner.run(whole_app, scope, label))
         if not outcomes:
             logger.error("%s was not answered within %g seconds (Limits.stream_seconds)", label, self._seconds)
@@ -319,7 +319,7 @@ class People:
         if response.status < 300:
             return response
         if not is_routed and response.body == _UNTRUSTED_HOST:
-            logger.error("%s: TrustedHostMiddleware refused the host %r", label, excerpt(envelope.header(b"host")))
+            logger.error("%s: TrustedHostMiddleware refused the host %r", label, excerpt(outer.header(b"host")))
             raise UnansweredError
         # A redirect to the same path, as from http to https, says nothing about the person.
         is_moved = response.status < 400 and urlsplit(response.header(b"location")).path == path
@@ -331,7 +331,7 @@ class People:
         else:
             # The person is told to check their password, which no route has read. CSRF middleware does this.
             logger.warning("%s was refused by middleware, with status %d", label, response.status)
-        raise RefusedError(f"the app answered with status {response.status}", response.status)
+        raise AppRefusedError(f"the app answered with status {response.status}", response.status)
 
 
 def _to_router(app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
@@ -355,12 +355,12 @@ async def _run_for(seconds: float, request: Coroutine[Any, Any, None]) -> None:
 
 
 def _access_token(response: RawResponse, path: str) -> Secret:
-    """The token in the password route's response. Raises RefusedError if the response is not a successful sign-in."""
+    """The token in the password route's response. Raises AppRefusedError unless the sign-in succeeded."""
     try:
         return access_token_in(_take_json(response), response.status)
     except NoTokenError as error:
         logger.warning("%s signed nobody in: %s", path, str(error))
-        refusal = SecondStepRequiredError if isinstance(error, SecondStepError) else RefusedError
+        refusal = SecondStepRequiredError if isinstance(error, SecondStepError) else AppRefusedError
     # Raised out here, so that it does not lead to the frames that hold the response's tokens.
     raise refusal("the password route gave no access token")
 

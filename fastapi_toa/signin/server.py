@@ -9,19 +9,19 @@ from fastapi.applications import FastAPI
 from starlette.responses import Response
 
 from ..core.approvals import ApprovalStatus, Question
+from ..core.audit import AuditSink
 from ..core.caller import Bearer
 from ..core.problems import ConfigurationError, Notice, Problem
-from ..core.records import RecordSink
 from ..http.cors import public
 from ..http.gateway import View
-from ..http.request import Envelope
+from ..http.request import OuterRequest
 from ..oauth.exchange import Exchanger
 from ..oauth.gate import Gate, Gates
 from ..oauth.settings import OAuth, TokenExchange
 from ..routes.registry import Catalog, Registry
 from ..settings import Settings
 from .addresses import OAUTH_METADATA, OPENID_METADATA, OwnAddresses, is_protected, origin_of
-from .pages.site import PAGES, Site, TenantPages
+from .pages.site import PAGES, SharedPages, TenantPages
 from .people import People, PersonRoutes
 from .protocol.clients import Clients
 from .protocol.documents import Documents
@@ -36,7 +36,7 @@ from .tenant import Tenant
 _FOR_OUTSIDE_ISSUERS = ("verifier", "audiences", "client_ids", "roles_as_scopes", "scope_prefix")
 _READ, _POST = ("GET", "HEAD"), ("POST",)
 # A method of `Endpoints`, and the HTTP methods that it takes.
-_Endpoint = tuple[Callable[[Endpoints, Envelope], Awaitable[Response]], tuple[str, ...]]
+_Endpoint = tuple[Callable[[Endpoints, OuterRequest], Awaitable[Response]], tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class SignInServer:
         self._starting_scopes = starting_scopes
         self._seconds = settings.limits.stream_seconds
         self.database = attach(sign_in, oauth)
-        self.note_call: RecordSink = self.database.activity.add_call
+        self.note_call: AuditSink = self.database.activity.add_call
         self._scopes = Scopes(oauth, sign_in)
         self._exchanger = None
         if oauth.exchange is not None:
@@ -83,7 +83,7 @@ class SignInServer:
             self._exchanger = Exchanger(oauth, None, oauth.exchange, signs_scope=signs_scope, signs_auth_time=True)
         self._person_routes = PersonRoutes(app, sign_in, self._scopes.defaults, settings.survey_path)
         self._documents = Documents(tuple(sign_in.client_document_origins))
-        self.site = Site(app, sign_in, keys, self._scopes)
+        self.site = SharedPages(app, sign_in, keys, self._scopes)
         self._served = oauth.per_resource(self._build)
         self.gates: Gates = oauth.per_resource(lambda url: self.tenant_at(url).gate)
         self.approvals = _Approvals(lambda bearer: self.pages_of(bearer).approvals)
@@ -112,17 +112,17 @@ class SignInServer:
         return views | {f"{self._sign_in.path}/{name}": partial(self._show_page, name) for name in PAGES}
 
     def _call_endpoint(
-        self, method: Callable[[Endpoints, Envelope], Awaitable[Response]], envelope: Envelope
+        self, method: Callable[[Endpoints, OuterRequest], Awaitable[Response]], outer: OuterRequest
     ) -> Awaitable[Response]:
         self._registry.current()
-        return method(self._served.pick(envelope).endpoints, envelope)
+        return method(self._served.pick(outer).endpoints, outer)
 
-    def _show_page(self, name: str, envelope: Envelope) -> Awaitable[None]:
+    def _show_page(self, name: str, outer: OuterRequest) -> Awaitable[None]:
         self._registry.current()
         try:
-            return self._served.pick(envelope).pages.views[name](envelope)
+            return self._served.pick(outer).pages.views[name](outer)
         except Problem as problem:
-            return envelope.refuse(problem)
+            return outer.refuse(problem)
 
     def _build(self, url: str) -> _Served:
         oauth, sign_in = self._oauth.at(url), self._sign_in

@@ -112,13 +112,13 @@ class SignIn(OwnIssuer):
         With several resources, `resource` is the URL of the user's tenant. Raises if the store cannot be reached.
         The grants may then still be live.
         """
-        from .protocol.grants import record_end
+        from .protocol.grants import audit_grant_end
 
         _check_subject("revoke", subject)
         count = 0
         for store in self._stores("revoke", resource):
             for grant in await store.end_all(subject, client_id):
-                record_end(grant, "revoked")
+                audit_grant_end(grant, "revoked")
                 count += 1
         return count
 

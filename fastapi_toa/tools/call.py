@@ -11,10 +11,10 @@ from itertools import count
 from typing import Any, Protocol, TypeVar, cast
 
 from ..core.approvals import Question
+from ..core.audit import AuditEntry
 from ..core.caller import Bearer
 from ..core.limits import Limits
 from ..core.problems import Problem
-from ..core.records import CallRecord
 from ..http.request import Credentials
 from ..invoke.bind import Bound, bind
 from ..invoke.invoker import Call, Invoker, Origin, Outcome
@@ -320,7 +320,7 @@ def _request(
     limit: int,
     deliver: Callable[[Outcome], Awaitable[None]],
 ) -> Call:
-    origin = Origin(context.envelope, "mcp", credentials, context.request_id, context.protocol_version, context.meta)
+    origin = Origin(context.outer, "mcp", credentials, context.request_id, context.protocol_version, context.meta)
     return Call(origin, operation, arguments, limit, deliver)
 
 
@@ -361,7 +361,7 @@ def _record_of(
     outcome: ToolOutcome,
     confirmation: str | None,
     began: float,
-) -> CallRecord:
+) -> AuditEntry:
     operation = definition.operation
     variables = {each.wire_name: name for name, each in definition.arguments.items() if each.place is Place.PATH}
     # A fixed variable may be a secret, so it stays as the route has it.
@@ -372,7 +372,7 @@ def _record_of(
     ]
     failure = outcome.problem if isinstance(outcome, CallResult) else outcome
     is_failure = isinstance(failure, Problem) and confirmation in (None, "confirmed")
-    return CallRecord(
+    return AuditEntry(
         context.bearer,
         definition.name,
         outcome=cast(Problem, failure).code if is_failure else confirmation or "ok",

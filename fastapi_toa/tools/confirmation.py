@@ -6,9 +6,8 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
-from fastapi.routing import APIRoute
 from fastapi.security import APIKeyHeader
 
 from ..compat import fastapi as fastapi_compat
@@ -142,7 +141,7 @@ def _who(context: CallContext, operation: Operation) -> str:
         caller = context.bearer.caller
         return digest_of([caller.claims.get("iss"), caller.subject, caller.client_id])
     declared = _declared_headers(operation)
-    credentials = context.envelope.credentials()
+    credentials = context.outer.credentials()
     identifying = (each for each in credentials.headers if _may_identify(each[0].decode("latin-1"), declared))
     # Stable, since of two headers of one name an app reads the first.
     headers = sorted(identifying, key=lambda each: each[0])
@@ -152,7 +151,7 @@ def _who(context: CallContext, operation: Operation) -> str:
 
 def _declared_headers(operation: Operation) -> set[str]:
     """The headers that the route, its dependencies and its security schemes declare, with dashes for underscores."""
-    endpoint = fastapi_compat.dependant_of(cast(APIRoute, operation.site.route))
+    endpoint = fastapi_compat.dependant_of(operation.route)
     names: set[str] = set()
     for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
         names |= fastapi_compat.needs_of(dependant).headers

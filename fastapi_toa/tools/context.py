@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ..core.audit import AuditEntry, AuditSink, audit_log, log_call
 from ..core.caller import Bearer
 from ..core.problems import Notice, Problem
-from ..core.records import CallRecord, RecordSink, audit_log, log_call
-from ..http.request import Credentials, Envelope
+from ..http.request import Credentials, OuterRequest
 from ..oauth.gate import Gate, reads_challenge_in_result
 from ..routes.operation import Operation, Tool
 from ..routes.registry import Catalog
@@ -28,10 +28,10 @@ class CallContext:
     which its members share, or each search could run the guards of the whole app.
     """
 
-    envelope: Envelope
+    outer: OuterRequest
     gate: Gate | None = None
     bearer: Bearer | None = None
-    sink: RecordSink | None = None
+    sink: AuditSink | None = None
     directory: Directory | None = None
     refused_in_search: set[Operation] | None = None
     request_id: str | int | None = None
@@ -46,7 +46,7 @@ class CallContext:
         """Whether anyone would read the record of a call."""
         return (writes and self.sink is not None) or audit_log.isEnabledFor(logging.INFO)
 
-    def record(self, record: CallRecord) -> None:
+    def record(self, record: AuditEntry) -> None:
         log_call(record)
         if self.sink and record.writes:
             self.sink(record)
@@ -54,7 +54,7 @@ class CallContext:
     def audit(self, tool: str | None, outcome: str, status: int | None = None) -> None:
         """Records what is no call of a route. Without OAuth, only what names a tool is recorded."""
         if self.bearer or tool:
-            self.record(CallRecord(self.bearer, tool, outcome, status=status))
+            self.record(AuditEntry(self.bearer, tool, outcome, status=status))
 
     def refusal(self, tool: Tool) -> Problem | None:
         """Why the caller's token may not call a route's tool, if it may not."""
@@ -88,7 +88,7 @@ class CallContext:
     def is_for_client(self, refusal: Problem) -> bool:
         """Whether the client must act on this, not the model: an outage, or a challenge to sign in again."""
         if self.gate and refusal.code == "insufficient_scope":
-            return self.gate.step_up and not reads_challenge_in_result(self.envelope, self.meta)
+            return self.gate.step_up and not reads_challenge_in_result(self.outer, self.meta)
         return refusal.status in (401, 503)
 
     def challenge_meta(self, refusal: Problem) -> dict[str, Any] | None:
@@ -108,8 +108,8 @@ class CallContext:
 
     async def credentials(self) -> Credentials:
         if self.gate and self.bearer:
-            return await self.gate.credentials(self.envelope, self.bearer, in_batch=self.in_batch)
-        return self.envelope.credentials(in_batch=self.in_batch)
+            return await self.gate.credentials(self.outer, self.bearer, in_batch=self.in_batch)
+        return self.outer.credentials(in_batch=self.in_batch)
 
 
 def starting_scopes(catalog: Catalog, *, step_up: bool) -> list[str]:

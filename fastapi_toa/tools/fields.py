@@ -9,7 +9,7 @@ from ..core.problems import Header, excerpt, invalid_argument
 from ..schema.paths import Paths, can_hold, fold, key_at, lost_in, names_where_lost, only
 from .arguments import decoded
 from .definition import Definition
-from .hiding import ENVELOPES
+from .hiding import WRAPPERS
 from .pick import not_there
 
 _MOST_FIELDS, _LONGEST_PATH, _MOST_NAMES = 200, 500, 2000
@@ -25,13 +25,13 @@ _PAGE_ARGUMENT = re.compile(
     r"|continuationtoken|maxresults"
 )
 _DEEPEST_LEAD, _MOST_LEADS = 3, 12
-_DEEPEST_ENVELOPE, _WIDEST_ENVELOPE = 3, 20
+_DEEPEST_WRAPPER, _WIDEST_WRAPPER = 3, 20
 
 
 def wanted_fields(definition: Definition, given: Any, *, is_promised: bool) -> list[str] | None:
     """None for the whole result. Raises a Problem, which treats a hidden field like one that does not exist.
 
-    Unless the result's shape `is_promised`, a read's paths wait for its answer, and a write's may enter an envelope.
+    Unless the result's shape `is_promised`, a read's paths wait for its answer, and a write's may enter a wrapper.
     """
     paths = decoded("fields", given)
     if paths in (None, "", []):
@@ -45,7 +45,7 @@ def wanted_fields(definition: Definition, given: Any, *, is_promised: bool) -> l
     for path in paths:
         if not path or {"*", "**"} & set(path.split(".")):
             raise invalid_argument("fields", f"has {excerpt(path)!r}; name each field, with no '*' or '**'")
-        if is_promised or not (definition.operation.read_only or _may_enter_envelope(definition, path)):
+        if is_promised or not (definition.operation.read_only or _may_enter_wrapper(definition, path)):
             _check_declared(definition, path)
     return paths
 
@@ -57,30 +57,30 @@ def _check_declared(definition: Definition, path: str) -> None:
         raise invalid_argument("fields", not_there(path, *names_where_lost(schema, path)))
 
 
-def _may_enter_envelope(definition: Definition, path: str) -> bool:
+def _may_enter_wrapper(definition: Definition, path: str) -> bool:
     """Whether the path starts with a name that the route does not declare, and goes on as one that it does."""
     schema, names = definition.output.result_schema, path.split(".")
-    rests = (".".join(names[start:]) for start in range(1, min(len(names), _DEEPEST_ENVELOPE + 1)))
-    return not can_hold(schema, names[0]) and (path in ENVELOPES or any(can_hold(schema, rest) for rest in rests))
+    rests = (".".join(names[start:]) for start in range(1, min(len(names), _DEEPEST_WRAPPER + 1)))
+    return not can_hold(schema, names[0]) and (path in WRAPPERS or any(can_hold(schema, rest) for rest in rests))
 
 
-def enveloped(definition: Definition, value: Any) -> Iterator[tuple[str, Any]]:
-    """Where an envelope may hold the route's own answer: the members that it does not declare, and theirs, by path."""
+def wrapped_parts(definition: Definition, value: Any) -> Iterator[tuple[str, Any]]:
+    """Where a wrapper may hold the route's own answer: the members that it does not declare, and theirs, by path."""
     schema = definition.output.result_schema
     level = [(key, each) for key, each in _members_of(value) if not can_hold(schema, key)]
-    for _ in range(_DEEPEST_ENVELOPE):
+    for _ in range(_DEEPEST_WRAPPER):
         yield from ((path, each) for path, each in level if each is None or type(each) in (dict, list))
         level = [(f"{path}.{key}", inner) for path, each in level for key, inner in _members_of(each)]
 
 
 def _members_of(value: Any) -> Iterable[tuple[str, Any]]:
-    """None of an object that has too many to be an envelope."""
-    return value.items() if type(value) is dict and len(value) <= _WIDEST_ENVELOPE else ()
+    """None of an object that has too many to be a wrapper."""
+    return value.items() if type(value) is dict and len(value) <= _WIDEST_WRAPPER else ()
 
 
 def narrowed(definition: Definition, value: Any, fields: list[str]) -> Any:
     """Only these fields, and beside a list the members that lead on. Raises a Problem for a path that is not there."""
-    fields = [each for path in fields for each in _inside_envelope(definition, value, path) or [path]]
+    fields = [each for path in fields for each in _inside_wrapper(definition, value, path) or [path]]
     for path in fields:
         lost = lost_in(value, path)
         if lost is None and definition.operation.read_only and not _is_borne_out(definition, value, path):
@@ -93,14 +93,14 @@ def narrowed(definition: Definition, value: Any, fields: list[str]) -> Any:
     return only(value, wanted)
 
 
-def _inside_envelope(definition: Definition, value: Any, path: str) -> list[str]:
-    """Where a declared path, such as `describe_tool` lists, lies in an answer that has an envelope around it."""
+def _inside_wrapper(definition: Definition, value: Any, path: str) -> list[str]:
+    """Where a declared path, such as `describe_tool` lists, lies in an answer that has a wrapper around it."""
     if type(value) is not dict or key_at(value, path) or not can_hold(definition.output.result_schema, path):
         return []
-    parts = [(start, part) for start, part in enveloped(definition, value) if not lost_in(part, path)]
+    parts = [(start, part) for start, part in wrapped_parts(definition, value) if not lost_in(part, path)]
     starts = [start for start, part in parts if _has(part, path)]
     # An empty list has no fields to be found by.
-    starts = starts or [start for start, part in parts if part == [] or start in ENVELOPES]
+    starts = starts or [start for start, part in parts if part == [] or start in WRAPPERS]
     return [f"{start}.{path}" for start in starts if start.count(".") == starts[0].count(".")]
 
 
@@ -129,7 +129,7 @@ def _is_left_out(definition: Definition, path: str, held: str, names: list[str])
     def is_declared(path: str) -> bool:
         return can_hold(definition.output.result_schema, path, undeclared=False)
 
-    # Under an envelope, none of the names that are there is declared.
+    # Under a wrapper, none of the names that are there is declared.
     return is_declared(path) and any(is_declared(f"{held}.{name}".lstrip(".")) for name in names)
 
 

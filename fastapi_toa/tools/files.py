@@ -136,7 +136,7 @@ async def _shown_name(context: CallContext, definition: Definition) -> str:
 
 
 def _waiting(bearer: Bearer, context: CallContext, call: ToolCall, question: Question) -> FileCall:
-    forwarded = context.gate.forwarded(context.envelope) if context.gate else []
+    forwarded = context.gate.forwarded(context.outer) if context.gate else []
     headers = [(name.decode(), value.decode("latin-1")) for name, value in forwarded if name not in BROWSERS_HEADERS]
     definition, scope = call.definition, bearer.caller.claims["scope"]
     return FileCall(definition.name, str(definition.operation), call.arguments, call.beside, scope, headers, question)

@@ -4,9 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, cast
-
-from fastapi.routing import APIRoute
+from typing import Any
 
 from ..compat import fastapi as fastapi_compat
 from ..core.problems import Problem, argument_error, excerpt, invalid_argument, invalid_arguments
@@ -75,7 +73,7 @@ def _keys_of(argument: Argument, tool: Tool, operation: Operation) -> Iterator[s
         value = tool.fixed[argument.tool_name]
         yield from argument.style.keys or (value if isinstance(value, dict) else ())
     if argument.place is Place.FIELD:
-        body = fastapi_compat.body_annotation_of(cast(APIRoute, operation.site.route))
+        body = fastapi_compat.body_annotation_of(operation.route)
         # Where an extra field has the Python name of a declared one, `model_dump` gives the extra one.
         for name, field in model_fields_in(body):
             if argument.wire_name in (names := names_of(name, field)):

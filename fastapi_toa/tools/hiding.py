@@ -1,6 +1,6 @@
 """Takes the fields that a tool hides out of an answer, whether or not the answer has the shape that its route declares.
 
-Where it has, a path hides just the field that it names. Elsewhere, as in an envelope or a refusal, paths say nothing,
+Where it has, a path hides just the field that it names. Elsewhere, as in a wrapper or a refusal, paths say nothing,
 so the last name of each is hidden at any depth.
 """
 
@@ -9,9 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import Any, cast
-
-from fastapi.routing import APIRoute
+from typing import Any
 
 from ..compat import fastapi as fastapi_compat
 from ..routes.aliases import models_in, names_of
@@ -20,7 +18,7 @@ from ..schema.paths import Paths, can_hold, fold, objects_at, other_values, thro
 from ..schema.walk import Schema
 from .secrets import HIDDEN, within_json
 
-ENVELOPES = ["data", "result", "payload", "body"]
+WRAPPERS = ["data", "result", "payload", "body"]
 # A value as JSON, a `repr` or a query writes it. Where its end cannot be told, it takes the rest of the text.
 _VALUE = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\([^()]*+\)|[^\s,&"'\\()\[\]{}]++(?![(\[{])|.+)"""
 
@@ -29,7 +27,7 @@ class Hider:
     """`paths` match each field that may be hidden, under any case, separators or alias."""
 
     def __init__(self, operation: Operation, hide: tuple[str, ...]) -> None:
-        route = cast(APIRoute, operation.site.route)
+        route = operation.route
         model = route.response_model
         self._schema = operation.output.schema
         hide = tuple(each for path in hide for each in through_maps(self._schema, path))
@@ -43,14 +41,14 @@ class Hider:
         self._names |= {alias for alias, usual in in_request.items() if usual in groups}
         self._anywhere = self._paths_of(f"**.{name}" for name in self._names)
         self._places: dict[tuple[tuple[int, ...], Paths], _Place] = {}
-        # Where the route declares no fields, no shape can show that an envelope was put around them.
+        # Where the route declares no fields, no shape can show that a wrapper was put around them.
         has_fields = any("properties" in node for node in objects_at(self._schema, self._schema))
         rooted = [] if has_fields else [path for path in hide if not path.startswith("**")]
         undeclared = [path for path in rooted if not can_hold(self._schema, path, fold, undeclared=False)]
         self._undeclared = {path: self._paths_of([path]) for path in undeclared}
         self.paths = self._paths_of([*hide, *(f"**.{path}" for path in undeclared)])
         # A model without a schema is rewritten on its way out, as by a response class.
-        starts = ["**"] if model is not None and not self._schema else ENVELOPES
+        starts = ["**"] if model is not None and not self._schema else WRAPPERS
         inner = (f"{start}.{path}" for start in starts for path in undeclared)
         self._root = self._place([self._schema], self._paths_of([*hide, *inner]))
 
@@ -58,7 +56,7 @@ class Hider:
         """A copy of a success without the hidden fields."""
         shown = self._declared(value, self._root, False)
         if unmatched := [path for path, paths in self._undeclared.items() if not _is_matched(value, paths)]:
-            # An envelope may also take the place of the field that a path passes through.
+            # A wrapper may also take the place of the field that a path passes through.
             keys = {"*", *map(self._normalize, _keys_in(value))}
             names = ((path, ["*", *_names_of(path)]) for path in unmatched)
             ends = (path if self._normalize(each[-2]) in keys else each[-1] for path, each in names)

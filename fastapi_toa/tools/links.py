@@ -33,10 +33,10 @@ async def links_of(result: Result, called_path: str, context: CallContext, toolb
 
 
 async def _call_for(location: str, called_path: str, context: CallContext, toolbox: Toolbox) -> dict[str, Any]:
-    envelope = context.envelope
-    root = envelope.scope.get("root_path", "").rstrip("/")
-    scheme = envelope.header(b"x-forwarded-proto") or envelope.scope.get("scheme", "http")
-    here = f"{scheme}://{envelope.header(b'host')}{quote(root + called_path)}"
+    outer = context.outer
+    root = outer.scope.get("root_path", "").rstrip("/")
+    scheme = outer.header(b"x-forwarded-proto") or outer.scope.get("scheme", "http")
+    here = f"{scheme}://{outer.header(b'host')}{quote(root + called_path)}"
     try:
         url = urlsplit(urljoin(here, location))
         if _origin(url) != _origin(urlsplit(here)) or not unquote(url.path).startswith(f"{root}/"):
@@ -44,9 +44,9 @@ async def _call_for(location: str, called_path: str, context: CallContext, toolb
     except ValueError:
         return {}
     path = unquote(url.path).removeprefix(root)
-    scope = {**envelope.scope, "method": "GET", "path": path, "root_path": "", "query_string": b""}
-    site = toolbox.catalog.routes.resolve(scope)
-    operation = site and toolbox.catalog.served_at.get((site, "GET"))
+    scope = {**outer.scope, "method": "GET", "path": path, "root_path": "", "query_string": b""}
+    node = toolbox.catalog.routes.resolve(scope)
+    operation = node and toolbox.catalog.served_at.get((node, "GET"))
     definition = operation and toolbox.by_operation.get(operation)
     if not definition or context.refusal(definition.tool):
         return {}

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cache, cached_property, lru_cache, partial
-from typing import Any, cast
+from typing import Any
 
 import jsonschema_rs
-from fastapi.routing import APIRoute
 from fastapi.security.api_key import APIKeyBase
 
 from ..compat import fastapi as fastapi_compat
@@ -101,7 +100,7 @@ class ToolOutput:
     @cached_property
     def _scheme_headers(self) -> frozenset[bytes]:
         """The names of the headers and cookies that the route's API-key schemes read."""
-        dependant = fastapi_compat.dependant_of(cast(APIRoute, self.operation.site.route))
+        dependant = fastapi_compat.dependant_of(self.operation.route)
         schemes = map(fastapi_compat.security_scheme_of, fastapi_compat.walk_dependencies(dependant))
         return frozenset(scheme.model.name.lower().encode() for scheme in schemes if isinstance(scheme, APIKeyBase))
 

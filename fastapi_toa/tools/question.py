@@ -27,7 +27,7 @@ from ..core.problems import Problem, excerpt
 from ..invoke.bind import Bound
 from ..invoke.encoding import body_for
 from ..invoke.response import encode_exact
-from ..routes.readers import Path, Reader, without_envelope
+from ..routes.readers import Path, Reader, without_wrapper
 from ..routes.signature import FILE, IN_BODY, Argument, Place
 from ..schema.shape import Shape
 from .definition import Definition
@@ -106,7 +106,7 @@ def with_preview(
 
 def _record_rows(reader: Reader, answer: Stored) -> tuple[tuple[PreviewRow, ...], str]:
     """The rows and the note that show a record as it is now."""
-    record, shape = without_envelope(answer.shown, reader.answer)
+    record, shape = without_wrapper(answer.shown, reader.answer)
     fields = _fields_of(record, shape, ()) if type(record) is dict else iter([(("Record",), record)])
     return _first_rows(PreviewRow(_label(titles), _shown(value, _LONGEST_VALUE)) for titles, value in fields)
 

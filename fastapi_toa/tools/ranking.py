@@ -206,7 +206,7 @@ def is_vague(text: str) -> bool:
 
 
 def _model_names(schema: Schema) -> list[str]:
-    """Those at the top, and one level down, where an envelope or a page holds its records."""
+    """Those at the top, and one level down, where a wrapper or a page holds its records."""
 
     def models(place: Schema) -> list[Schema]:
         found = alternatives(place, schema.get("$defs", {}), through_lists=True)

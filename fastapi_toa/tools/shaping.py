@@ -2,7 +2,7 @@
 
 The steps are always in this order: hide, mask credentials, check against the output schema, keep the `fields`, and cut
 a page. A result that needs none of them is sent as the route's own bytes. Search promises no output schema, so there
-a result may have another shape than its route declares, as when middleware puts an envelope around it.
+a result may have another shape than its route declares, as when middleware puts a wrapper around it.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from ..routes.signature import Place
 from ..schema.paths import Paths, only
 from . import table
 from .definition import Definition
-from .fields import enveloped, is_page_argument, narrowed, own_pages_note, wanted_fields
+from .fields import is_page_argument, narrowed, own_pages_note, wanted_fields, wrapped_parts
 from .output import free_name
 from .paging import Pager
 from .pick import WHOLE, Pick, invalid_pick, not_there
@@ -271,7 +271,7 @@ class Shaper:
             return False
         # With neither a hidden name nor the declared shape in it, a hidden value may be there under another name.
         _, removed = self._output.hider.anywhere(sent)
-        return bool(removed) or any(fits(_structured(part)) for _, part in enveloped(self._definition, shown))
+        return bool(removed) or any(fits(_structured(part)) for _, part in wrapped_parts(self._definition, shown))
 
     def _text(self, result: Result, text: str, links: Links | None) -> CallResult:
         rows = Table.of(text) if result.media_type in table.MEDIA_TYPES and (self._fields or self._is_paged) else None

@@ -10,7 +10,8 @@ from typing import Protocol
 
 from ..core.problems import Problem, excerpt
 from ..http.request import Credentials
-from ..listing.survey import Access, Lister
+from ..listing.runner import Access
+from ..listing.survey import Lister
 from ..routes.names import SEARCH_TOOLS
 from ..routes.operation import Operation, Tool
 from ..routes.registry import Catalog
@@ -86,7 +87,7 @@ class ToolLister:
 
         async def survey(credentials: Credentials) -> Access:
             return await self._lister.survey(
-                context.envelope, credentials, operations, granted=context.granted, limit=limit
+                context.outer, credentials, operations, granted=context.granted, limit=limit
             )
 
         credentials = await context.credentials()

@@ -79,7 +79,7 @@ def test_credential_address_and_lifespan_state_arrive():
         assert Wire(http).tool("me", query={"key": "k", "other": 1}).value == expected
 
 
-def test_headers_about_the_envelope_stay_behind(app):
+def test_headers_about_the_outer_request_stay_behind(app):
     @app.get("/headers")
     def show(request: Request):
         return sorted(request.headers)
@@ -231,19 +231,19 @@ async def test_a_pool_of_one_in_middleware_does_not_deadlock(app):
     assert len(listing.json()["result"]["tools"]) == 1
 
 
-def test_gzip_and_given_middleware_wrap_the_envelope(app):
+def test_gzip_and_given_middleware_wrap_the_outer_request(app):
     async def stamp(request, call_next):
         response = await call_next(request)
-        response.headers["x-envelope"] = request.url.path
+        response.headers["x-outer request"] = request.url.path
         return response
 
     app.get("/big", name="big")(lambda: "x" * 5000)
     wire = serve(app, middleware=[Middleware(BaseHTTPMiddleware, dispatch=stamp)])
     app.add_middleware(GZipMiddleware)
     reply = wire.rpc("big.GET")
-    assert (reply.headers["content-encoding"], reply.headers["x-envelope"]) == ("gzip", "/rpc")
+    assert (reply.headers["content-encoding"], reply.headers["x-outer request"]) == ("gzip", "/rpc")
     assert reply.json()["result"] == "x" * 5000
-    assert "x-envelope" not in wire.http.get("/big").headers
+    assert "x-outer request" not in wire.http.get("/big").headers
 
 
 def test_a_foreign_origin_gets_only_what_cors_allows_the_route(app):

@@ -9,7 +9,7 @@ from fastapi import HTTPException, Request
 from fastapi.responses import StreamingResponse
 
 from fastapi_toa import Limits
-from fastapi_toa.http.request import Envelope
+from fastapi_toa.http.request import OuterRequest
 from fastapi_toa.invoke.invoker import Call, Origin
 from fastapi_toa.invoke.request import FileTooLarge, StreamedBody
 from fastapi_toa.plugin import assembly_of
@@ -20,13 +20,13 @@ pytestmark = pytest.mark.anyio
 async def call(app, procedure, **options):
     toa = app.include_toa(limits=Limits(stream_seconds=1e-9))
     scope = {"type": "http", "scheme": "http", "path": "/", "headers": [(b"host", b"test")]}
-    envelope, outcomes = Envelope(scope, anyio.sleep_forever, None), []
+    outer, outcomes = OuterRequest(scope, anyio.sleep_forever, None), []
 
     async def deliver(outcome):
         outcomes.append(outcome)
 
     operation = next(each for each in toa.registry if each.procedure == procedure)
-    origin = Origin(envelope, "mcp", envelope.credentials())
+    origin = Origin(outer, "mcp", outer.credentials())
     await assembly_of(app).invoker.run(Call(origin, operation, {}, 200, deliver, **options))
     [outcome] = outcomes
     return outcome

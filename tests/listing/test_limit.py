@@ -4,7 +4,7 @@ import anyio
 import pytest
 from fastapi import Depends, FastAPI, HTTPException
 
-from fastapi_toa.http.request import Envelope
+from fastapi_toa.http.request import OuterRequest
 from fastapi_toa.plugin import assembly_of
 from tests.listing.test_listing import add, current_user
 from tests.support.wire import record_requests, serve
@@ -25,9 +25,9 @@ async def first_allowed(app, ranking, limit):
     assembly = assembly_of(app)
     by_path = {operation.path: operation for operation in assembly.registry.current().served}
     scope = {"type": "http", "path": "/mcp", "headers": [(b"authorization", b"Bearer user")]}
-    envelope = Envelope(scope, anyio.sleep_forever, None)
+    outer = OuterRequest(scope, anyio.sleep_forever, None)
     operations = [by_path[path] for path in ranking]
-    access = await assembly.lister.survey(envelope, envelope.credentials(), operations, limit=limit)
+    access = await assembly.lister.survey(outer, outer.credentials(), operations, limit=limit)
     return [operation.path for operation in access.allowed]
 
 

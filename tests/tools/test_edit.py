@@ -348,7 +348,7 @@ PAGE = {"title": "Home", "status": "live"}
     ],
     ids=range(6),
 )
-def test_a_reader_with_no_model_may_answer_in_an_envelope(app, answer):
+def test_a_reader_with_no_model_may_answer_in_a_wrapper(app, answer):
     wire, sent = pair(app, Page, answer)
     wire.tool("save", {"title": "Start"})
     assert sent == [{"title": "Start", "status": "live"}]
@@ -416,7 +416,7 @@ def test_the_write_hides_a_field_that_its_reader_hides_under_another_name(app):
 
     @app.get("/it")
     @tool(hide=["data.netPrice"])
-    def read() -> create_model("Envelope", data=out):
+    def read() -> create_model("Wrapper", data=out):
         return {"data": {"name": "a", "cost": 43219}}
 
     @app.put("/it")
@@ -766,7 +766,7 @@ async def test_a_background_task_does_not_hold_up_the_next_edit(app, monkeypatch
         ({"status": "error", "msg": "The database is down", "trace": "a1"}, []),
     ],
 )
-def test_an_envelope_is_not_taken_for_the_record_whose_fields_it_shares(app, answer, written):
+def test_a_wrapper_is_not_taken_for_the_record_whose_fields_it_shares(app, answer, written):
     body = create_model("It", name=(str, ""), size=(int, 0), status=(str, "draft"), message=(str, ""))
     wire, sent = pair(app, body, answer)
     assert (wire.tool("save", {"name": "b"}).status, sent) == (200 if written else 409, written)
@@ -784,10 +784,10 @@ def test_a_patch_with_no_reader_says_that_it_does_not_merge_an_object(app):
     assert "reset the fields that you leave out of it" in serve(app).tools()["save"]["description"]
 
 
-def test_a_rows_hidden_field_is_kept_when_only_the_reader_has_an_envelope(app):
+def test_a_rows_hidden_field_is_kept_when_only_the_reader_has_a_wrapper(app):
     row = create_model("Row", id=int, cost=(int, 0))
     body, db = create_model("It", rows=list[row]), {"rows": [{"id": 1, "cost": 70001}, {"id": 2, "cost": 70002}]}
-    app.get("/it", response_model=create_model("Envelope", code=int, data=body))(lambda: {"code": 0, "data": db})
+    app.get("/it", response_model=create_model("Wrapper", code=int, data=body))(lambda: {"code": 0, "data": db})
 
     @app.put("/it")
     @tool(hide=["rows.cost"])

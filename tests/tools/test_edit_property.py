@@ -98,7 +98,7 @@ def partial(shown, places, fields, is_strict):
 @settings(max_examples=40)
 @given(
     st.lists(shapes, min_size=1, max_size=4),
-    st.sampled_from(["declared", "undeclared", "envelope", "declared envelope"]),
+    st.sampled_from(["declared", "undeclared", "wrapper", "declared wrapper"]),
     st.sampled_from(["PUT", "PATCH"]),
     st.fixed_dictionaries(dict.fromkeys(["camel", "strict", "reader hides"], st.booleans())),
     st.data(),
@@ -116,8 +116,8 @@ def test_an_edit_changes_only_what_it_names(shape, answer, method, flags, data):
         member(expected, at[:-1])[at[-1]] = member(shown, at[:-1])[at[-1]] = generator.value(kinds[at])
 
     app, db = FastAPI(), {}
-    wrapped = "envelope" in answer
-    declared = {"declared": body, "declared envelope": create_model("Envelope", code=int, data=body)}.get(answer)
+    wrapped = "wrapper" in answer
+    declared = {"declared": body, "declared wrapper": create_model("Wrapper", code=int, data=body)}.get(answer)
     paths = [".".join(generator.spell(key) for key in at if isinstance(key, str)) for at in hidden]
 
     @app.get("/things/{id}", response_model=declared)

@@ -22,7 +22,7 @@ class Recipe(BaseModel):
 
 
 class Loose(BaseModel):
-    """An envelope fits this."""
+    """An wrapper fits this."""
 
     name: str | None = None
     share_code: str | None = None
@@ -51,7 +51,7 @@ def reply_to(response, model, hide, **options):
 
 @pytest.mark.parametrize("model", [Recipe, Loose, Recipe | dict, dict[str, Any], None])
 @pytest.mark.parametrize("output_schema", [True, False])
-def test_under_an_envelope(model, output_schema):
+def test_under_a_wrapper(model, output_schema):
     for data in (RECORD, [{"record": RECORD}], json.dumps(RECORD), {"name": "Soup", "ShareCode": CODE}):
         response = JSONResponse({"code": 0, "data": data})
         sent = reply_to(response, model, ["share_code"], output_schema=output_schema)
@@ -59,7 +59,7 @@ def test_under_an_envelope(model, output_schema):
 
 
 @pytest.mark.parametrize("model", [Page, None])
-def test_an_envelope_that_takes_the_place_of_a_field(model):
+def test_a_wrapper_that_takes_the_place_of_a_field(model):
     sent = reply_to(JSONResponse({"data": [RECORD]}), model, ["items.share_code"], output_schema=False)
     assert (CODE in sent, "Soup" in sent) == (False, True)
 
@@ -141,7 +141,7 @@ def test_in_an_address(response):
     assert (CODE in sent, "[hidden]" in sent) == (False, True)
 
 
-def test_with_no_model_a_path_that_matches_keeps_its_depth_but_for_an_envelope():
+def test_with_no_model_a_path_that_matches_keeps_its_depth_but_for_a_wrapper():
     body = {"code": 0, "data": {"code": CODE}, "country": {"code": "NO"}}
     sent = reply_to(JSONResponse(body), None, ["code"])
     assert json.loads(sent)["result"]["structuredContent"] == {"data": {}, "country": {"code": "NO"}}

@@ -295,9 +295,9 @@ def test_the_person_is_told_of_a_mask_that_an_edit_leaves_out(app, preview, warn
 
 @pytest.mark.parametrize("method", ["PUT", "DELETE"])
 @pytest.mark.parametrize(("wraps", "hide"), [(True, "cost"), (False, "result.cost"), (True, "result.cost")])
-def test_a_writers_hidden_field_is_hidden_whichever_route_has_an_envelope(app, method, wraps, hide):
+def test_a_writers_hidden_field_is_hidden_whichever_route_has_a_wrapper(app, method, wraps, hide):
     item, stored = create_model("Item", name=str, cost=(int, 0)), {"name": "a", "cost": 70001}
-    answer = create_model("Envelope", code=int, data=item) if wraps else item
+    answer = create_model("Wrapper", code=int, data=item) if wraps else item
     app.get("/it", response_model=answer)(lambda: {"code": 0, "data": stored} if wraps else stored)
 
     def save(item: item): ...

@@ -38,7 +38,7 @@ class Account:
 
     async def grants(self, browser: Browser) -> Response:
         undone = "nothing was disconnected"
-        form = await read_form(browser.envelope) if browser.is_posting else None
+        form = await read_form(browser.outer) if browser.is_posting else None
         shown = form and browser.open_form("grants", form, undone=undone)
         session = await self._login.session_of(browser)
         if session is None:
@@ -77,7 +77,7 @@ class Account:
         return see_other(done)
 
     async def approve(self, browser: Browser) -> Response:
-        approval_id = str(read_query(browser.envelope).get("id"))
+        approval_id = str(read_query(browser.outer).get("id"))
         if not _ID.fullmatch(approval_id):
             raise Problem(404, "This link is not complete. Ask your agent for it again.")
         undone = "your answer was not taken"
@@ -86,7 +86,7 @@ class Account:
             raise _expired(browser)
         # A form holds only for the call that it showed.
         page = f"approve {approval_id}"
-        form = await read_form(browser.envelope) if browser.is_posting else None
+        form = await read_form(browser.outer) if browser.is_posting else None
         if form:
             browser.open_form(page, form, undone=undone)
         session = await self._login.session_of(browser)

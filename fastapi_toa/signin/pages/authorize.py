@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from starlette.responses import Response
 
+from ...core.audit import audit_event
 from ...core.problems import Problem
-from ...core.records import record_event
 from ..addresses import host_of, redirect_matches, with_query
-from ..protocol.clients import Client
+from ..protocol.clients import ClientInfo
 from ..protocol.endpoints import check_resource, error_of
 from ..protocol.forms import Fields, invalid_request, oauth_error, read_form, read_query
 from ..protocol.grants import Consent, NotGrantedError
@@ -34,7 +34,7 @@ _REMEMBERED_GRANTS = 10
 class AuthorizationRequest:
     """A checked request. It travels sealed in the form, so an anonymous one stores nothing."""
 
-    client: Client
+    client: ClientInfo
     redirect_uri: str
     state: str | None
     code_challenge: str
@@ -42,7 +42,7 @@ class AuthorizationRequest:
 
     @classmethod
     def of(cls, sealed: dict[str, Any]) -> Self:
-        return cls(Client(**sealed.pop("client")), **sealed)
+        return cls(ClientInfo(**sealed.pop("client")), **sealed)
 
     @property
     def key(self) -> str:
@@ -68,9 +68,9 @@ class Authorize:
         self._tools_of = tools_of
 
     async def page(self, browser: Browser) -> Response:
-        query = read_query(browser.envelope)
+        query = read_query(browser.outer)
         if browser.is_posting:
-            return await self._decide(browser, await read_form(browser.envelope))
+            return await self._decide(browser, await read_form(browser.outer))
         client = await self._tenant.clients.find(query.need("client_id"))
         if client is None:
             detail = "The program that sent you here is not registered. Remove the connection and add it again."
@@ -191,7 +191,7 @@ class Authorize:
         )
         code, reason = None, ""
         try:
-            code = await self._tenant.grants.begin(browser.envelope, consent)
+            code = await self._tenant.grants.begin(browser.outer, consent)
         except NotGrantedError as error:
             reason = str(error)
         self._close(browser, request)
@@ -205,13 +205,13 @@ class Authorize:
             text = f"You had already allowed this, and {client.name} is connected. You can close this page."
             return self._pages.say(browser, Message(text, heading="Already connected", link=self._to_grants()))
         if await Nonces(self._tenant.store.database).spend(f"consent {grant_id}"):
-            record_event("consent", subject=session.subject, client=client.id, client_name=client.name, grant=grant_id)
+            audit_event("consent", subject=session.subject, client=client.id, client_name=client.name, grant=grant_id)
         return see_other(self._answer(request.redirect_uri, request.state, code=code))
 
     async def _deny(self, browser: Browser, request: AuthorizationRequest) -> Response:
         client, session = request.client, browser.session
         subject = session.subject if session else None
-        record_event("denial", subject=subject, client=client.id, client_name=client.name)
+        audit_event("denial", subject=subject, client=client.id, client_name=client.name)
         self._close(browser, request)
         if made := await self._made_for(browser, request):
             return self._pages.say(browser, await self._take_back(made, subject))
@@ -270,7 +270,7 @@ def decision_in(form: Fields) -> str:
     return str(decision)
 
 
-def _redirect_uri(client: Client, asked: str | None) -> str:
+def _redirect_uri(client: ClientInfo, asked: str | None) -> str:
     if asked is None and len(client.redirect_uris) == 1:
         return client.redirect_uris[0]
     if asked is None or not any(redirect_matches(each, asked) for each in client.redirect_uris):

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from ...core.caller import Secret, SecretBytes
 from ...core.problems import Problem
 from ...core.sealing import Sealer, SecretKeys
-from ...http.request import Envelope
+from ...http.request import OuterRequest
 from ..addresses import OwnAddresses, origin_of
 from ..protocol.forms import Fields
 from ..store.grants import SIGN_IN_SECONDS, hash_of
@@ -76,16 +76,16 @@ class Browser:
     once `Login.session_of` has been asked.
     """
 
-    def __init__(self, envelope: Envelope, addresses: OwnAddresses, seals: Seals, page: str) -> None:
-        self.envelope = envelope
-        self.is_posting: bool = envelope.scope["method"] == "POST"
+    def __init__(self, outer: OuterRequest, addresses: OwnAddresses, seals: Seals, page: str) -> None:
+        self.outer = outer
+        self.is_posting: bool = outer.scope["method"] == "POST"
         self.session: Session | None = None
         self._origin = origin_of(addresses.origin)
         self._seals = seals
         self._is_secure = addresses.origin.startswith("https:")
         # A browser lets no sibling domain set a cookie with this prefix.
         self._prefix = "__Host-toa_" if self._is_secure else "toa_"
-        self._header = SecretBytes(b"; ".join(value for name, value in envelope.scope["headers"] if name == b"cookie"))
+        self._header = SecretBytes(b"; ".join(value for name, value in outer.scope["headers"] if name == b"cookie"))
         self._cookies = {
             name.removeprefix(self._prefix): Secret(value)
             for name, value in cookie_parser(self._header.decode("latin-1")).items()
@@ -93,7 +93,7 @@ class Browser:
         }
         self._keeps_cookies = bool(self._cookies)
         self._to_set: dict[str, tuple[int | None, bool]] = {}
-        query = quote(envelope.scope.get("query_string", b""), safe=":/?@!$&'()*+,;=%")
+        query = quote(outer.scope.get("query_string", b""), safe=":/?@!$&'()*+,;=%")
         self._was_moved = query.endswith(_MOVED)
         query = query.removesuffix(_MOVED).removesuffix("&") if self._was_moved else query
         self.address = addresses.path_of(page) + (f"?{query}" if query else "")
@@ -104,7 +104,7 @@ class Browser:
 
     def check_reader(self) -> None:
         """Refuses a script of another origin, to which a proxy's or a parent app's CORS headers would open the page."""
-        header = self.envelope.header
+        header = self.outer.header
         if header(b"sec-fetch-mode") == "cors" and header(b"sec-fetch-site") in ("cross-site", "same-site"):
             raise Problem(403, "This page is for a person. Open it in the browser, and not from a script.")
 
@@ -113,7 +113,7 @@ class Browser:
 
         A proxy may rewrite `Host`, so a browser that has been sent there once is taken to have arrived.
         """
-        header, own_scheme = self.envelope.header, "https" if self._is_secure else "http"
+        header, own_scheme = self.outer.header, "https" if self._is_secure else "http"
         scheme = "http" if header(b"x-forwarded-proto") == "http" else own_scheme
         hosts = (header(b"host"), header(b"x-forwarded-host"))
         if self.is_posting or self._was_moved or any(origin_of(f"{scheme}://{each}") == self._origin for each in hosts):
@@ -145,7 +145,7 @@ class Browser:
         seconds: int | None = SIGN_IN_SECONDS,
     ) -> dict[str, Any]:
         """What was sealed in a posted form. A refusal says `undone`, and offers to start `again`: by default, here."""
-        header = self.envelope.header
+        header = self.outer.header
         if header(b"origin") not in ("", self._origin) or header(b"sec-fetch-site") not in ("", "same-origin", "none"):
             raise Problem(403, f"This form was not sent from a page of {self._origin}, so {undone}.")
         opened = self._seals.forms.open(form.get(FORM_FIELD) or "", seconds=seconds)
@@ -166,7 +166,7 @@ class Browser:
 
     def can_be_redirected_with(self, message: Message) -> bool:
         """Whether this is a person's browser that would bring the message back. A program reads the reply itself."""
-        wants_a_page = self.is_posting and self._keeps_cookies and "text/html" in self.envelope.header(b"accept")
+        wants_a_page = self.is_posting and self._keeps_cookies and "text/html" in self.outer.header(b"accept")
         return wants_a_page and len(self._seal(_message_cookie(""), asdict(message))) < _LONGEST_COOKIE
 
     def take_message(self) -> Message | None:

@@ -16,10 +16,10 @@ from starlette.responses import Response
 from starlette.types import Message as AsgiMessage
 from starlette.types import Receive, Scope, Send
 
+from ...core.audit import AuditSink
 from ...core.headers import is_json, media_type_of
 from ...core.problems import Header, Problem
-from ...core.records import RecordSink
-from ...http.request import Envelope
+from ...http.request import OuterRequest
 from ...invoke.request import RawResponse
 from ...tools.call import ToolCall, ToolOutcome, Tools
 from ...tools.context import CallContext
@@ -54,7 +54,7 @@ class ToolAccess:
     tools: Tools
     read_tool_list: ReadToolList
     added_tools: Callable[[], list[tuple[str, tuple[str, ...]]]]
-    sink: RecordSink
+    sink: AuditSink
     upload_bytes: int
 
 
@@ -73,7 +73,7 @@ class FilePage:
         self._uploads: set[asyncio.Future[None]] = set()
 
     async def page(self, browser: Browser) -> Response:
-        found = await self._links.open(str(read_query(browser.envelope).get("id")))
+        found = await self._links.open(str(read_query(browser.outer).get("id")))
         if found is None:
             raise _expired()
         link, grant = found
@@ -87,9 +87,9 @@ class FilePage:
             return self._show(browser, link, grant)
         if link.state != "pending":
             return see_other(browser.address)
-        if link.call.files and media_type_of(browser.envelope.header(b"content-type")) == "multipart/form-data":
+        if link.call.files and media_type_of(browser.outer.header(b"content-type")) == "multipart/form-data":
             return await self._take_upload(browser, link, grant)
-        form = await read_form(browser.envelope)
+        form = await read_form(browser.outer)
         browser.open_form(f"file {link.id}", form, undone=undone)
         if link.call.download:
             return await self._download(browser, link, grant, link.call.download)
@@ -108,7 +108,7 @@ class FilePage:
     async def _take_upload(self, browser: Browser, link: FileLink, grant: Grant) -> Response:
         limit = int(self._access().upload_bytes)
         try:
-            form = await _read_files(browser.envelope, limit)
+            form = await _read_files(browser.outer, limit)
         except Problem as problem:
             return self._show_again(browser, link, grant, problem)
         try:
@@ -125,8 +125,8 @@ class FilePage:
         """Makes the call, unless another request has. Raises a Problem where nothing ran, and the link still waits."""
         transfer, reply = Transfer(), see_other(browser.address)
         # A second click makes the browser drop the first request, and the call must not be cut short by that.
-        envelope = Envelope(browser.envelope.scope, _never, browser.envelope.send)
-        context, call = await self._call_for(envelope, link, grant, transfer)
+        outer = OuterRequest(browser.outer.scope, _never, browser.outer.send)
+        context, call = await self._call_for(outer, link, grant, transfer)
         call.arguments = transfer.with_files(link.call, uploads)
         if not await self._links.move(link, "pending", "running"):
             return reply
@@ -165,15 +165,15 @@ class FilePage:
         return answered.result(), BackgroundTask(rest)
 
     async def _download(self, browser: Browser, link: FileLink, grant: Grant, file: FileInfo) -> Response:
-        envelope, download = browser.envelope, _Download(file)
-        context, call = await self._call_for(envelope, link, grant, Transfer(download))
+        outer, download = browser.outer, _Download(file)
+        context, call = await self._call_for(outer, link, grant, Transfer(download))
 
         async def deliver(outcome: ToolOutcome) -> None:
             assert isinstance(outcome, CallResult | Problem), "A transfer asks no question."
             if not download.has_begun:
                 cause = outcome if isinstance(outcome, Problem) else outcome.problem
                 page = self._no_file(browser, cause or Problem(502, "The app answered with no file."))
-                await page(envelope.scope, envelope.receive, envelope.send)
+                await page(outer.scope, outer.receive, outer.send)
             # One that broke off is left unended, so that the browser does not take it for the whole file.
             elif outcome.status < 400:
                 await download.end()
@@ -188,7 +188,7 @@ class FilePage:
         return browser.with_cookies(self._pages.say(browser, failure(problem)))
 
     async def _call_for(
-        self, envelope: Envelope, link: FileLink, grant: Grant, transfer: Transfer
+        self, outer: OuterRequest, link: FileLink, grant: Grant, transfer: Transfer
     ) -> tuple[CallContext, ToolCall]:
         """The link's call as its agent would make it now. Raises a Problem if it no longer could."""
         access, waiting = self._access(), link.call
@@ -200,9 +200,9 @@ class FilePage:
         if not is_offered or (waiting.download and definition.tool.hide):
             raise _expired()
         # The browser's cookies say who the person is. The app must see only what it would see of the agent.
-        headers = [each for each in envelope.scope["headers"] if each[0] in BROWSERS_HEADERS]
+        headers = [each for each in outer.scope["headers"] if each[0] in BROWSERS_HEADERS]
         headers += [(name.encode(), value.encode("latin-1")) for name, value in waiting.headers]
-        as_agent = Envelope({**envelope.scope, "headers": headers}, envelope.receive, envelope.send)
+        as_agent = OuterRequest({**outer.scope, "headers": headers}, outer.receive, outer.send)
         context = CallContext(as_agent, self._tenant.gate, bearer, access.sink)
         return context, ToolCall(definition, waiting.arguments, waiting.beside, transfer=transfer)
 
@@ -220,20 +220,20 @@ async def _never() -> AsgiMessage:
     raise AssertionError
 
 
-async def _read_files(envelope: Envelope, limit: int) -> FormData:
+async def _read_files(outer: OuterRequest, limit: int) -> FormData:
     """The posted form, with its files spooled to disk."""
-    declared = envelope.headers.get(b"content-length", b"")
+    declared = outer.headers.get(b"content-length", b"")
     if declared.isdigit() and float(declared) > limit + _FORM_BYTES:
         raise _too_large(limit)
 
     async def chunks() -> AsyncGenerator[bytes]:
         length = 0
-        async for chunk in Request(envelope.scope, envelope.receive).stream():
+        async for chunk in Request(outer.scope, outer.receive).stream():
             if (length := length + len(chunk)) > limit + _FORM_BYTES:
                 raise _too_large(limit)
             yield chunk
 
-    headers = Headers({"content-type": envelope.header(b"content-type")})
+    headers = Headers({"content-type": outer.header(b"content-type")})
     parser = MultiPartParser(headers, chunks(), max_files=_MOST_FILES, max_fields=10, max_part_size=_FORM_BYTES)
     parser.spool_max_size = _IN_MEMORY_BYTES
     try:

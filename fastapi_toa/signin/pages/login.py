@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from ...core.problems import Problem
 from ..addresses import origin_of, with_query
-from ..people import PasswordRoute, Person, RefusedError, SecondStepRequiredError, UnansweredError
+from ..people import AppRefusedError, PasswordRoute, Person, SecondStepRequiredError, UnansweredError
 from ..protocol.forms import Fields, read_form, read_query
 from ..scopes import Scopes
 from ..store.approvals import Nonces
@@ -97,18 +97,18 @@ class Login:
             raise Problem(400, "Fill in both fields to sign in.")
         known: dict[str, str] = browser.recall("known", _KNOWN_SECONDS) or {}
         hashed = hash_of(name)[:32]
-        address = address_of(browser.envelope)
+        address = address_of(browser.outer)
         try:
             async with self._attempts.counting(name, password, address, known_as=known.get(hashed)):
                 session = await self._identify(
-                    lambda: self._people.with_password(browser.envelope, route, name, password), typed=name
+                    lambda: self._people.with_password(browser.outer, route, name, password), typed=name
                 )
         except LimitError as limit:
             raise _wait("Too many wrong passwords have been tried.", limit.seconds) from None
         except SecondStepRequiredError:
             detail = "Your account needs a second step to sign in, which this page does not support."
             raise Problem(400, detail) from None
-        except RefusedError:
+        except AppRefusedError:
             raise Problem(400, "That did not sign you in. Check both fields and try again.") from None
         others = [each for each in known.items() if each[0] != hashed][: _KNOWN_NAMES - 1]
         browser.remember("known", dict([(hashed, hash_of(session.subject)[:32]), *others]), _KNOWN_SECONDS)
@@ -127,12 +127,12 @@ class Login:
     async def page(self, browser: Browser) -> Response:
         grants = self._addresses.path_of("grants")
         if not browser.is_posting:
-            back_to = self._own_page(read_query(browser.envelope).get("next")) or grants
+            back_to = self._own_page(read_query(browser.outer).get("next")) or grants
             if self._login_url:
                 return self.to_login_url(browser, back_to)
             await self.session_of(browser)
             return self._form(browser, back_to)
-        form = await read_form(browser.envelope)
+        form = await read_form(browser.outer)
         if self.password_route is None:
             return await self._take_token(browser, form)
         back_to = self._own_page(form.get("next")) or grants
@@ -151,7 +151,7 @@ class Login:
         grants = self._addresses.path_of("grants")
         if not browser.is_posting:
             return see_other(grants)
-        form = await read_form(browser.envelope)
+        form = await read_form(browser.outer)
         back_to = self._own_page(form.get("next")) or grants
         browser.open_form("sign-out", form, again=back_to, undone="you were not signed out", seconds=None)
         await self._end(browser)
@@ -173,22 +173,22 @@ class Login:
 
     async def _take_token(self, browser: Browser, form: Fields) -> Response:
         # Else any site could sign a visitor in as someone else.
-        if browser.envelope.header(b"origin") != self._login_origin:
+        if browser.outer.header(b"origin") != self._login_origin:
             raise Problem(403, f"Only a page of {self._login_origin} may sign you in here.")
         back_to = self._own_page(form.need("next"))
         if back_to is None:
             raise Problem(400, "The login page gave an address to continue at that is not one of these pages.")
         token = form.need("access_token")
         try:
-            await self._begin(browser, await self._identify(lambda: self._people.with_token(browser.envelope, token)))
-        except RefusedError:
+            await self._begin(browser, await self._identify(lambda: self._people.with_token(browser.outer, token)))
+        except AppRefusedError:
             raise Problem(403, "Your sign-in was not accepted.", members={"again": back_to}) from None
         return see_other(back_to)
 
     async def _by_apps_cookie(self, browser: Browser) -> Session | None:
         if self._login_url:
-            with suppress(RefusedError):
-                return await self._identify(lambda: self._people.with_cookies(browser.envelope, browser.apps_cookies))
+            with suppress(AppRefusedError):
+                return await self._identify(lambda: self._people.with_cookies(browser.outer, browser.apps_cookies))
         return None
 
     async def _by_own_cookie(self, browser: Browser) -> Session | None:

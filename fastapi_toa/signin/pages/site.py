@@ -11,7 +11,7 @@ from starlette.responses import Response
 from ...core.problems import Problem
 from ...core.sealing import SecretKeys
 from ...http.gateway import View
-from ...http.request import Envelope
+from ...http.request import OuterRequest
 from ...routes.operation import Tool
 from ...routes.registry import Catalog
 from ..people import PasswordRoute, find_password_route
@@ -43,7 +43,7 @@ _LOGO_HEADERS = {
 }
 
 
-class Site:
+class SharedPages:
     """What the pages of all of an app's resources share."""
 
     # Set once the MCP endpoint is built, which itself needs sign-in.
@@ -80,7 +80,7 @@ class Site:
 class TenantPages:
     """One resource's pages. `views` has one for each name in `PAGES`."""
 
-    def __init__(self, site: Site, tenant: Tenant) -> None:
+    def __init__(self, site: SharedPages, tenant: Tenant) -> None:
         self._site = site
         self._tenant = tenant
         self.approvals = StoredApprovals(tenant, site.keys)
@@ -112,8 +112,8 @@ class TenantPages:
         return Seals(self._site.keys, self._tenant.store.resource)
 
     def _view(self, name: str, page: Page) -> View:
-        async def handler(envelope: Envelope) -> Response:
-            browser = Browser(envelope, self._tenant.addresses, self._seals, name)
+        async def handler(outer: OuterRequest) -> Response:
+            browser = Browser(outer, self._tenant.addresses, self._seals, name)
             browser.check_reader()
             if address := browser.address_at_origin():
                 return see_other(address)
@@ -135,7 +135,7 @@ class TenantPages:
                 await self.login.session_of(browser)
         return self.pages.say(browser, message)
 
-    async def _logo(self, envelope: Envelope) -> Response:
+    async def _logo(self, outer: OuterRequest) -> Response:
         if self._site.logo is None:
             raise Problem(404, "This app has no logo.")
         return Response(self._site.logo, headers=_LOGO_HEADERS, media_type=self._site.sign_in.logo_type)

@@ -20,7 +20,7 @@ _KNOWN_CALLBACKS = {
 
 
 @dataclass(frozen=True)
-class Client:
+class ClientInfo:
     """A program that asks for access. `is_verified` is whether its name is more than its own word."""
 
     id: str
@@ -54,7 +54,7 @@ class Clients:
         self._documents = documents
         self._may_register = may_register
 
-    async def register(self, metadata: Any) -> Client:
+    async def register(self, metadata: Any) -> ClientInfo:
         """Registers a client from the metadata that it sent (RFC 7591)."""
         if not isinstance(metadata, dict):
             raise oauth_error("invalid_client_metadata", "Send the client's metadata as a JSON object.")
@@ -70,23 +70,23 @@ class Clients:
         await add_client(self._store, registration)
         return _client_of(registration)
 
-    async def find(self, client_id: str) -> Client | None:
+    async def find(self, client_id: str) -> ClientInfo | None:
         """None for an id that is not registered. Raises a Problem for a document that cannot be used."""
         client_id = str(client_id)
         if is_document_id(client_id):
             document = await self._documents.get(client_id)
-            return Client(client_id, document.name, document.redirect_uris, document.is_listed)
+            return ClientInfo(client_id, document.name, document.redirect_uris, document.is_listed)
         registration = await find_client(self._store, client_id, registration_is_open=self._may_register)
         return _client_of(registration) if registration else None
 
-    async def keep(self, client: Client) -> None:
+    async def keep(self, client: ClientInfo) -> None:
         """Keeps a registration for good, now that it has a grant."""
         if not client.has_document:
             await keep_client(self._store, Registration(client.id, client.name, client.redirect_uris))
 
 
-def _client_of(registration: Registration) -> Client:
+def _client_of(registration: Registration) -> ClientInfo:
     for host, callback in _KNOWN_CALLBACKS.items():
         if all(map(callback.fullmatch, registration.redirect_uris)):
-            return Client(registration.id, host, registration.redirect_uris, is_verified=True)
-    return Client(registration.id, registration.name, registration.redirect_uris)
+            return ClientInfo(registration.id, host, registration.redirect_uris, is_verified=True)
+    return ClientInfo(registration.id, registration.name, registration.redirect_uris)

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from ...core import jsontext
 from ...core.problems import Problem, crashed
 from ...http.gateway import View
-from ...http.request import Envelope
+from ...http.request import OuterRequest
 from ...oauth.settings import OAuth
 from ..addresses import ANY_ORIGIN, OwnAddresses
 from ..people import log_failure
@@ -24,7 +24,7 @@ from .documents import LONGEST_METADATA
 from .forms import Fields, check_method, invalid_request, oauth_error, read_form, unknown_client
 from .grants import Grants
 
-Handler = Callable[[Envelope], Awaitable[Response]]
+Handler = Callable[[OuterRequest], Awaitable[Response]]
 
 _NO_STORE = {"cache-control": "no-store", "pragma": "no-cache"}
 _GRANT_TYPES = ["authorization_code", "refresh_token"]
@@ -50,10 +50,10 @@ class Endpoints:
         self._clients = clients
         self._grants = grants
 
-    async def metadata(self, envelope: Envelope) -> Response:
+    async def metadata(self, outer: OuterRequest) -> Response:
         return JSONResponse(self._metadata())
 
-    async def openid_metadata(self, envelope: Envelope) -> Response:
+    async def openid_metadata(self, outer: OuterRequest) -> Response:
         """The same in OpenID's form. We issue no ID token, but strict clients want these members."""
         demanded = {
             "jwks_uri": self._addresses.url_of("jwks"),
@@ -62,13 +62,13 @@ class Endpoints:
         }
         return JSONResponse(self._metadata() | demanded)
 
-    async def keys(self, envelope: Envelope) -> Response:
+    async def keys(self, outer: OuterRequest) -> Response:
         return JSONResponse({"keys": []})
 
-    async def register(self, envelope: Envelope) -> Response:
+    async def register(self, outer: OuterRequest) -> Response:
         if not self._sign_in.registration:
             raise Problem(404, "Clients cannot register themselves here.")
-        body = await envelope.read_post(LONGEST_METADATA)
+        body = await outer.read_post(LONGEST_METADATA)
         try:
             metadata = jsontext.parse(body)
         except Problem as problem:
@@ -85,15 +85,15 @@ class Endpoints:
         }
         return JSONResponse(registered, 201, _NO_STORE)
 
-    async def token(self, envelope: Envelope) -> Response:
-        form = await read_form(envelope)
+    async def token(self, outer: OuterRequest) -> Response:
+        form = await read_form(outer)
         grant_type = form.need("grant_type")
         if grant_type not in _GRANT_TYPES:
             raise oauth_error("unsupported_grant_type", "grant_type is authorization_code or refresh_token.")
-        client_id = _client_id(envelope, form) or form.need("client_id")
+        client_id = _client_id(outer, form) or form.need("client_id")
         check_resource(form, self._oauth)
         if grant_type == "refresh_token":
-            issued = await self._grants.refresh(envelope, form.need("refresh_token"), client_id, form.get("scope"))
+            issued = await self._grants.refresh(outer, form.need("refresh_token"), client_id, form.get("scope"))
         else:
             code, verifier = form.need("code"), form.need("code_verifier")
             if not re.fullmatch("[A-Za-z0-9._~-]{43,128}", verifier):
@@ -101,9 +101,9 @@ class Endpoints:
             issued = await self._grants.redeem(code, client_id, verifier, form.get("redirect_uri"))
         return JSONResponse({"token_type": "Bearer", **vars(issued)}, headers=_NO_STORE)
 
-    async def revoke(self, envelope: Envelope) -> Response:
-        form = await read_form(envelope)
-        await self._grants.revoke(form.need("token"), _client_id(envelope, form))
+    async def revoke(self, outer: OuterRequest) -> Response:
+        form = await read_form(outer)
+        await self._grants.revoke(form.need("token"), _client_id(outer, form))
         return Response(headers=_NO_STORE)
 
     def _metadata(self) -> dict[str, Any]:
@@ -133,10 +133,10 @@ class Endpoints:
 def view_of(handler: Handler, refusal: Callable[[Problem], Response], methods: tuple[str, ...]) -> View:
     """A view that sends the handler's response. `refusal` makes the response for a Problem, or for a crash."""
 
-    async def view(envelope: Envelope) -> None:
+    async def view(outer: OuterRequest) -> None:
         try:
-            check_method(envelope, methods)
-            response = await handler(envelope)
+            check_method(outer, methods)
+            response = await handler(outer)
         except Problem as problem:
             response = refusal(problem)
             response.raw_headers += [each for each in problem.headers if each not in response.raw_headers]
@@ -145,7 +145,7 @@ def view_of(handler: Handler, refusal: Callable[[Problem], Response], methods: t
         except Exception as error:
             log_failure("Sign-in", error)
             response = refusal(crashed())
-        await response(envelope.scope, envelope.receive, envelope.send)
+        await response(outer.scope, outer.receive, outer.send)
 
     return view
 
@@ -167,13 +167,13 @@ def refusal(problem: Problem) -> Response:
     return JSONResponse(error_of(problem), problem.status, _NO_STORE)
 
 
-def _client_id(envelope: Envelope, form: Fields) -> str | None:
+def _client_id(outer: OuterRequest, form: Fields) -> str | None:
     """The client's id, from the form or from HTTP Basic, which some libraries use even with no secret."""
     named = form.get("client_id")
-    if envelope.header(b"authorization")[:6].lower() != "basic ":
+    if outer.header(b"authorization")[:6].lower() != "basic ":
         return named
     try:
-        basic = unquote_plus(base64.b64decode(envelope.header(b"authorization")[6:]).decode().partition(":")[0])
+        basic = unquote_plus(base64.b64decode(outer.header(b"authorization")[6:]).decode().partition(":")[0])
     except ValueError:
         basic = ""
     if not basic and not named:

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from ...core.caller import Secret, SecretBytes
 from ...core.headers import media_type_of
 from ...core.problems import Problem, excerpt
-from ...http.request import Envelope
+from ...http.request import OuterRequest
 
 FORM = "application/x-www-form-urlencoded"
 LONGEST_QUERY = 8 * 1024
@@ -64,25 +64,25 @@ def unknown_client(detail: str) -> Problem:
     return Problem(401, detail, code="invalid_client", headers=[(b"www-authenticate", b'Basic realm="OAuth clients"')])
 
 
-def check_method(envelope: Envelope, methods: Iterable[str]) -> None:
-    if envelope.scope["method"] not in methods:
+def check_method(outer: OuterRequest, methods: Iterable[str]) -> None:
+    if outer.scope["method"] not in methods:
         allowed = ", ".join(methods)
         raise Problem(405, f"This address takes {allowed}.", headers=[(b"allow", allowed.encode())])
 
 
-def read_query(envelope: Envelope) -> Fields:
-    query = envelope.scope.get("query_string", b"")
+def read_query(outer: OuterRequest) -> Fields:
+    query = outer.scope.get("query_string", b"")
     if len(query) > LONGEST_QUERY:
         raise Problem(414, f"The query is over the limit of {LONGEST_QUERY} bytes.")
     return Fields(query)
 
 
-async def read_form(envelope: Envelope) -> Fields:
-    content_type = envelope.header(b"content-type")
+async def read_form(outer: OuterRequest) -> Fields:
+    content_type = outer.header(b"content-type")
     if media_type_of(content_type) != FORM:
         raise invalid_request(f"Send Content-Type: {FORM}, not {excerpt(content_type)!r}.")
     body = SecretBytes()
-    async for chunk in Request(envelope.scope, envelope.receive).stream():
+    async for chunk in Request(outer.scope, outer.receive).stream():
         if len(body) + len(chunk) > LONGEST_FORM:
             raise Problem(413, f"The form is over the limit of {LONGEST_FORM} bytes.")
         body = SecretBytes(body + chunk)

@@ -13,19 +13,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
+from ...core.audit import audit_event
 from ...core.caller import Bearer, Caller, Secret
 from ...core.problems import Problem
-from ...core.records import record_event
-from ...http.request import Envelope
+from ...http.request import OuterRequest
 from ...oauth.cache import MOST_ENTRIES
 from ...oauth.claims import invalid_token
 from ..addresses import redirect_matches
-from ..people import People, RefusedError, UnansweredError
+from ..people import AppRefusedError, People, UnansweredError
 from ..scopes import Scopes
 from ..settings import SignIn
 from ..store.grants import Grant, GrantUpdate, Store, Token, TokenKind, hash_of
 from ..store.tables import grants
-from .clients import Client, Clients, is_document_id
+from .clients import ClientInfo, Clients, is_document_id
 from .forms import oauth_error, unknown_client
 
 logger = logging.getLogger("fastapi_toa")
@@ -49,7 +49,7 @@ class Consent:
     subject: str
     auth_time: int
     revocations: int
-    client: Client
+    client: ClientInfo
     redirect_uri: str
     code_challenge: str
     scopes: list[str]
@@ -84,7 +84,7 @@ class Grants:
         self._seconds = sign_in.grant_lifetime.total_seconds()
         self._grace_seconds = sign_in.refresh_grace.total_seconds()
 
-    async def begin(self, envelope: Envelope, consent: Consent) -> Secret:
+    async def begin(self, outer: OuterRequest, consent: Consent) -> Secret:
         """The code of a new grant. Raises NotGrantedError if none is made."""
         now, client = time.time(), consent.client
         grant = Grant(
@@ -103,7 +103,7 @@ class Grants:
             expires_at=now,
         )
         try:
-            held = await self._still_held(envelope, grant, "Nothing was granted")
+            held = await self._still_held(outer, grant, "Nothing was granted")
         except UnansweredError as unanswered:
             raise _app_unavailable(unanswered) from None
         await self._clients.keep(client)
@@ -134,7 +134,7 @@ class Grants:
         await self._end_for_reuse(grant, "code_reused", "its code was used twice")
         raise _invalid_grant("The code was already used.")
 
-    async def refresh(self, envelope: Envelope, presented: str, client_id: str, asked: str | None) -> Issued:
+    async def refresh(self, outer: OuterRequest, presented: str, client_id: str, asked: str | None) -> Issued:
         """New tokens for a refresh token, if the app still lets the person grant them. `asked` narrows the scopes.
 
         Some hosts sign out at any error. So while the app fails, the grant is taken as it stands for a short time.
@@ -146,7 +146,7 @@ class Grants:
             raise _invalid_grant("The refresh token was already used, so its grant has ended.")
         unchecked_until = None
         try:
-            held = await self._still_held(envelope, grant, "A grant has ended")
+            held = await self._still_held(outer, grant, "A grant has ended")
         except UnansweredError as unanswered:
             held, unchecked_until = grant.scope.split(), await self._store.failing_since(grant.id) + APP_FAILURE_SECONDS
             if int(unchecked_until) <= time.time():
@@ -190,7 +190,7 @@ class Grants:
     async def end(self, grant_id: str, subject: str, cause: str) -> Grant | None:
         """Ends one of a person's grants, and records why. None if they have no such live grant."""
         if grant := await self._store.end(grant_id, subject):
-            record_end(grant, cause)
+            audit_grant_end(grant, cause)
         return grant
 
     async def grant_of(self, access_token: str) -> tuple[Token, Grant]:
@@ -226,15 +226,15 @@ class Grants:
         person = grant.resource, grant.subject, grant.client_id, grant.auth_time
         return _caller(self._issuer, *person, scope, self._scopes, issued_at, expires_at)
 
-    async def _still_held(self, envelope: Envelope, grant: Grant, otherwise: str) -> list[str]:
+    async def _still_held(self, outer: OuterRequest, grant: Grant, otherwise: str) -> list[str]:
         """The grant's scopes that the app allows now, asked as a tool call would. `otherwise` is for the log.
 
         Raises NotGrantedError if the app allows none, and UnansweredError if the app fails.
         """
         now = int(time.time())
         try:
-            person = await self._people.behind(envelope, self._caller(grant, grant.scope, now, now + ACCESS_SECONDS))
-        except RefusedError as refusal:
+            person = await self._people.behind(outer, self._caller(grant, grant.scope, now, now + ACCESS_SECONDS))
+        except AppRefusedError as refusal:
             cause = (
                 f"asked as a tool call would, with the exchanged token and no cookie, {refusal}. "
                 f"Unless the app means to refuse this user, check the set-up. {self._people.exchange_remedy}"
@@ -309,10 +309,10 @@ def _caller(
     )
 
 
-def record_end(grant: Grant, cause: str) -> None:
+def audit_grant_end(grant: Grant, cause: str) -> None:
     """Writes the audit record of a grant that has ended."""
     who = {"subject": grant.subject, "client": grant.client_id, "client_name": grant.client_name}
-    record_event("grant_ended", **who, grant=grant.id, cause=cause)
+    audit_event("grant_ended", **who, grant=grant.id, cause=cause)
 
 
 def _is_newest(token: Token, grant: Grant) -> bool:

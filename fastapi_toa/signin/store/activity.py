@@ -16,8 +16,8 @@ from typing import Any
 
 from sqlalchemy import Connection, case, delete, select, true
 
+from ...core.audit import AuditEntry
 from ...core.problems import excerpt
-from ...core.records import CallRecord
 from .connections import describe_error
 from .results import ActivityEntry, as_datetime
 from .tables import activity, grants, last_uses, upsert
@@ -70,16 +70,16 @@ class ActivityWriter:
         self._write_lock = threading.Lock()
         self._has_entry = threading.Event()
 
-    def add_call(self, record: CallRecord) -> None:
+    def add_call(self, entry: AuditEntry) -> None:
         """Queues a call as its grant's last use, and also as an entry if a writing tool ran. Does no I/O."""
-        bearer = record.bearer
+        bearer = entry.bearer
         if bearer is None or bearer.grant is None:
             return
         now = time.time()
         with self._lock:
             self._last_uses[bearer.grant] = now
-            if record.writes and record.ran:
-                row = _entry_row(record) | {"id": next(self._ids), "at": now, "expires_at": now + RETENTION_SECONDS}
+            if entry.writes and entry.ran:
+                row = _entry_row(entry) | {"id": next(self._ids), "at": now, "expires_at": now + RETENTION_SECONDS}
                 row |= {"grant_id": bearer.grant, "client_name": bearer.client_name or ""}
                 self._add(row | {"resource": bearer.caller.claims["aud"], "subject": bearer.caller.subject})
                 self._has_entry.set()
@@ -223,15 +223,15 @@ def _write_batch(connection: Connection, entries: dict[_UserKey, list[_Row]], ti
         connection.execute(added.on_conflict_do_update(index_elements=["grant_id"], set_={"at": later}), rows)
 
 
-def _entry_row(record: CallRecord) -> _Row:
-    names = [_storable(name, 80) for name in record.fields[:_MAX_FIELDS]]
+def _entry_row(entry: AuditEntry) -> _Row:
+    names = [_storable(name, 80) for name in entry.fields[:_MAX_FIELDS]]
     return {
-        "tool": _storable(record.tool or "", 200),
-        "title": _storable(record.title or record.tool or "", 200),
-        "method": record.method,
-        "path": record.path and _storable(record.path, 1000),
-        "fields": json.dumps(names + ["…"] * (len(record.fields) > _MAX_FIELDS), ensure_ascii=False),
-        "outcome": _storable(record.outcome, 80),
+        "tool": _storable(entry.tool or "", 200),
+        "title": _storable(entry.title or entry.tool or "", 200),
+        "method": entry.method,
+        "path": entry.path and _storable(entry.path, 1000),
+        "fields": json.dumps(names + ["…"] * (len(entry.fields) > _MAX_FIELDS), ensure_ascii=False),
+        "outcome": _storable(entry.outcome, 80),
     }
 
 

@@ -25,7 +25,7 @@ from sqlalchemy import Boolean, Column, ColumnElement, Connection, Table, Text, 
 from ...core.caller import Secret
 from ...core.problems import Problem
 from ...core.sealing import SecretKeys
-from ...http.request import Envelope
+from ...http.request import OuterRequest
 from .grants import Store
 from .tables import about, expiry, metadata, texts
 
@@ -44,7 +44,7 @@ _PATIENCE_SECONDS = 10
 _PAUSE_SECONDS = 0.1
 
 # Each is a condition on attempts, and how many may meet it.
-Limits = list[tuple[ColumnElement[bool], int]]
+AttemptLimits = list[tuple[ColumnElement[bool], int]]
 
 # Where a proxy of the app's own would be.
 # Hexadecimal digits. Enough to tell a retry from a new guess, among the few attempts that one name is allowed.
@@ -90,7 +90,7 @@ class Attempts:
         addresses = [_KNOWN + each for each in self._keyed(known_as)] if known_as else self._keyed(address)
         for_name, at_address = attempts.c.name.in_(groups), attempts.c.address.in_(addresses)
         # Else someone could lock a person out by signing up with a name that is spelled almost like theirs.
-        limits: Limits = [(for_name & (at_address | ~attempts.c.address.startswith(_KNOWN)), MOST_FOR_NAME)]
+        limits: AttemptLimits = [(for_name & (at_address | ~attempts.c.address.startswith(_KNOWN)), MOST_FOR_NAME)]
         if not known_as:
             limits = [
                 (for_name, MOST_FOR_NAME_FROM_STRANGERS),
@@ -138,10 +138,10 @@ class Attempts:
             raise
         await self._store.database.run(take_back)
 
-    async def _admit(self, limits: Limits, count: Callable[[Connection], bool]) -> None:
+    async def _admit(self, limits: AttemptLimits, count: Callable[[Connection], bool]) -> None:
         """Counts an attempt, or raises. It waits for those that are with the app, since they may turn out right."""
         database, deadline = self._store.database, time.monotonic() + _PATIENCE_SECONDS
-        wrong: Limits = [(counted & attempts.c.is_wrong, most) for counted, most in limits]
+        wrong: AttemptLimits = [(counted & attempts.c.is_wrong, most) for counted, most in limits]
         while True:
             # Read first, so that a flood of refused attempts takes no lock.
             seconds = await database.read(partial(_seconds_to_wait, limits=limits))
@@ -165,16 +165,16 @@ class Attempts:
         return [hmac.digest(key, text.encode(), "sha256")[:16].hex() for key in self._keys]
 
 
-def address_of(envelope: Envelope) -> str:
+def address_of(outer: OuterRequest) -> str:
     """Where a request comes from. All of an IPv6 /64 is one address, since one subscriber has it.
 
     Behind a local proxy that the server was not told to trust, this is the address that the proxy added to
     `X-Forwarded-For`. Else every customer would share the proxy's, and one stranger could use up its attempts.
     """
-    peer = (envelope.scope.get("client") or ("",))[0]
+    peer = (outer.scope.get("client") or ("",))[0]
     address = _parsed(peer)
     if not peer or (address and any(address in network for network in _LOCAL_NETWORKS)):
-        address = _parsed(envelope.header(b"x-forwarded-for").rpartition(",")[2].strip()) or address
+        address = _parsed(outer.header(b"x-forwarded-for").rpartition(",")[2].strip()) or address
     if isinstance(address, IPv6Address):
         return address.packed[:8].hex()
     return str(address or peer)
@@ -199,7 +199,7 @@ def _lock(connection: Connection) -> None:
     connection.execute(update(about).values(revocations=about.c.revocations))
 
 
-def _seconds_to_wait(connection: Connection, limits: Limits) -> float:
+def _seconds_to_wait(connection: Connection, limits: AttemptLimits) -> float:
     """How long it is until there is room under each limit. 0 if there is now."""
     now, ends = time.time(), attempts.c.expires_at
     newest_first = select(ends).where(ends > now).order_by(ends.desc()).limit(1)

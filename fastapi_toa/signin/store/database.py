@@ -20,8 +20,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Row, Table, delete, inspect, select, tuple_
 
+from ...core.audit import audit_event
 from ...core.problems import Notice, Problem
-from ...core.records import record_event
 from ...oauth.cache import ExpiringCache
 from . import tables
 from .activity import ActivityWriter
@@ -197,7 +197,7 @@ def _audit_expired_grants(grants: Sequence[Row[Any]]) -> None:
         # A grant whose code was never redeemed gave no access, so its end is not audited.
         if row.generation:
             details = {"subject": row.subject, "client": row.client_id, "client_name": row.client_name}
-            record_event("grant_ended", **details, grant=row.id, cause="expired")
+            audit_event("grant_ended", **details, grant=row.id, cause="expired")
 
 
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()

@@ -1,4 +1,4 @@
-"""The audit log: one record for each tool call, each refusal at the MCP endpoint, and each change to a grant."""
+"""The audit log: one entry for each tool call, each refusal at the MCP endpoint, and each change to a grant."""
 
 import logging
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from .problems import excerpt
 
 audit_log = logging.getLogger("fastapi_toa.audit")
 
-# Every record has each of these attributes, so that one log format serves them all.
+# Every entry has each of these attributes, so that one log format serves them all.
 _ATTRIBUTES = dict.fromkeys(
     (
         "subject",
@@ -30,7 +30,7 @@ _LONGEST_PATH = 1000
 
 
 @dataclass(slots=True, repr=False)
-class CallRecord:
+class AuditEntry:
     """What came of one tool call. `fields` are the names of the arguments that the model gave, and never values.
 
     `confirmation` is `asked`, `confirmed` or `declined`, on a tool that asks first. `method` and `path` are those
@@ -51,24 +51,24 @@ class CallRecord:
     ran: bool = False
 
 
-# Takes each record beside the log, on the call's path. So it must not wait.
-RecordSink = Callable[[CallRecord], None]
+# Takes each entry beside the log, on the call's path. So it must not wait.
+AuditSink = Callable[[AuditEntry], None]
 
 
-def log_call(record: CallRecord) -> None:
+def log_call(entry: AuditEntry) -> None:
     if not audit_log.isEnabledFor(logging.INFO):
         return
-    bearer = record.bearer
+    bearer = entry.bearer
     _log(
         bearer.caller.subject if bearer else None,
         bearer.caller.client_id if bearer else None,
-        record.tool,
-        record.outcome,
-        confirmation=record.confirmation,
-        method=record.method,
-        path=record.path and excerpt(record.path, _LONGEST_PATH),
-        status=record.status,
-        seconds=record.seconds and round(record.seconds, 4),
+        entry.tool,
+        entry.outcome,
+        confirmation=entry.confirmation,
+        method=entry.method,
+        path=entry.path and excerpt(entry.path, _LONGEST_PATH),
+        status=entry.status,
+        seconds=entry.seconds and round(entry.seconds, 4),
         grant=bearer and bearer.grant,
         client_name=bearer and bearer.client_name,
     )
@@ -79,7 +79,7 @@ def audit(caller: Caller | None, tool: str | None, outcome: str) -> None:
     _log(caller.subject if caller else None, caller.client_id if caller else None, tool, outcome)
 
 
-def record_event(
+def audit_event(
     event: str,
     *,
     subject: str | None,
@@ -88,7 +88,7 @@ def record_event(
     grant: str | None = None,
     cause: str | None = None,
 ) -> None:
-    """Records a consent, a denial or the end of a grant. The event is the record's `outcome`."""
+    """Records a consent, a denial or the end of a grant. The event is the entry's `outcome`."""
     _log(subject, client, None, event, grant=grant, client_name=client_name, cause=cause)
 
 

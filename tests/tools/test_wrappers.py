@@ -1,4 +1,4 @@
-"""Through search, an app whose middleware wraps each answer in an envelope that its routes do not declare."""
+"""Through search, an app whose middleware wraps each answer in a wrapper that its routes do not declare."""
 
 import json
 
@@ -43,7 +43,7 @@ class Notes:
             return body
 
         @app.middleware("http")
-        async def envelope(request, call_next):
+        async def wrapper(request, call_next):
             response = await call_next(request)
             if not request.url.path.startswith("/notes"):
                 return response
@@ -82,7 +82,7 @@ def test_fields_name_what_came_back_or_what_is_declared(path):
     assert notes.retitle(fields=[path]).value == {"data": {"title": "New"}}
 
 
-def test_a_deeper_envelope_that_shares_a_name_with_the_record():
+def test_a_deeper_wrapper_that_shares_a_name_with_the_record():
     notes = Notes(lambda data: {"id": "request", "reply": {"record": data}})
     assert notes.read("get_note", {"id": 1}, fields=["title"]).value == {"reply": {"record": {"title": "Note 1"}}}
 
@@ -95,7 +95,7 @@ def test_a_field_that_is_hidden_or_misspelt(path):
     assert notes.stored[1] == note(1)
 
 
-def test_with_no_envelope_an_empty_result_still_tells_a_misspelt_field():
+def test_with_no_wrapper_an_empty_result_still_tells_a_misspelt_field():
     problem = Notes(lambda data: data).read("list_notes", {"count": 0}, fields=["titel"]).problem
     assert "id, title, owner" in json.dumps(problem)
 
