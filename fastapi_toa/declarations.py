@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
+from .core.names import as_names
 from .core.problems import ConfigurationError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -175,11 +176,6 @@ def declared_tool(endpoint: Callable[..., Any]) -> ToolDeclaration | None:
 def declared_guard(dependency: Callable[..., Any]) -> bool | None:
     mark = _mark_on(dependency, _GUARD_MARK)
     return mark if isinstance(mark, bool) else None
-
-
-def as_names(names: Iterable[str]) -> tuple[str, ...]:
-    """A lone string is one name, not a sequence of letters."""
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _marked(function: F, attribute: str, value: object) -> F:

@@ -12,9 +12,10 @@ from fastapi.applications import FastAPI
 from starlette.middleware import Middleware
 
 from .core.limits import Limits
+from .core.names import as_names
 from .core.problems import ConfigurationError
 from .core.sealing import SecretKeys
-from .declarations import ToolDeclaration, as_names
+from .declarations import ToolDeclaration
 from .discovery.explorer import Explorer
 from .discovery.view import DiscoveryView
 from .http.cors import public

@@ -5,8 +5,7 @@ A ConfigurationError has already been raised by the time the catalog exists.
 
 import json
 import os
-import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,15 +17,16 @@ from fastapi.security import APIKeyCookie, APIKeyQuery
 from ..compat import fastapi as fastapi_compat
 from ..listing.plan import Dependency, Planner
 from ..plugin import Assembly
+from ..routes import vocabulary
+from ..routes.credentials import is_credential_name
 from ..routes.names import default_name
 from ..routes.operation import Operation
 from ..routes.registry import Catalog
 from ..routes.sensitive import sensitivity
-from ..schema.paths import alternatives
-from ..schema.walk import Schema, reached_from, types_of
+from ..schema.paths import declared_fields
+from ..schema.walk import Schema, own_types, reached_from
 from ..signin.settings import SignIn
 from ..tools.definition import Definition
-from ..tools.secrets import is_credential_name
 from ..tools.toolbox import ToolList
 from . import guesses
 from .grants import missing_store_file
@@ -111,11 +111,11 @@ def _misfits(tools: Sequence[Definition], catalog: Catalog) -> Iterator[Finding]
 def _secrets(definition: Definition) -> list[str]:
     """The result's fields that look like secrets, and that a model does not get as `[hidden]`."""
     found = []
-    for path, choices in _fields_of(definition.output.result_schema):
-        name = path.rpartition(".")[2]
-        is_masked = definition.tool.reveal is not True and is_credential_name(name)
-        if guesses.is_secret(name) and any(_may_hold_a_secret(each, is_masked) for each in choices):
-            found.append(path)
+    schema, is_text_masked = definition.output.result_schema, definition.tool.reveal is not True
+    for field in declared_fields(schema, schema.get("$defs", {})):
+        is_named = bool(field.path) and is_credential_name(field.path[-1])
+        if is_named and any(_may_hold_a_secret(each, is_text_masked) for each in field.choices):
+            found.append(".".join(field.path))
     return list(dict.fromkeys(found))
 
 
@@ -123,13 +123,13 @@ def _may_hold_a_secret(node: Schema, is_text_masked: bool) -> bool:
     """A model's own fields are judged one by one. Pydantic writes a SecretStr as stars."""
     is_starred = node.get("writeOnly") and node.get("format") == "password"
     is_harmless = is_starred or node.keys() & {"properties", "enum", "const"}
-    return not is_harmless and bool(types_of(node, {}) & ({"object"} if is_text_masked else {"string", "object"}))
+    return not is_harmless and bool(own_types(node) & ({"object"} if is_text_masked else {"string", "object"}))
 
 
 def _asks_who_calls(dependency: Dependency) -> bool:
     """Stricter than a listing's rule, which also runs a dependency that reads a version or a language."""
     needs = dependency.needs
-    has_credential = any(re.search("auth|key|token|secret|session|signature", name) for name in needs.headers)
+    has_credential = any(part in name for name in needs.headers for part in vocabulary.ACCESS_HEADER_PARTS)
     is_own = dependency.mark or needs.scheme or needs.cookies or has_credential
     return is_own or any(_asks_who_calls(child) for _, child in dependency.children)
 
@@ -168,7 +168,8 @@ def _in_arguments(tool: Definition | str, schema: Schema) -> Iterator[Finding]:
         yield about(tool, "large-input-schema", fault)
     if "config" in schema.get("properties", ()):
         yield about(tool, "argument-named-config", "has an argument that LangChain takes for its own", ["config"])
-    fields = list(_fields_of(schema))
+    declared = declared_fields(schema, schema.get("$defs", {}))
+    fields = [(".".join(field.path), field.choices) for field in declared if field.path]
     if enums := list(dict.fromkeys(path for path, choices in fields if any(map(_has_enum_beyond_text, choices)))):
         yield about(tool, "enum-not-text", "has enums with a number, a boolean or '', which Gemini refuses", enums)
     if untyped := list(dict.fromkeys(path for path, choices in fields if any(map(_takes_anything, choices)))):
@@ -188,31 +189,6 @@ def _has_enum_beyond_text(node: Schema) -> bool:
 
 def _takes_anything(node: Schema) -> bool:
     return node.keys() <= _ANNOTATIONS
-
-
-def _fields_of(root: Schema) -> Iterator[tuple[str, list[Schema]]]:
-    """Each dotted path, the shallow ones first, with the plain schemas that may stand there or in a list there.
-
-    `*` is any key of a map. A model that is referred to several times is opened once.
-    """
-    definitions = root.get("$defs", {})
-    pending, opened = deque([("", root)]), set()
-    while pending:
-        path, place = pending.popleft()
-        choices = list(alternatives(place, definitions, through_lists=True))
-        if path:
-            yield path, choices
-        for node in choices:
-            if id(node) not in opened:
-                opened.add(id(node))
-                pending += ((f"{path}.{name}" if path else name, inner) for name, inner in _members_of(node))
-
-
-def _members_of(node: Schema) -> Iterator[tuple[str, Schema]]:
-    yield from node.get("properties", {}).items()
-    for values in (node.get("additionalProperties"), *node.get("patternProperties", {}).values()):
-        if isinstance(values, dict):
-            yield "*", values
 
 
 def _wording(tools: Sequence[Definition], operations: Sequence[Operation]) -> Iterator[Finding]:

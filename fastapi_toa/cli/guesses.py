@@ -10,50 +10,11 @@ from starlette.responses import FileResponse, Response
 
 from ..compat import fastapi as fastapi_compat
 from ..core.headers import is_item_stream, is_json, media_type_of
+from ..core.names import name_words
+from ..routes import vocabulary
 from ..routes.marks import endpoint_of
-from ..routes.names import name_words
-from ..schema.paths import alternatives
-from ..schema.walk import Schema, types_of
-
-# These two read a name's words, with spaces between.
-_SECRET = re.compile(
-    r"\b(pass ?(word|phrase)|passwd|pwd|secret|credential|authorization|t?otp|cv[cv]|mnemonic"
-    r"|(access|refresh|auth|api|id|session)?token"
-    r"|(api|access|private|secret|signing|encryption|license|master|session) ?key"
-    r"|(recovery|backup|reset|verification) code"
-    r"|(connection|database|db) string"
-    r"|(auth|session) (string|header|cookie))s?"
-    r"( (hash|digest|salt|value|key|code|header|json|pem))?$"
-)
-_PAGING = re.compile(r"\b(next|prev|previous|page|pagination|continuation|cursor|sync) tokens?$")
-
-# These tell of a read only as the first word: `shopping_list` is a thing.
-_READ_VERBS = frozenset(
-    {"get", "read", "list", "find", "fetch", "retrieve", "describe", "preview", "suggest"}
-    | {"aggregate", "average", "calculate", "estimate"}
-)
-# These also as the last.
-_READS = frozenset(
-    {"search", "filter", "count", "query", "lookup", "paginate", "autocomplete"}
-    | {"counts", "history", "stats", "statistics"}
-)
-_BEFORE_A_VERB = frozenset({"admin", "api", "batch", "bulk"})
-_WRITES = frozenset(
-    {"add", "apply", "cancel", "clear", "create", "decrement", "delete", "edit", "execute", "import", "increment"}
-    | {"login", "mark", "new", "purge", "refresh", "remove", "replace", "reset", "save", "send", "set"}
-    | {"token", "update", "upsert", "write"}
-)
-_EMPTY_WORDS = frozenset(
-    {"get", "read", "list", "fetch", "retrieve", "create", "add", "update", "patch", "put", "post", "delete"}
-    | {"remove", "destroy", "all", "one", "many", "by", "id", "index", "root", "main", "handler", "endpoint", "lambda"}
-)
-_PAGE_MEMBERS = frozenset({"items", "data", "results", "result", "records", "rows", "entries", "hits", "content"})
-_PAGE_WORDS = frozenset({"next", "cursor", "page", "offset", "limit"})
-
-
-def is_secret(field: str) -> bool:
-    words = " ".join(name_words(field))
-    return bool(_SECRET.search(words)) and not _PAGING.search(words)
+from ..schema.choices import choices_of, types_of
+from ..schema.walk import Schema
 
 
 def is_a_read(function: str, path: str) -> bool:
@@ -61,30 +22,33 @@ def is_a_read(function: str, path: str) -> bool:
     # The colon is that of `/orders:search`.
     literals = [part for part in re.split("[/:]", re.sub(r"\{.*?\}", "", path)) if part]
     ending = name_words(literals[-1]) if literals else []
-    if _WRITES.intersection(name + ending):
+    if vocabulary.WRITE_WORDS.intersection(name + ending):
         return False
     # `/messages/{id}/read` marks one as read, and `/list/{id}` names a thing.
     is_no_verb = ending == ["read"] or path.rstrip("/").endswith("}")
     verbs = {_verb_of(name), None if is_no_verb else _verb_of(ending)}
-    return bool(verbs & (_READ_VERBS | _READS) or _READS.intersection(name[-1:] + ending[-1:]))
+    return bool(
+        verbs & (vocabulary.READ_VERBS | vocabulary.READ_WORDS)
+        or vocabulary.READ_WORDS.intersection(name[-1:] + ending[-1:])
+    )
 
 
 def says_nothing(title: str) -> bool:
-    return _EMPTY_WORDS.issuperset(name_words(title))
+    return vocabulary.VAGUE_WORDS.issuperset(name_words(title))
 
 
 def _verb_of(words: list[str]) -> str | None:
-    return next((word for word in words if word not in _BEFORE_A_VERB), None)
+    return next((word for word in words if word not in vocabulary.WORDS_BEFORE_VERB), None)
 
 
 def is_a_list(result: Schema) -> bool:
     """Whether a result is a list, or a page or a wrapper around one. A record that has a list is neither."""
     definitions = result.get("$defs", {})
-    for node in alternatives(result, definitions, through_lists=False):
+    for node in choices_of(result, definitions):
         fields = node.get("properties", {})
         lists = {name for name, field in fields.items() if types_of(field, definitions) - {"null"} == {"array"}}
-        is_page = len(fields) == 1 or any(_PAGE_WORDS.intersection(name_words(name)) for name in fields)
-        if node.get("type") == "array" or lists & _PAGE_MEMBERS or (lists and is_page):
+        is_page = len(fields) == 1 or any(vocabulary.PAGE_WORDS.intersection(name_words(name)) for name in fields)
+        if node.get("type") == "array" or lists & vocabulary.PAGE_ROWS_KEYS or (lists and is_page):
             return True
     return False
 

@@ -9,8 +9,8 @@ from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from ..declarations import as_names
 from . import jsontext
+from .names import as_names
 from .problems import ConfigurationError
 
 _SHORTEST = 32

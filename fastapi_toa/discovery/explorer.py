@@ -16,6 +16,7 @@ from fastapi.applications import FastAPI
 from ..core import jsontext
 from ..core.headers import csp_hash
 from ..core.problems import Header
+from ..routes.credentials import CURSOR_NAME_PATTERN, SECRET_INPUT_PATTERN
 from ..settings import Settings
 
 logger = logging.getLogger("fastapi_toa")
@@ -50,6 +51,8 @@ class Explorer:
             "signIn": settings.oauth is not None and not isinstance(settings.oauth.issuer, str),
             "login": login,
             "hosts": json.loads(_read("hosts.json")),
+            "secretNames": SECRET_INPUT_PATTERN,
+            "cursorNames": CURSOR_NAME_PATTERN,
         }
         parts = {
             "style": _read("page.css"),

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -15,13 +15,12 @@ from ..core.problems import Problem
 from ..http.gateway import View
 from ..http.request import OuterRequest
 from ..listing.survey import Lister
+from ..routes.credentials import MIN_TOKEN_LENGTH, is_credential_name
 from ..routes.operation import Operation
 from ..routes.registry import Registry
-from ..schema.paths import objects_at
-from ..schema.walk import Schema
+from ..schema.paths import declared_fields
 from ..settings import Settings
 from ..tools.definition import Definition
-from ..tools.secrets import SHORTEST_TOKEN, is_credential_name
 from ..tools.toolbox import ReadToolList, ToolList, rules_of
 from .explorer import Explorer
 
@@ -187,29 +186,16 @@ def _credential_fields(definition: Definition) -> list[str]:
     """The declared fields of the result in which a model gets `[hidden]` for a credential, because of their names."""
     output = definition.output
 
-    def is_masked(path: list[str]) -> bool:
+    def is_masked(path: tuple[str, ...]) -> bool:
         # The tool's own masker is asked, since it alone knows what `reveal` lets through.
-        sample: Any = "x" * SHORTEST_TOKEN
+        sample: Any = "x" * MIN_TOKEN_LENGTH
         for name in reversed(path):
             sample = {name: sample}
         return bool(output.masker(None).value(sample) != sample)
 
-    return [
-        ".".join(path) for path in _fields(output.result_schema) if is_credential_name(path[-1]) and is_masked(path)
-    ]
-
-
-def _fields(schema: Schema) -> Iterator[list[str]]:
-    """The path of each declared field, shallow ones first. A model that is referred to again is not opened again."""
-    pending: list[tuple[list[str], Schema]] = [([], schema)]
-    seen = set()
-    for path, place in pending:
-        for model in objects_at(place, schema):
-            if id(model) not in seen:
-                seen.add(id(model))
-                pending += [([*path, name], field) for name, field in model.get("properties", {}).items()]
-        if path:
-            yield path
+    schema = output.result_schema
+    paths = (field.path for field in declared_fields(schema, schema.get("$defs", {})) if field.path)
+    return [".".join(path) for path in paths if is_credential_name(path[-1]) and is_masked(path)]
 
 
 def _tool_entry(definition: Definition, tool_list: ToolList | None) -> Entry:

@@ -11,11 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.message import Message
 from email.utils import collapse_rfc2231_value
-from json import loads
-from secrets import token_hex
 from typing import Any, Literal
 
-from pydantic_core import SchemaValidator, core_schema, from_json, to_json
+from pydantic_core import from_json
 
 from ..core import jsontext
 from ..core.headers import for_reply, is_item_stream, is_json, is_text
@@ -55,51 +53,6 @@ class Result:
     media_type: str = ""
     all_json: bool = False
     disposition: str = ""
-
-
-class Number:
-    """A JSON number that a float would not write back digit for digit, such as 1.50 or one of 25 digits."""
-
-    __slots__ = ("text",)
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Number) and other.text == self.text
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
-
-def pattern_test(pattern: str) -> Callable[[str | bytes], bool]:
-    """Tells whether a text holds the pattern. Pydantic's regex engine takes linear time, and a twentieth of `re`'s."""
-    return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-
-
-_may_lose_digits = pattern_test(r"(\.[0-9]+0|[0-9.]{17}|\.0000[0-9]*|[0-9][eE][+-]?[0-9]+)\s*([,\]}]|$)")
-# No encoder at hand writes a number from its text. So each goes out as a marked string, which is then unquoted.
-_MARK = token_hex(8)
-_MARKED = re.compile(rb'"%b([^"]+)"' % _MARK.encode())
-
-
-def exact_value(text: str | bytes, value: Any) -> Any:
-    """`value`, which was parsed from `text`, with a Number wherever its float has lost digits."""
-    return loads(text, parse_float=_number) if _may_lose_digits(text) else value
-
-
-def _number(text: str) -> float | Number:
-    value = float(text)
-    return value if repr(value) == text and "e" not in text else Number(text)
-
-
-def encode_exact(value: Any) -> bytes:
-    """The JSON of a value that may hold Numbers."""
-    return b"".join(_MARKED.split(to_json(value, fallback=_marked, inf_nan_mode="null")))
-
-
-def _marked(number: Number) -> str:
-    return _MARK + number.text
 
 
 def read_result(response: RawResponse, *, is_head: bool = False) -> Result:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 from ..core.caller import Caller
+from ..core.names import as_names
 from ..core.problems import ConfigurationError
-from ..declarations import as_names
 from .resources import PerResource, Resources, canonical, without_query
 
 if TYPE_CHECKING:

@@ -11,8 +11,10 @@ from starlette.convertors import Convertor, FloatConvertor, IntegerConvertor
 
 from ..compat import fastapi as fastapi_compat
 from ..core.headers import is_json, is_text, media_type_of
+from ..core.names import unique_name
+from ..schema.choices import choices_of, fields_of, merge_schemas, types_of
 from ..schema.components import Components
-from ..schema.walk import Schema, rewrite, types_of, unused, walk
+from ..schema.walk import Schema, rewrite, walk_schema
 from .examples import examples_in, with_examples, with_field_examples
 from .names import tool_argument_names
 from .openapi import Description
@@ -61,7 +63,7 @@ def read_signature(
 
     for header in parameters:
         if header.place is Place.HEADER and header.name.lower() in header_arguments:
-            arguments.append(replace(header, name=unused(header.name, {each.name for each in arguments})))
+            arguments.append(replace(header, name=unique_name(header.name, {each.name for each in arguments})))
 
     arguments.sort(key=lambda argument: not argument.required)
     definitions = components.definitions_for(*(each.schema for each in arguments), body.schema if body else {})
@@ -102,7 +104,7 @@ def _field(name: str, model: Schema, body_is_required: bool) -> Argument:
 
 
 def _free_name(name: str, taken: Collection[str]) -> str:
-    return unused(f"request_{name}", taken) if name in taken else name
+    return unique_name(f"request_{name}", taken) if name in taken else name
 
 
 def _parameter(raw: Mapping[str, Any], components: Components) -> Argument | None:
@@ -154,7 +156,7 @@ def _without_style(schema: Schema) -> Schema:
 
 
 def _keys_of(schema: Schema) -> frozenset[str] | None:
-    models = [each for each in (schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())) if "properties" in each]
+    models = [choice for choice in choices_of(schema, {}) if "properties" in choice]
     if not models or any(model.get("additionalProperties", False) is not False for model in models):
         return None
     return frozenset(key for model in models for key in model["properties"])
@@ -219,12 +221,11 @@ def _form(
     media_type: str, schema: Schema, required: bool, encodings: Mapping[str, Any], components: Components
 ) -> Body:
     # OpenAPI calls a form urlencoded even when its model has a file.
-    media_type = _FORMS[0] if any(map(_is_file_part, walk(schema))) else media_type
+    media_type = _FORMS[0] if any(map(_is_file_part, walk_schema(schema))) else media_type
     schema = rewrite(schema, _as_file)
     definitions = components.definitions_for(schema)
-    declared = [(name, each) for model in _models_in(schema) for name, each in model.get("properties", {}).items()]
     fields = {}
-    for name, schemas in _grouped(declared).items():
+    for name, schemas in fields_of(choices_of(schema, definitions)).items():
         either = schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
         style = _read_style("form", encodings.get(name, {}), components.opened(schemas[0]))
         types = types_of(either, definitions)
@@ -250,19 +251,10 @@ def _with_text_fields(schema: Schema, names: Collection[str]) -> Schema:
     return rewrite(schema, change)
 
 
-def _models_in(schema: Schema) -> list[Schema]:
-    return [schema, *(model for key in _COMBINATIONS for part in schema.get(key, ()) for model in _models_in(part))]
-
-
-def _grouped(pairs: Sequence[tuple[str, Schema]]) -> dict[str, list[Schema]]:
-    return {name: [schema for other, schema in pairs if other == name] for name, _ in pairs}
-
-
 def _is_files(schema: Schema) -> bool:
     """Whether a form's field takes a file or a list of them, and no text."""
-    if choices := [each for each in schema.get("anyOf") or schema.get("oneOf", ()) if each.get("type") != "null"]:
-        return all(map(_is_files, choices))
-    return _is_files(schema["items"]) if "items" in schema else schema.get("properties") == FILE["properties"]
+    choices = [choice for choice in choices_of(schema, {}, through_lists=True) if choice.get("type") != "null"]
+    return bool(choices) and all(choice.get("properties") == FILE["properties"] for choice in choices)
 
 
 def _is_file_part(schema: Schema) -> bool:
@@ -299,8 +291,6 @@ def _flat_model(body: Body, components: Components) -> Schema | None:
     if not parts:
         return schema if "properties" in schema else None
     parts.append(schema)
-    return {
-        "properties": {name: each for part in parts for name, each in part.get("properties", {}).items()},
-        "required": [name for part in parts for name in part.get("required", ())],
-        "additionalProperties": any(part.get("additionalProperties") for part in parts),
-    }
+    merged = merge_schemas(parts)
+    takes_extras = any(part.get("additionalProperties") for part in parts)
+    return {"properties": merged["properties"], "required": merged["required"], "additionalProperties": takes_extras}

@@ -6,20 +6,15 @@ from collections import Counter
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
+from ..core.names import unique_name
 from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME
-from ..schema.walk import unused
 from .marks import endpoint_of
 from .operation import Operation
 
 SEARCH_TOOLS = ("call_read_tool", "call_write_tool", "describe_tool", "search_tools")
 
 _LONGEST = 64
-
-
-def name_words(name: str) -> list[str]:
-    """The words of an identifier, in lower case: `apiKey`, `API_KEY` and `APIKey` all give api and key."""
-    return [word.lower() for word in re.findall(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+", name)]
 
 
 def procedure_name(method: str, path: str, *, keep_trailing_slash: bool) -> str:
@@ -50,7 +45,7 @@ def tool_argument_names(names: list[str]) -> list[str]:
     for name in names:
         if name not in fitting:
             stem = re.sub("[^A-Za-z0-9_]+", "_", name).strip("_")[: _LONGEST - 4] or "argument"
-            name = unused(stem, {*fitting, *chosen})
+            name = unique_name(stem, {*fitting, *chosen})
         chosen.append(name)
     return chosen
 

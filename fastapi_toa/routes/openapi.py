@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 
 from ..compat import fastapi as fastapi_compat
 from ..schema.components import Components
-from ..schema.walk import EXACT_IN_A_FLOAT, Schema, walk
+from ..schema.walk import EXACT_IN_A_FLOAT, Schema, walk_schema
 from .aliases import kinds_in, model_fields_in
 from .examples import examples_in
 from .signature import STYLE_KEYWORDS, STYLES
@@ -85,7 +85,7 @@ class Describer:
 
 def _restore_bounds(schemas: Mapping[str, Schema], routes: Sequence[APIRoute]) -> None:
     """FastAPI makes a float of each bound in a model, so `le=2**63-1` comes out as 2**63."""
-    rounded = [name for name, schema in schemas.items() if any(map(_large_bounds, walk(schema)))]
+    rounded = [name for name, schema in schemas.items() if any(map(_large_bounds, walk_schema(schema)))]
     exact = fastapi_compat.exact_schemas(routes) if rounded else {}
     for name in rounded:
         _copy_bounds(exact.get(name), schemas[name])

@@ -9,9 +9,11 @@ from pydantic import Secret, SecretBytes, SecretStr
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from ..core import jsontext
+from ..core.names import fold
 from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME, ToolDeclaration
-from ..schema.paths import can_hold, fold, names_where_lost
+from ..schema.paths import can_hold, declared_dead_end
+from ..values.paths import split_path
 from .fixed import lost_values
 from .operation import Operation
 
@@ -58,14 +60,14 @@ def _path_faults(operation: Operation, options: ToolDeclaration) -> Iterator[str
     for keyword, paths in (("hide", options.hide), ("reveal", revealed)):
         for path in paths:
             # A misspelt wildcard would match nothing.
-            if not isinstance(path, str) or not all(map(_is_segment, path.split("."))):
+            if not isinstance(path, str) or not all(map(_is_segment, split_path(path) or [""])):
                 yield (
                     f"{keyword} has {path!r}, which is no path. Write field names with dots between, such as "
                     "'items.cost'. Lists need no mark, and '*' or '**' stands for a whole name."
                 )
     for path in options.hide:
         if not path.startswith("**") and not can_hold(operation.output.schema, path, fold):
-            held, names = names_where_lost(operation.output.schema, path)
+            held, names = declared_dead_end(operation.output.schema, path)
             there = f"The fields {f'of {held!r}' if held else 'at the top'} are: {', '.join(names) or 'none'}."
             yield f"hide has {path!r}, which its declared response cannot hold. {there}"
 

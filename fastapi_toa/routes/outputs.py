@@ -9,7 +9,8 @@ from fastapi.routing import APIRoute
 
 from ..compat import fastapi as fastapi_compat
 from ..core.headers import is_item_stream, is_json, is_text, media_type_of
-from ..schema.walk import DEFS, Schema, renamed, rewrite, types_of
+from ..schema.choices import types_of
+from ..schema.walk import DEFS, Schema, renamed, rewrite
 from .openapi import Description
 
 _BINARY: Schema = {

@@ -13,21 +13,19 @@ from typing import Any
 from fastapi.routing import APIRoute
 
 from ..compat import fastapi as fastapi_compat
+from ..core.names import fold
 from ..core.problems import ConfigurationError
-from ..schema.paths import fold
 from ..schema.shape import Shape
+from ..values.paths import split_path
 from .aliases import models_in, names_of
 from .operation import Operation, Tool
 from .signature import Argument, Place
+from .vocabulary import ALSO_RECORD_KEYS, WRAPPER_KEYS, WRAPPER_STATUS_KEYS
 
-Path = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
-# Keys under which a wrapper holds its record, and those that it has beside them.
-_WRAPPER_KEYS = frozenset({"data", "result", "item", "payload", "record", "attributes", "response", "body"})
-_BESIDE_RECORD = frozenset({"code", "status", "message", "msg", "success", "ok", "error", "errors", "meta", "type"})
-_WRAPPER_WORDS = _WRAPPER_KEYS | _BESIDE_RECORD
-# A record too may have a code, a status and a type, but seldom one of the others.
-_ONLY_IN_A_WRAPPER = _WRAPPER_WORDS - {"code", "status", "type", "body"}
+_WRAPPER_WORDS = WRAPPER_KEYS | WRAPPER_STATUS_KEYS
+_ONLY_IN_A_WRAPPER = _WRAPPER_WORDS - ALSO_RECORD_KEYS
 _DEEPEST_WRAPPER = 3
 
 
@@ -54,7 +52,7 @@ class Reader:
         return self.writer.signature.body_shape
 
     @cached_property
-    def declared_record(self) -> tuple[Path, Shape] | None:
+    def declared_record(self) -> tuple[FieldPath, Shape] | None:
         """Where the response model holds the record, and its shape. None if there is no model, or no record in it."""
         path = self._find(self.answer, self.body.fields, _DEEPEST_WRAPPER)
         if path is None and self.embedded_as:
@@ -71,7 +69,7 @@ class Reader:
         return next((name for name, shape in fields.items() if shape.models), None) if len(fields) == 1 else None
 
     @cached_property
-    def unreadable(self) -> list[Path]:
+    def unreadable(self) -> list[FieldPath]:
         """The body's fields that the reader is declared not to give, or to give as a type that the body lacks."""
         if not self.declared_record:
             return []
@@ -116,7 +114,7 @@ class Reader:
             self.embedded_as if self.embedded_as and declared and not self.matched(self.body.fields, declared) else None
         )
 
-    def record_path(self, answer: Any) -> Path | None:
+    def record_path(self, answer: Any) -> FieldPath | None:
         """Where the record is in an answer. Middleware may have put a wrapper around what was declared."""
         if self.declared_record and isinstance(answer, dict) and answer.keys() <= self.answer.fields.keys():
             value: Any = answer
@@ -146,8 +144,8 @@ class Reader:
 
     def spellings(self, path: str) -> list[str]:
         """A dotted path into the reader's answer, also without its wrapper, and with each alias of its last name."""
-        *above, last = path.split(".")
-        wrapper = set(map(fold, self.declared_record[0])) if self.declared_record else _WRAPPER_KEYS
+        *above, last = split_path(path)
+        wrapper = set(map(fold, self.declared_record[0])) if self.declared_record else WRAPPER_KEYS
         inner = list(dropwhile(lambda key: fold(key) in wrapper, above))
         names = {fold(last)}
         for models in (self._answer_aliases, self._body_aliases):
@@ -156,11 +154,11 @@ class Reader:
 
     def in_answer(self, path: str) -> list[str]:
         """A dotted path into the writer's answer, also without that one's wrapper, and within the reader's."""
-        *above, last = path.split(".")
-        inner = [*dropwhile(lambda key: fold(key) in _WRAPPER_KEYS and key not in self.body.fields, above), last]
+        *above, last = split_path(path)
+        inner = [*dropwhile(lambda key: fold(key) in WRAPPER_KEYS and key not in self.body.fields, above), last]
         wrapper, shape = list(self.declared_record[0] if self.declared_record else ()), self.answer
         while not self.declared_record and len(wrapper) < _DEEPEST_WRAPPER:
-            if (key := next((key for key in shape.fields if fold(key) in _WRAPPER_KEYS), None)) is None:
+            if (key := next((key for key in shape.fields if fold(key) in WRAPPER_KEYS), None)) is None:
                 break
             wrapper, shape = [*wrapper, key], shape.fields[key]
         return [path, ".".join(inner), *(".".join([*wrapper[: depth + 1], *inner]) for depth in range(len(wrapper)))]
@@ -173,7 +171,9 @@ class Reader:
     def _answer_aliases(self) -> list[dict[str, set[str]]]:
         return _aliases_in(self.route.response_model)
 
-    def _unreadable(self, body: Shape, record: Shape, at: Path, seen: set[tuple[Shape, Shape]]) -> Iterator[Path]:
+    def _unreadable(
+        self, body: Shape, record: Shape, at: FieldPath, seen: set[tuple[Shape, Shape]]
+    ) -> Iterator[FieldPath]:
         if (body, record) in seen or len(at) > 5:
             return
         seen = seen | {(body, record)}
@@ -193,22 +193,22 @@ class Reader:
             elif field.models and theirs.models:
                 yield from self._unreadable(field, theirs, (*at, name), seen)
 
-    def _find(self, node: Any, fields: Collection[str], depth: int) -> Path | None:
+    def _find(self, node: Any, fields: Collection[str], depth: int) -> FieldPath | None:
         """`node` is a Shape or a value. The outermost object that shares a field is the record, but for a wrapper."""
         members = _members(node)
         shared = set(self.matched(fields, members).values())
         if depth and _WRAPPER_WORDS.issuperset(map(fold, shared)):
             # An object with an id is a record, and those inside it are other records.
-            keys = [key for key in members if fold(key) in _WRAPPER_KEYS or not (shared and "id" in members)]
+            keys = [key for key in members if fold(key) in WRAPPER_KEYS or not (shared and "id" in members)]
             inner = {(key, *rest) for key in keys if (rest := self._find(members[key], fields, depth - 1)) is not None}
             counts = {path: len(self.matched(fields, _members(node, path))) for path in inner}
             best = [path for path, count in counts.items() if count == max(counts.values())]
-            best = [path for path in best if fold(path[0]) in _WRAPPER_KEYS] or best
+            best = [path for path in best if fold(path[0]) in WRAPPER_KEYS] or best
             if len(best) == 1 and counts[best[0]] >= len(shared) + (best[0][0] in shared or "id" in members):
                 return best[0]
             # A wrapper's own `status` is not the record's, though the record lacks one, or the answer has no record.
             if not isinstance(node, Shape) and _is_wrapper(members, fields):
-                return best[0] if len(best) == 1 and fold(best[0][0]) in _WRAPPER_KEYS else None
+                return best[0] if len(best) == 1 and fold(best[0][0]) in WRAPPER_KEYS else None
         return () if shared else None
 
 
@@ -301,7 +301,7 @@ class Readers:
 def without_wrapper(answer: Any, shape: Shape) -> tuple[Any, Shape]:
     """What an answer such as `{"code": 0, "data": {...}}` holds, and the shape declared for that."""
     while type(answer) is dict and _WRAPPER_WORDS.issuperset(map(fold, answer)):
-        keys = [key for key, member in answer.items() if fold(key) in _WRAPPER_KEYS and type(member) is dict]
+        keys = [key for key, member in answer.items() if fold(key) in WRAPPER_KEYS and type(member) is dict]
         if len(keys) != 1:
             break
         answer, shape = answer[keys[0]], shape.fields.get(keys[0], shape)
@@ -329,7 +329,7 @@ def _likeliest(models: Iterable[dict[str, set[str]]], names: Collection[str]) ->
     return max(models, key=lambda model: (sum(name in model for name in names), -len(model)), default={})
 
 
-def _members(node: Any, path: Path = ()) -> Mapping[str, Any]:
+def _members(node: Any, path: FieldPath = ()) -> Mapping[str, Any]:
     members = node.fields if isinstance(node, Shape) else node if isinstance(node, dict) else {}
     return _members(members[path[0]], path[1:]) if path else members
 
@@ -337,13 +337,13 @@ def _members(node: Any, path: Path = ()) -> Mapping[str, Any]:
 def _is_wrapper(keys: Collection[str], fields: Collection[str]) -> bool:
     """Of an object that has none of a body's fields but such as `status`: whether it only tells how a request went."""
     own = set(map(fold, fields))
-    has_sign = not _ONLY_IN_A_WRAPPER.isdisjoint(set(map(fold, keys)) - (own & _WRAPPER_KEYS))
+    has_sign = not _ONLY_IN_A_WRAPPER.isdisjoint(set(map(fold, keys)) - (own & WRAPPER_KEYS))
     return has_sign and "id" not in keys and not own <= _WRAPPER_WORDS
 
 
 def _may_hold_record(answer: Shape) -> bool:
     """Whether only a response can tell: nothing is declared, or just a wrapper around any object."""
-    inner = [shape for key, shape in answer.fields.items() if fold(key) in _WRAPPER_KEYS]
+    inner = [shape for key, shape in answer.fields.items() if fold(key) in WRAPPER_KEYS]
     return any(shape.map_values or any(model.extras for model in shape.models) for shape in (answer, *inner))
 
 

@@ -8,35 +8,19 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from ..core.names import fold, name_words
 from ..core.problems import excerpt, invalid_argument
-from ..schema.paths import Paths, alternatives, fold, without
+from ..schema.paths import declared_fields
 from ..schema.walk import Schema, rewrite
-from .names import name_words
+from ..values.pathset import PathSet, without
+from ..values.walk import walk_value
+from . import vocabulary
+from .credentials import PASSWORD_TERMS, SECRET_TERMS
 from .operation import Operation
 from .signature import Place, Signature
 
-# Each term is singular, and has no separator.
-_CREDENTIAL_TERMS = frozenset(
-    {"auth", "oauth", "login", "logout", "password", "token", "apikey", "secret", "credential", "mfa", "totp"}
-    | {"invite", "invitation", "register", "backup"}
-)
-_ACCESS_TERMS = frozenset({"share", "shared", "webhook", "notification", "permission"})
-_PEOPLE = frozenset({"user", "account", "member"})
-_PASSWORDS = frozenset({"password", "passwd", "passphrase"})
-_SECRETS = _PASSWORDS | {"secret", "credential", "apikey", "accesskey", "privatekey"}
-
 # What may follow a user in a path that still ends at one: /users/me, /users/{id}.json.
-_AFTER_A_PERSON = frozenset({"me", "self", "current", "json"})
-
-# What follows a collection's path where many of its records are written at once.
-_BULK = frozenset({"bulk", "batch", "many", "multiple", "all"})
-
-_SHOWING = frozenset(
-    {"include", "show", "with", "reveal", "expose", "return", "display", "export", "unmask", "decrypt"}
-)
-_MASKING = frozenset(
-    {"exclude", "hide", "without", "mask", "masked", "redact", "redacted", "omit", "obfuscate", "strip", "skip", "no"}
-)
+_AFTER_A_PERSON = vocabulary.SELF_PATH_TERMS | {"json"}
 
 
 class SecretFlags(NamedTuple):
@@ -57,18 +41,18 @@ def sensitivity(operation: Operation) -> str | None:
     segments = [words for part in re.sub(r"\{\w+\}", "/", operation.path).split("/") if (words := name_words(part))]
     words = [word for segment in segments for word in segment]
     terms = _terms(words)
-    if found := [term for term in terms if term in _CREDENTIAL_TERMS]:
+    if found := [term for term in terms if term in vocabulary.CREDENTIAL_PATH_TERMS]:
         return f"its path has the word {found[0]!r}"
     if operation.method not in ("POST", "PUT", "PATCH"):
         return None
-    if found := [term for term in terms if term in _ACCESS_TERMS]:
+    if found := [term for term in terms if term in vocabulary.ACCESS_PATH_TERMS]:
         return f"it writes, and its path has the word {found[0]!r}"
     last = next((word for word in reversed(words) if word not in _AFTER_A_PERSON), "")
-    if last.removesuffix("s") in _PEOPLE or segments[-1:] == [["me"]]:
+    if last.removesuffix("s") in vocabulary.USER_PATH_TERMS or segments[-1:] == [["me"]]:
         return "it writes a user, an account or a member"
     for field in _inputs(operation.signature, through_lists=True):
         is_text = any(each.get("type", "string") == "string" and "enum" not in each for each in field.choices)
-        if is_text and not _PASSWORDS.isdisjoint(_terms(name_words(field.name))):
+        if is_text and not PASSWORD_TERMS.isdisjoint(_terms(name_words(field.name))):
             return f"it takes the password {field.name!r}"
     return None
 
@@ -82,7 +66,7 @@ def resets_many(many: Operation, one: Operation) -> bool:
     if not many.path.startswith(collection):
         return False
     rest = many.path.removeprefix(collection)
-    if rest.strip("/") and (_BULK.isdisjoint(name_words(rest)) or "{" in rest):
+    if rest.strip("/") and (vocabulary.BULK_PATH_TERMS.isdisjoint(name_words(rest)) or "{" in rest):
         return False
     body = many.signature.body_shape
     identifiers = {"id", fold(last.strip("{}"))}
@@ -98,7 +82,7 @@ def secret_flags(operation: Operation, already_fixed: Collection[str]) -> Secret
     withheld, fixed, stored = set(), {}, set()
     for field in _inputs(operation.signature, through_lists=False):
         words = name_words(field.name)
-        names_secrets = not _SECRETS.isdisjoint(_terms(words)) or words[-1:] in (["token"], ["tokens"])
+        names_secrets = not SECRET_TERMS.isdisjoint(_terms(words)) or words[-1:] in (["token"], ["tokens"])
         is_boolean = any(each.get("type") == "boolean" for each in field.choices)
         if not (names_secrets and is_boolean) or field.argument in already_fixed:
             continue
@@ -108,7 +92,7 @@ def secret_flags(operation: Operation, already_fixed: Collection[str]) -> Secret
         default = field.schema.get("default")
         if not field.required and (safe is None or default is safe or (default is None and not safe)):
             withheld.add(field.argument if field.is_argument else field.name)
-            if is_stored and operation.method == "PUT" and _SHOWING.isdisjoint(words):
+            if is_stored and operation.method == "PUT" and vocabulary.SHOWING_WORDS.isdisjoint(words):
                 stored.add(field.name)
         elif safe is not None and field.is_argument:
             fixed[field.argument] = safe
@@ -125,23 +109,16 @@ def without_flags(schema: Schema, withheld: Collection[str]) -> Schema:
             node["properties"] = {name: each for name, each in node["properties"].items() if name not in withheld}
         return node | {keyword: without(node[keyword], flags) for keyword in node.keys() & {"default", "examples"}}
 
-    flags = Paths.of(f"**.{name}" for name in withheld)
+    flags = PathSet.of(f"**.{name}" for name in withheld)
     return rewrite(schema, change)
 
 
 def refuse_flags(arguments: Mapping[str, Any], withheld: Collection[str]) -> None:
     """Raises a Problem if a model sent one of these, in any spelling and at any depth."""
     spellings = {"".join(name_words(name)) for name in withheld}
-    pending: list[tuple[str | None, Any]] = [(None, arguments)]
-    while pending:
-        argument, value = pending.pop()
-        if isinstance(value, list):
-            pending += ((argument, member) for member in value)
-        elif isinstance(value, Mapping):
-            for key, member in value.items():
-                if "".join(name_words(key)) in spellings:
-                    raise invalid_argument(excerpt(argument or key), f"may not set {excerpt(key)}; leave it out")
-                pending.append((argument or key, member))
+    for location, _ in walk_value(dict(arguments)):
+        if location and isinstance(key := location[-1], str) and "".join(name_words(key)) in spellings:
+            raise invalid_argument(excerpt(str(location[0])), f"may not set {excerpt(key)}; leave it out")
 
 
 def _terms(words: list[str]) -> list[str]:
@@ -151,9 +128,9 @@ def _terms(words: list[str]) -> list[str]:
 
 def _safe_value(words: list[str], *, in_body: bool) -> bool | None:
     """The value of a flag that shows no secret. None for one that only describes, such as `is_secret`."""
-    if not _MASKING.isdisjoint(words):
+    if not vocabulary.MASKING_WORDS.isdisjoint(words):
         return True
-    describes = words[0] in ("is", "has") or (in_body and _SHOWING.isdisjoint(words))
+    describes = words[0] in ("is", "has") or (in_body and vocabulary.SHOWING_WORDS.isdisjoint(words))
     return None if describes else False
 
 
@@ -172,13 +149,8 @@ class _Field(NamedTuple):
 def _inputs(signature: Signature, *, through_lists: bool) -> Iterator[_Field]:
     for argument in signature.arguments:
         in_body = argument.place in (Place.FIELD, Place.WHOLE_BODY)
-        pending, opened = [(argument.name, argument.schema, argument.required, True)], set()
-        while pending:
-            name, schema, required, is_argument = pending.pop()
-            choices = list(alternatives(schema, signature.definitions, through_lists=through_lists))
-            yield _Field(argument.tool_name, name, schema, choices, required, in_body, is_argument)
-            for model in choices:
-                if id(model) not in opened:
-                    opened.add(id(model))
-                    needed = model.get("required", ())
-                    pending += ((key, each, key in needed, False) for key, each in model.get("properties", {}).items())
+        for field in declared_fields(argument.schema, signature.definitions, through_collections=through_lists):
+            is_argument = not field.path
+            name = argument.name if is_argument else field.path[-1]
+            required = argument.required if is_argument else field.is_required
+            yield _Field(argument.tool_name, name, field.schema, field.choices, required, in_body, is_argument)

@@ -18,7 +18,7 @@ from ..routes.operation import Operation
 from ..routes.registry import Catalog
 from ..routes.signature import Argument, Place
 from ..schema.portable import portable_pattern
-from ..schema.walk import DEFS, Schema, map_children, reached_from, rewrite, walk
+from ..schema.walk import DEFS, Schema, map_children, reached_from, rewrite, walk_schema
 from .openrpc import COMPONENTS, definitions_of, outline, result_schema
 from .procedures import Identifiers, for_generators
 
@@ -182,7 +182,7 @@ def _is_model(schema: Schema) -> bool:
 
 
 def _targets(schema: Schema) -> set[str]:
-    return {node["$ref"].removeprefix(DEFS) for node in walk(schema) if "$ref" in node}
+    return {node["$ref"].removeprefix(DEFS) for node in walk_schema(schema) if "$ref" in node}
 
 
 def _pascal_case(title: str) -> str:

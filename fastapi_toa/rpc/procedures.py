@@ -13,11 +13,11 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
+from ..core.names import unique_name
 from ..core.problems import Problem, excerpt
 from ..routes.operation import Operation
 from ..routes.registry import Catalog
 from ..routes.signature import Argument, Place
-from ..schema.walk import unused
 
 Params = dict[str, Any] | list[Any]
 
@@ -106,7 +106,7 @@ def for_generators(operation: Operation) -> Operation:
     signature = operation.signature
     body, arguments = signature.body, list(signature.arguments)
     if body and body.flat and _needs_whole_body(operation):
-        name = unused("request_body" if "body" in signature.by_name else "body", signature.by_name)
+        name = unique_name("request_body" if "body" in signature.by_name else "body", signature.by_name)
         arguments = [each for each in arguments if each.place is not Place.FIELD]
         arguments.append(Argument(name, Place.WHOLE_BODY, "", body.schema, body.required, types=frozenset({"object"})))
         arguments.sort(key=lambda argument: not argument.required)
@@ -114,7 +114,7 @@ def for_generators(operation: Operation) -> Operation:
     taken = {*signature.by_name, *(each.name for each in arguments)}
     for index, argument in enumerate(arguments):
         if (name := _identifier(argument.name)) != argument.name:
-            arguments[index] = replace(argument, name=unused(name, taken))
+            arguments[index] = replace(argument, name=unique_name(name, taken))
             taken.add(arguments[index].name)
     return replace(operation, signature=replace(signature, arguments=tuple(arguments), body=body))
 

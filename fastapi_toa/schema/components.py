@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..core import jsontext
-from .walk import DEFS, Schema, map_children, plain, walk
+from .walk import DEFS, Schema, map_children, plain, walk_schema
 
 # Many hosts read an inlined model better than a reference. But each level of reuse multiplies the size.
 _MOST_REPEATED_BYTES = 16 * 1024
@@ -52,7 +52,7 @@ class Components:
         found: dict[str, Schema] = {}
         pending = list(schemas)
         while pending:
-            for node in walk(pending.pop()):
+            for node in walk_schema(pending.pop()):
                 if (name := _referenced_name(node)) and name not in found:
                     found[name] = self._definition(name.removesuffix(self.suffix))
                     pending.append(found[name])

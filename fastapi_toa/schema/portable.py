@@ -11,7 +11,9 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from .walk import DEFS, Schema, map_children, reached_from, rewrite
+from ..values.walk import walk_value
+from .choices import choices_of
+from .walk import Schema, map_children, reached_from, rewrite
 
 _INT64 = 2**63
 _IN_WORDS = {
@@ -69,11 +71,8 @@ def _without_read_only(schema: Schema, definitions: Mapping[str, Schema]) -> Sch
 
 
 def _is_read_only(field: Schema, definitions: Mapping[str, Schema]) -> bool:
-    choices = [choice for choice in field.get("anyOf", ()) if choice.get("type") != "null"]
-    target = definitions.get(field.get("$ref", "").removeprefix(DEFS), {})
-    return any(part.get("readOnly") for part in (field, target, *field.get("allOf", ()))) or (
-        bool(choices) and all(_is_read_only(choice, definitions) for choice in choices)
-    )
+    choices = [choice for choice in choices_of(field, definitions) if choice.get("type") != "null"]
+    return bool(field.get("readOnly") or (choices and all(choice.get("readOnly") for choice in choices)))
 
 
 def _unmarked(schema: Schema) -> Schema:
@@ -156,8 +155,10 @@ def _survives_hosts(value: Any) -> bool:
 
     Such a host passes 2**63-1 on as 9223372036854776000, which is past both the bound and int64.
     """
-    if isinstance(value, dict | list):
-        return all(map(_survives_hosts, value.values() if isinstance(value, dict) else value))
+    return all(_number_survives(part) for _, part in walk_value(value))
+
+
+def _number_survives(value: Any) -> bool:
     if isinstance(value, int):
         return abs(value) < _INT64 and Decimal(repr(float(value))) == value
     return not isinstance(value, float) or abs(value) < _INT64

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .walk import ANY_TYPE, DEFS, Schema, types_of
+from .choices import ANYTHING, choices_of, fields_of, other_values
+from .walk import ANY_TYPE, Schema, own_types
 
-_ANYTHING: Schema = {}
 _JSON_TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 # Values that JSON writes as strings, though they are no text.
 _VALUE_FORMATS = frozenset({"date", "date-time", "time", "duration", "uuid", "uuid1", "uuid3", "uuid4", "uuid5"})
@@ -41,12 +41,11 @@ class Shape:
     @cached_property
     def choices(self) -> list[Schema]:
         """The plain schemas of which a value must fit one."""
-        seen: set[str] = set()
-        return [choice for schema in self._schemas for choice in self._opened(schema, seen)]
+        return choices_of({"anyOf": self._schemas}, self._definitions) if self._schemas else []
 
     @cached_property
     def types(self) -> frozenset[str]:
-        return frozenset(kind for choice in self.choices for kind in _types_of(choice))
+        return frozenset(kind for choice in self.choices for kind in own_types(choice))
 
     @cached_property
     def is_free(self) -> bool:
@@ -55,7 +54,7 @@ class Shape:
 
     @cached_property
     def takes_null(self) -> bool:
-        return any("null" in _types_of(each) and None in (_values_of(each) or [None]) for each in self.choices)
+        return any("null" in own_types(each) and None in (_values_of(each) or [None]) for each in self.choices)
 
     @cached_property
     def takes_empty_text(self) -> bool:
@@ -66,7 +65,7 @@ class Shape:
             # Pydantic describes a Decimal as a number or a string.
             and (self.is_free or "number" not in self.types)
             for each in self.choices
-            if "string" in _types_of(each)
+            if "string" in own_types(each)
         )
 
     @cached_property
@@ -81,7 +80,7 @@ class Shape:
             Model(
                 {name: self._of([field]) for name, field in each["properties"].items()},
                 frozenset(each.get("required", ())),
-                self._of(extras) if (extras := _other_members(each, by_default=False)) else None,
+                self._of(extras) if (extras := other_values(each)) else None,
             )
             for each in self.choices
             if each.get("properties")
@@ -90,17 +89,13 @@ class Shape:
     @cached_property
     def map_values(self) -> Shape | None:
         """The shape of each value, if it takes an object with no declared fields."""
-        maps = [each for each in self.choices if "object" in _types_of(each) and not each.get("properties")]
-        return self._of([values for each in maps for values in _other_members(each, by_default=True)]) if maps else None
+        maps = [each for each in self.choices if "object" in own_types(each) and not each.get("properties")]
+        return self._of([values for each in maps for values in other_values(each)]) if maps else None
 
     @cached_property
     def fields(self) -> dict[str, Shape]:
         """The fields of all its models together."""
-        declared: dict[str, list[Schema]] = {}
-        for each in self.choices:
-            for name, field in each.get("properties", {}).items():
-                declared.setdefault(name, []).append(field)
-        return {name: self._of(schemas) for name, schemas in declared.items()}
+        return {name: self._of(schemas) for name, schemas in fields_of(self.choices).items()}
 
     @cached_property
     def optional(self) -> frozenset[str]:
@@ -109,7 +104,7 @@ class Shape:
 
     @cached_property
     def items(self) -> Shape:
-        return self._of([each.get("items", _ANYTHING) for each in self.choices if "array" in _types_of(each)])
+        return self._of([each.get("items", ANYTHING) for each in self.choices if "array" in own_types(each)])
 
     @cached_property
     def descendants(self) -> set[Shape]:
@@ -166,46 +161,6 @@ class Shape:
             self._known[key] = Shape(schemas, self._definitions, self._known)
         return self._known[key]
 
-    def _opened(self, schema: Schema, seen: set[str]) -> Iterator[Schema]:
-        inner = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-        if "$ref" in schema:
-            if (name := schema["$ref"].removeprefix(DEFS)) not in seen:
-                seen.add(name)
-                yield from self._opened(self._definitions.get(name, _ANYTHING), seen)
-        elif "allOf" in schema:
-            own = {keyword: value for keyword, value in schema.items() if keyword != "allOf"}
-            parts = [list(self._opened(part, set(seen))) for part in schema["allOf"]]
-            whole = _all_of([own, *(each[0] for each in parts if len(each) == 1)])
-            variants = [variant for each in parts if len(each) > 1 for variant in each]
-            for variant in variants or [_ANYTHING]:
-                yield from self._opened(_all_of([whole, variant]), seen)
-        elif inner:
-            shared: Schema = {
-                keyword: schema[keyword] for keyword in ("type", "properties", "required") if keyword in schema
-            }
-            for choice in inner:
-                yield from (_all_of([shared, each]) if shared else each for each in self._opened(choice, seen))
-        else:
-            yield schema
-
-
-def _all_of(parts: Sequence[Schema]) -> Schema:
-    whole = {keyword: value for part in parts for keyword, value in part.items()}
-    if "properties" in whole:
-        whole["properties"] = {name: field for part in parts for name, field in part.get("properties", {}).items()}
-        whole["required"] = [name for part in parts for name in part.get("required", ())]
-    return whole
-
-
-def _types_of(choice: Schema) -> frozenset[str]:
-    return frozenset({"object"}) if "properties" in choice and "type" not in choice else types_of(choice, {})
-
 
 def _values_of(choice: Schema) -> list[Any] | None:
     return [choice["const"]] if "const" in choice else choice.get("enum")
-
-
-def _other_members(choice: Schema, *, by_default: bool) -> list[Schema]:
-    patterned = list(choice.get("patternProperties", {}).values())
-    extras = choice.get("additionalProperties", by_default and not patterned)
-    return patterned if extras is False else [*patterned, _ANYTHING if extras is True else extras]

@@ -1,7 +1,7 @@
 """OpenAPI's schemas as plain, self-contained JSON Schemas that every client loads."""
 
 import math
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 Schema = dict[str, Any]
@@ -42,7 +42,7 @@ def rewrite(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     return change(map_children(schema, lambda child: rewrite(child, change)))
 
 
-def walk(schema: Schema) -> Iterator[Schema]:
+def walk_schema(schema: Schema) -> Iterator[Schema]:
     yield schema
     for keyword, value in schema.items():
         if keyword in _HOLDS_MAP:
@@ -53,25 +53,15 @@ def walk(schema: Schema) -> Iterator[Schema]:
             children = [value] if keyword in _HOLDS_ONE else []
         for child in children:
             if isinstance(child, dict):
-                yield from walk(child)
+                yield from walk_schema(child)
 
 
-def types_of(schema: Schema, definitions: Mapping[str, Schema]) -> frozenset[str]:
-    """The JSON types that a schema lets through."""
-    types: set[str] = set()
-    pending, seen = [schema], set()
-    while pending:
-        schema = pending.pop()
-        if "type" in schema:
-            types.update([schema["type"]] if isinstance(schema["type"], str) else schema["type"])
-        elif choices := schema.get("anyOf") or schema.get("oneOf"):
-            pending += choices
-        elif (name := schema.get("$ref", "").removeprefix(DEFS)) not in definitions:
-            return ANY_TYPE
-        elif name not in seen:
-            seen.add(name)
-            pending.append(definitions[name])
-    return frozenset(types) or ANY_TYPE
+def own_types(schema: Schema) -> frozenset[str]:
+    """The JSON types that a schema allows by its own keywords, without opening references or unions."""
+    declared = schema.get("type")
+    if declared is None:
+        return frozenset({"object"}) if "properties" in schema else ANY_TYPE
+    return frozenset([declared] if isinstance(declared, str) else declared) or ANY_TYPE
 
 
 def renamed(schema: Schema, reference: Callable[[str], str]) -> Schema:
@@ -96,7 +86,7 @@ def plain(schema: Schema) -> Schema:
         result.setdefault("examples", [schema["example"]])
     if not isinstance(result.get("examples", []), list):
         del result["examples"]
-    if "array" in types_of(result, {}) and "type" in result and "items" not in result:
+    if "type" in result and "array" in own_types(result) and "items" not in result:
         members = schema.get("prefixItems", [])
         distinct = [member for index, member in enumerate(members) if member not in members[:index]]
         result["items"] = {"anyOf": distinct} if len(distinct) > 1 else next(iter(distinct), {})
@@ -113,16 +103,7 @@ def reached_from(schema: Schema, definitions: Mapping[str, Schema]) -> set[str]:
     reached: set[str] = set()
     pending = [schema]
     while pending:
-        fresh = {node["$ref"].removeprefix(DEFS) for node in walk(pending.pop()) if "$ref" in node} - reached
+        fresh = {node["$ref"].removeprefix(DEFS) for node in walk_schema(pending.pop()) if "$ref" in node} - reached
         reached |= fresh
         pending += (definitions.get(name, {}) for name in fresh)
     return reached
-
-
-def unused(name: str, taken: Container[str]) -> str:
-    """The name, with a number after it if it is taken."""
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}_{number}"
-    return candidate

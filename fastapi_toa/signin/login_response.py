@@ -11,29 +11,20 @@ from typing import Any
 
 from ..core.caller import Secret
 from ..core.problems import excerpt
+from ..routes import vocabulary
 
-# Names are compared in snake case. The most specific comes first, since a plain `token` may be for something else.
-_TOKEN_NAMES = ("access_token", "auth_token", "bearer_token", "jwt_token", "jwt", "access", "session_token", "token")
-_WRAPPERS = frozenset(
-    {*_TOKEN_NAMES, "data", "result", "payload", "response", "tokens", "auth", "authorization", "session", "user"}
-)
-_SUCCESS_FLAGS = frozenset({"success", "ok", "status", "authenticated", "is_authenticated", "logged_in"})
-_STATUS_NAMES = frozenset({"status", "status_code", "code", "state", "result", "type", "token_type", "purpose"})
-_INSTRUCTION_NAMES = frozenset({"message", "msg", "detail", "step", "next", "next_step", "action", "scope"})
+_WRAPPERS = vocabulary.LOGIN_WRAPPER_KEYS.union(vocabulary.LOGIN_TOKEN_KEYS)
 
 
 def _any_word(alternatives: str) -> re.Pattern[str]:
     return re.compile(f"(?:^|_)(?:{alternatives})(?:_|$)")
 
 
-_SECOND_STEP = _any_word(
-    "mfa|2_?fa|tfa|[th]?otp|(?:two|second|multi)_?(?:factor|step)|challenge|verification|webauthn|pre_?auth"
-    "|code_(?:sent|required)|enter_(?:the_|your_)?code"
-)
-_REQUIRED = _any_word("required?|requires|needs?|needed|pending")
-_PASSED = _any_word("verified|passed|completed?|satisfied")
-_NOT_NEEDED = _any_word("disabled|none|off|false|not_required|not_enabled")
-_FAILED = _any_word("error|fail|failed|failure|denied|invalid|unauthorized|csrf|xsrf")
+_SECOND_STEP = _any_word(vocabulary.SECOND_STEP_PATTERN)
+_REQUIRED = _any_word(vocabulary.STEP_REQUIRED_PATTERN)
+_PASSED = _any_word(vocabulary.STEP_PASSED_PATTERN)
+_NOT_NEEDED = _any_word(vocabulary.STEP_NOT_NEEDED_PATTERN)
+_FAILED = _any_word(vocabulary.LOGIN_FAILED_PATTERN)
 
 JsonObject = dict[str, Any]
 
@@ -58,7 +49,7 @@ def access_token_in(document: Any, status: int) -> Secret:
         if _reports_failure(name, value):
             raise NoTokenError(f"{name!r} in its response does not report a successful sign-in")
     # 202 says that the work is not finished, so only an explicit access token counts.
-    names = ("access_token",) if status == HTTPStatus.ACCEPTED else _TOKEN_NAMES
+    names = ("access_token",) if status == HTTPStatus.ACCEPTED else vocabulary.LOGIN_TOKEN_KEYS
     values = (each[name] for name in names for each in objects if name in each)
     # An empty `access_token` says that there is none, whatever other token the response has.
     token = next((value for value in values if value is None or isinstance(value, str)), None)
@@ -87,7 +78,7 @@ def _unwrapped(members: JsonObject) -> Iterator[JsonObject]:
         if name in _WRAPPERS and isinstance(value, dict):
             inner = _members(value)
             # A user record that holds no token describes the account, not this sign-in.
-            if name != "user" or not inner.keys().isdisjoint(_TOKEN_NAMES):
+            if name != "user" or not inner.keys().isdisjoint(vocabulary.LOGIN_TOKEN_KEYS):
                 yield from _unwrapped(inner)
 
 
@@ -110,7 +101,7 @@ def _second_step_in(members: JsonObject, objects: list[JsonObject]) -> str | Non
         for name, value in _leaves(beside_token):
             if _is_outstanding(name, value):
                 return name
-        for name in each.keys() & (_STATUS_NAMES | _INSTRUCTION_NAMES):
+        for name in each.keys() & (vocabulary.LOGIN_STATUS_KEYS | vocabulary.LOGIN_INSTRUCTION_KEYS):
             text = _snake_case(each[name]) if isinstance(each[name], str) else ""
             if _SECOND_STEP.search(text) and not _NOT_NEEDED.search(text):
                 return name
@@ -133,8 +124,8 @@ def _reports_failure(name: str, value: Any) -> bool:
     if name in ("error", "errors"):
         return bool(value)
     if isinstance(value, bool):
-        return name in _SUCCESS_FLAGS and not value
-    if name not in _STATUS_NAMES or not isinstance(value, str | int):
+        return name in vocabulary.LOGIN_SUCCESS_KEYS and not value
+    if name not in vocabulary.LOGIN_STATUS_KEYS or not isinstance(value, str | int):
         return False
     text = _snake_case(str(value))
     is_unfinished = _REQUIRED.search(text) and not _NOT_NEEDED.search(text)

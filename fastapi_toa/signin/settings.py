@@ -12,8 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..core.names import as_names
 from ..core.problems import ConfigurationError
-from ..declarations import as_names
 from ..oauth.settings import OAuth, OwnIssuer
 from .addresses import ANY_ORIGIN, is_protected, origin_of
 

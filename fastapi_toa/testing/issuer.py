@@ -13,7 +13,7 @@ from joserfc.errors import JoseError
 from joserfc.jwk import RSAKey
 
 from ..core import jsontext
-from ..declarations import as_names
+from ..core.names import as_names
 
 
 class LocalIssuer:

@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from starlette.types import ASGIApp
 
+from ..core.names import as_names
 from ..core.problems import ConfigurationError
-from ..declarations import as_names
 from ..oauth.resources import Resources, host_in
 from ..oauth.settings import OAuth
 from ..plugin import assembly_of

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from ..compat import fastapi as fastapi_compat
 from ..core.approvals import APPROVAL_SECONDS, Approvals, Question
 from ..core.problems import Problem
 from ..core.sealing import Sealer, SecretKeys
+from ..routes import vocabulary
 from ..routes.operation import Operation
 from .context import CallContext
 from .question import digest_of, unavailable
@@ -21,12 +21,6 @@ from .question import digest_of, unavailable
 # Tells our states from those of tools that were added by hand.
 STATE_PREFIX = "toa."
 
-_IDENTITY_HEADER = re.compile(
-    r"auth|cookie|key|token|secret|passw|credential|session|cert|user(?!-agent)|email|subject|principal|identity"
-    r"|tenant|account|org|workspace|customer|client-id|role"
-)
-# These differ between a question and its answer, so the same caller could never confirm.
-_PER_REQUEST_HEADER = re.compile(r"(request|correlation)-?id|trace|baggage|idempotency|nonce|timestamp|signature")
 
 _KEY = "confirm"
 _FORM = {
@@ -163,6 +157,8 @@ def _declared_headers(operation: Operation) -> set[str]:
 def _may_identify(header: str, declared: set[str]) -> bool:
     """Whether a header may tell callers apart. Middleware reads headers that no route declares, so names count too."""
     header = header.replace("_", "-")
-    if _PER_REQUEST_HEADER.search(header):
+    if any(part in header for part in vocabulary.PER_REQUEST_HEADER_PARTS):
         return False
-    return header in declared or _IDENTITY_HEADER.search(header) is not None
+    return header in declared or (
+        header != "user-agent" and any(part in header for part in vocabulary.IDENTITY_HEADER_PARTS)
+    )

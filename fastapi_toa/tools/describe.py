@@ -10,9 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
+from ..core.names import fold, unique_name
 from ..core.problems import Problem, excerpt, invalid_argument
-from ..schema.paths import alternatives, fold
-from ..schema.walk import DEFS, Schema, reached_from, rewrite, unused, walk
+from ..schema.choices import fields_of, objects_at, resolve
+from ..schema.walk import Schema, reached_from, rewrite, walk_schema
+from ..values.paths import DottedPath
 from .definition import Definition
 
 MOST_BYTES = 8000
@@ -85,24 +87,16 @@ def _result_fields(schema: Schema, path: str) -> list[str] | None:
     """The declared paths one and two levels beneath this one. None if the result has no such path."""
 
     def fields(places: list[Schema]) -> dict[str, list[Schema]]:
-        found: dict[str, list[Schema]] = {}
-        for model in alternatives({"anyOf": places}, schema.get("$defs", {}), through_lists=True):
-            for name, field in model.get("properties", {}).items():
-                found.setdefault(name, []).append(field)
-        return found
+        return fields_of(objects_at({"anyOf": places}, schema))
 
-    level, rest = fields([schema]), path
+    level, rest = fields([schema]), DottedPath.parse(path)
     while rest:
-        if (name := _first_of(rest, level)) is None:
+        if (step := rest.enter(level)) is None:
             return None
-        level, rest = fields(level[name]), rest[len(name) + 1 :]
+        name, rest = step
+        level = fields(level[name])
     paths = [*level, *(f"{name}.{inner}" for name, places in level.items() for inner in fields(places))]
     return [f"{path}.{each}" for each in paths] if path else paths
-
-
-def _first_of(path: str, names: Iterable[str]) -> str | None:
-    """The name with which a path starts. A name may itself have a dot."""
-    return max((name for name in names if f"{path}.".startswith(f"{name}.")), key=len, default=None)
 
 
 def _shortened(node: Schema) -> Schema:
@@ -137,13 +131,14 @@ class _Folder:
         self._definitions: Mapping[str, Schema] = root.get("$defs", {})
 
     def find(self, path: str) -> Schema:
-        node, rest = self._root, path
+        node, rest = self._root, DottedPath.parse(path)
         while rest:
             members = self._members(self._core(node))
             named = {each.name: each.value for each in members if each.keyword != "enum"}
-            if (name := _first_of(rest, named)) is None:
+            if (step := rest.enter(named)) is None:
                 raise _no_such_part(path, named)
-            node, rest = named[name], rest[len(name) + 1 :]
+            name, rest = step
+            node = named[name]
         return node
 
     def opened(
@@ -153,7 +148,7 @@ class _Folder:
 
         With a `start`, it was asked for, and has as many members from that one as fit.
         """
-        if not start and _size(node) <= room and not any("$ref" in each for each in walk(node)):
+        if not start and _size(node) <= room and not any("$ref" in each for each in walk_schema(node)):
             return node
         if node.get("$ref") in above:
             return None
@@ -210,7 +205,7 @@ class _Folder:
             members.append(_Member("additionalProperties", "*", node["additionalProperties"]))
         for keyword in _UNIONS:
             for variant in node.get(keyword, ()):
-                name = unused(self._variant_name(variant), {each.name for each in members})
+                name = unique_name(self._variant_name(variant), {each.name for each in members})
                 members.append(_Member(keyword, name, variant))
         return members + [_Member("enum", "", value) for value in node.get("enum", ())]
 
@@ -232,8 +227,7 @@ class _Folder:
         return own
 
     def _resolved(self, node: Schema) -> Schema:
-        target = self._definitions.get(node.get("$ref", "").removeprefix(DEFS), {})
-        return {keyword: value for keyword, value in (target | node).items() if keyword != "$ref"}
+        return resolve(node, self._definitions)
 
     def _core(self, node: Schema) -> Schema:
         """What a list or a nullable holds. A path passes through both with no mark."""

@@ -7,20 +7,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from ..core.names import fold, unique_name
 from ..core.problems import Problem, excerpt, invalid_argument
 from ..invoke.bind import ENCODED_BODY, unknown_arguments
 from ..invoke.encoding import Content, body_for, encode_body
-from ..invoke.response import encode_exact
-from ..routes.names import name_words
+from ..routes.credentials import is_credential_name, is_often_masked
 from ..routes.operation import Operation, Tool
-from ..routes.readers import Path, Reader
+from ..routes.readers import FieldPath, Reader
 from ..routes.signature import Argument, Place
-from ..schema.paths import fold
 from ..schema.shape import Shape
-from ..schema.walk import DEFS, Schema, rewrite, unused
+from ..schema.walk import DEFS, Schema, rewrite
+from ..values.numbers import encode_exact
+from ..values.paths import split_path
+from ..values.walk import Location
 from .fixed import Fixed
-from .merge import NOTHING, Location, Merge, Stored, UnknownField, is_mask, refuse_hidden
-from .secrets import HIDDEN, is_credential_name
+from .merge import NOTHING, Merge, Stored, UnknownField, is_mask, refuse_hidden
+from .secrets import HIDDEN
 
 # With a `type`, the OpenAI Agents SDK would drop its null, and the call would no longer have `clear`.
 CLEAR: Schema = {
@@ -32,8 +34,6 @@ CLEAR: Schema = {
 _NOT_MERGED = "An object that you give may replace the stored one, and reset the fields that you leave out of it."
 _ANNOTATIONS = ("title", "description", "deprecated", "examples", "readOnly")
 _MOST_CLEARED, _MOST_NAMED = 200, 30
-# Beside a credential's, the last words of the names whose values apps show as "***".
-_OFTEN_MASKED = frozenset({"key", "pin", "pass", "pwd", "credential", "credentials", "ssn", "cvv", "iban"})
 # What a model can act on, of a read that failed.
 _PASSED_ON = ("retry_after", "required_scopes")
 
@@ -47,7 +47,7 @@ class Change:
 
     others: dict[str, Any]
     fields: dict[str, Any]
-    cleared: list[Path]
+    cleared: list[FieldPath]
     null_keeps: bool
 
 
@@ -87,16 +87,16 @@ class Edit:
         offered = [shape for name, shape in self._body.fields.items() if name not in self._fixed_fields]
         inner = [field for shape in offered for each in shape.descendants for field in each.fields.values()]
         has_nullable = any(field.takes_null for field in (*offered, *inner))
-        return unused("clear", self._signature.by_tool_name) if has_nullable else None
+        return unique_name("clear", self._signature.by_tool_name) if has_nullable else None
 
     @cached_property
-    def unreadable(self) -> list[Path]:
+    def unreadable(self) -> list[FieldPath]:
         """The fields that this tool would send again, and that its reader cannot supply."""
         paths = self.reader.unreadable if self.reader else []
         return [path for path in paths if path[0] not in self._fixed_fields and not (self.is_patch and len(path) == 1)]
 
     @cached_property
-    def may_be_reset(self) -> list[Path]:
+    def may_be_reset(self) -> list[FieldPath]:
         return [path for path in self.unreadable if not self._is_required(path)]
 
     @cached_property
@@ -113,7 +113,7 @@ class Edit:
             name
             for name, shape in (inner if self.is_patch else [*offered.items(), *inner])
             if "string" in shape.types and shape.values is None
-            if is_credential_name(name) or not _OFTEN_MASKED.isdisjoint(name_words(name)[-1:])
+            if is_often_masked(name)
         }
         return sorted(names - {path[-1] for path in self.unreadable})[:_MOST_NAMED]
 
@@ -144,8 +144,8 @@ class Edit:
         names = [name for name in self.may_be_masked if name not in change.fields]
         return f"{text} {_if_masked(names)}".strip() if names and not record and self.needs_record(change) else text
 
-    def _unreadable_and_left_out(self, change: Change) -> list[Path]:
-        def is_left_out(path: Path) -> bool:
+    def _unreadable_and_left_out(self, change: Change) -> list[FieldPath]:
+        def is_left_out(path: FieldPath) -> bool:
             value: Any = change.fields
             for name in path:
                 if type(value) is not dict:
@@ -157,7 +157,7 @@ class Edit:
 
         return [path for path in self.may_be_reset if path not in change.cleared and is_left_out(path)]
 
-    def named(self, paths: list[Path]) -> str:
+    def named(self, paths: list[FieldPath]) -> str:
         names = [self._dotted(path) for path in paths]
         more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
         return ", ".join(names[:_MOST_NAMED]) + more
@@ -170,7 +170,7 @@ class Edit:
         originals = schema.get("$defs", {})
         definitions = {name: rewrite(each, self._with_secrets_optional) for name, each in originals.items()}
 
-        def partial(node: Schema, at: Path) -> Schema:
+        def partial(node: Schema, at: FieldPath) -> Schema:
             node = dict(node)
             if "$ref" in node:
                 name = node["$ref"].removeprefix(DEFS)
@@ -326,7 +326,7 @@ class Edit:
             value = value[key]
         return True
 
-    def _cannot_keep(self, paths: list[Path], failure: Problem | None, *, has_masks: bool) -> Problem:
+    def _cannot_keep(self, paths: list[FieldPath], failure: Problem | None, *, has_masks: bool) -> Problem:
         if failure:
             cause, advice = f"The record could not be read ({failure})", "Try again later, or give"
         else:
@@ -340,13 +340,13 @@ class Edit:
         passed_on = {key: value for key, value in failure.document.items() if key in _PASSED_ON} if failure else {}
         return Problem(409, excerpt(detail, 2000), code="cannot_keep_fields", members=members | passed_on)
 
-    def _cleared(self, name: str, given: Any, fields: dict[str, Any]) -> list[Path]:
+    def _cleared(self, name: str, given: Any, fields: dict[str, Any]) -> list[FieldPath]:
         given = given or []
         if not isinstance(given, list) or len(given) > _MOST_CLEARED or not all(type(each) is str for each in given):
             raise invalid_argument(name, f'must be a list of at most {_MOST_CLEARED} paths, such as ["note"]')
-        paths: list[Path] = []
+        paths: list[FieldPath] = []
         for text in given:
-            parts = text.split(".")
+            parts = list(split_path(text) or [""])
             if parts[0] == self._whole and parts[0] not in self._body.fields:
                 parts = parts[1:]
             elif parts[0] in self._fields:
@@ -365,7 +365,7 @@ class Edit:
             paths.append(tuple(parts))
         return sorted(set(paths))
 
-    def _with_null(self, value: Any, shape: Shape, rest: Path, path: Path, *, is_read: bool) -> Any:
+    def _with_null(self, value: Any, shape: Shape, rest: FieldPath, path: FieldPath, *, is_read: bool) -> Any:
         """A copy with null at a path, which passes through a list to one member by its position, or else to all."""
         if not rest:
             return None
@@ -397,13 +397,13 @@ class Edit:
         is_address = self.reader is not None and (name == "id" or name in self._variables)
         return is_address or bool(self._fixed and self._fixed.covers_field(name))
 
-    def _is_required(self, path: Path) -> bool:
+    def _is_required(self, path: FieldPath) -> bool:
         shape = self._body
         for name in path[:-1]:
             shape = shape.member(name) if shape.member(name).models else shape.member(name).items
         return any(path[-1] in model.required for model in shape.models)
 
-    def _stays_required(self, path: Path) -> bool:
+    def _stays_required(self, path: FieldPath) -> bool:
         """Of a field that the route requires: whether it, or a required one inside it, cannot be kept."""
         if not self.reader or (self.is_patch and len(path) == 1):
             return True
@@ -411,10 +411,10 @@ class Edit:
 
     @cached_property
     def _hidden_names(self) -> frozenset[str]:
-        return frozenset(part if "*" in part else fold(part) for path in self._tool.hide for part in path.split("."))
+        return frozenset(part if "*" in part else fold(part) for path in self._tool.hide for part in split_path(path))
 
     def _may_be_secret(self, name: str) -> bool:
-        return is_credential_name(name) or any(fold(path.rpartition(".")[2]) == fold(name) for path in self._tool.hide)
+        return is_credential_name(name) or any(fold(split_path(path)[-1]) == fold(name) for path in self._tool.hide)
 
     def _may_hold_secret(self, shape: Shape) -> bool:
         """Whether an object may have a hidden field or a credential. In a free map, any text may be one."""
@@ -429,7 +429,7 @@ class Edit:
                 node["required"] = [each for each in node["required"] if each != name]
         return node
 
-    def _dotted(self, path: Path) -> str:
+    def _dotted(self, path: FieldPath) -> str:
         first = next((name for name, each in self._fields.items() if each.wire_name == path[0]), path[0])
         return ".".join((*map(str, self._prefix), first, *path[1:]))
 
@@ -447,7 +447,7 @@ def _if_masked(names: list[str]) -> str:
     return f'If the app itself shows one of these as "***", it is not sent, and the app may erase it: {listed}.'
 
 
-def _names_in(location: Location) -> Path:
+def _names_in(location: Location) -> FieldPath:
     return tuple(part for part in location if isinstance(part, str))
 
 

@@ -2,29 +2,21 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 from ..core.problems import Header, excerpt, invalid_argument
-from ..schema.paths import Paths, can_hold, fold, key_at, lost_in, names_where_lost, only
+from ..routes.pagination import is_page_argument, pagination_fields, points_to_next_page
+from ..routes.vocabulary import WRAPPER_KEYS
+from ..schema.paths import can_hold, declared_dead_end
+from ..values.paths import DottedPath, dead_end, has_path, split_path
+from ..values.pathset import WILDCARDS, PathSet, only
+from ..values.walk import Location, lists_in
 from .arguments import decoded
 from .definition import Definition
-from .hiding import WRAPPERS
 from .pick import not_there
 
 _MOST_FIELDS, _LONGEST_PATH, _MOST_NAMES = 200, 500, 2000
 
-# Members that say there is more, and those that only count. Both are compared as `fold` writes them.
-_LEADS_ON = re.compile(
-    r"(?:@odata\.)?(?:next|hasnext|hasmore|more|continuation|(?:end|last|after)?cursor|after|(?:total|last|num)?pages"
-    r"|lastpage|pagecount|istruncated)(?:page)?(?:token|cursor|url|uri|link|offset|marker|key|id|number|results)?"
-)
-_COUNTS = re.compile(r"(?:@odata\.)?(?:total(?:count|items|results|records|rows|elements|hits|size|entries)?|count)")
-_PAGE_ARGUMENT = re.compile(
-    r"page(?:number|no|index|size|token)?|perpage|offset|skip|limit|(?:next)?cursor|after|startingafter|nexttoken"
-    r"|continuationtoken|maxresults"
-)
-_DEEPEST_LEAD, _MOST_LEADS = 3, 12
 _DEEPEST_WRAPPER, _WIDEST_WRAPPER = 3, 20
 
 
@@ -43,7 +35,7 @@ def wanted_fields(definition: Definition, given: Any, *, is_promised: bool) -> l
     if sum(path.count(".") + 1 for path in paths) > _MOST_NAMES:
         raise invalid_argument("fields", f"takes at most {_MOST_NAMES} names in all its paths")
     for path in paths:
-        if not path or {"*", "**"} & set(path.split(".")):
+        if not path or WILDCARDS.intersection(split_path(path)):
             raise invalid_argument("fields", f"has {excerpt(path)!r}; name each field, with no '*' or '**'")
         if is_promised or not (definition.operation.read_only or _may_enter_wrapper(definition, path)):
             _check_declared(definition, path)
@@ -54,14 +46,14 @@ def _check_declared(definition: Definition, path: str) -> None:
     schema = definition.output.result_schema
     # The columns of a CSV text are not declared.
     if definition.operation.output.is_json and not can_hold(schema, path):
-        raise invalid_argument("fields", not_there(path, *names_where_lost(schema, path)))
+        raise invalid_argument("fields", not_there(path, *declared_dead_end(schema, path)))
 
 
 def _may_enter_wrapper(definition: Definition, path: str) -> bool:
     """Whether the path starts with a name that the route does not declare, and goes on as one that it does."""
-    schema, names = definition.output.result_schema, path.split(".")
+    schema, names = definition.output.result_schema, split_path(path)
     rests = (".".join(names[start:]) for start in range(1, min(len(names), _DEEPEST_WRAPPER + 1)))
-    return not can_hold(schema, names[0]) and (path in WRAPPERS or any(can_hold(schema, rest) for rest in rests))
+    return not can_hold(schema, names[0]) and (path in WRAPPER_KEYS or any(can_hold(schema, rest) for rest in rests))
 
 
 def wrapped_parts(definition: Definition, value: Any) -> Iterator[tuple[str, Any]]:
@@ -82,45 +74,46 @@ def narrowed(definition: Definition, value: Any, fields: list[str]) -> Any:
     """Only these fields, and beside a list the members that lead on. Raises a Problem for a path that is not there."""
     fields = [each for path in fields for each in _inside_wrapper(definition, value, path) or [path]]
     for path in fields:
-        lost = lost_in(value, path)
+        lost = dead_end(value, DottedPath.parse(path))
         if lost is None and definition.operation.read_only and not _is_borne_out(definition, value, path):
             _check_declared(definition, path)
         if lost and not _is_left_out(definition, path, *lost):
             raise invalid_argument("fields", not_there(path, *lost))
-    wanted = Paths.of(fields)
-    if (leads := _leads_in(value)) and any(_keeps(wanted, steps) for steps, _ in lists_in(value)):
-        wanted = Paths.of([*fields, *leads])
+    wanted = PathSet.of(fields)
+    if (leads := pagination_fields(value)) and any(_keeps(wanted, location) for location in lists_in(value)):
+        wanted = PathSet.of([*fields, *leads])
     return only(value, wanted)
 
 
 def _inside_wrapper(definition: Definition, value: Any, path: str) -> list[str]:
     """Where a declared path, such as `describe_tool` lists, lies in an answer that has a wrapper around it."""
-    if type(value) is not dict or key_at(value, path) or not can_hold(definition.output.result_schema, path):
+    if (
+        type(value) is not dict
+        or DottedPath.parse(path).enter(value)
+        or not can_hold(definition.output.result_schema, path)
+    ):
         return []
-    parts = [(start, part) for start, part in wrapped_parts(definition, value) if not lost_in(part, path)]
-    starts = [start for start, part in parts if _has(part, path)]
+    parts = [
+        (start, part) for start, part in wrapped_parts(definition, value) if not dead_end(part, DottedPath.parse(path))
+    ]
+    starts = [start for start, part in parts if has_path(part, DottedPath.parse(path))]
     # An empty list has no fields to be found by.
-    starts = starts or [start for start, part in parts if part == [] or start in WRAPPERS]
+    starts = starts or [start for start, part in parts if part == [] or start in WRAPPER_KEYS]
     return [f"{start}.{path}" for start in starts if start.count(".") == starts[0].count(".")]
 
 
 def _is_borne_out(definition: Definition, value: Any, path: str) -> bool:
     """Whether the answer has the path, or a start of it that is not declared. Otherwise only its schema can tell."""
-    start = key_at(value, path) if type(value) is dict else None
-    return bool(start and not can_hold(definition.output.result_schema, start)) or _has(value, path)
+    step = DottedPath.parse(path).enter(value) if type(value) is dict else None
+    return bool(step and not can_hold(definition.output.result_schema, step[0])) or has_path(
+        value, DottedPath.parse(path)
+    )
 
 
-def _has(value: Any, path: str) -> bool:
-    if type(value) is list:
-        return any(_has(member, path) for member in value)
-    key = key_at(value, path) if type(value) is dict else None
-    return key is not None and (key == path or _has(value[key], path[len(key) + 1 :]))
-
-
-def _keeps(wanted: Paths, steps: tuple[str, ...]) -> bool:
-    for step in steps:
-        wanted = wanted if wanted.end_here else wanted.after(step)
-    return bool(wanted.rests)
+def _keeps(wanted: PathSet, location: Location) -> bool:
+    for key in location:
+        wanted = wanted if wanted.is_match else wanted.after(str(key))
+    return bool(wanted.remaining)
 
 
 def _is_left_out(definition: Definition, path: str, held: str, names: list[str]) -> bool:
@@ -135,13 +128,13 @@ def _is_left_out(definition: Definition, path: str, held: str, names: list[str])
 
 def own_pages_note(definition: Definition, value: Any, headers: Sequence[Header]) -> str | None:
     """What `_page.note` says of a route that has pages of its own."""
-    leads = _leads_in(value)
-    longest = max((len(each) for _, each in lists_in(value)), default=0) if leads else 0
+    leads = pagination_fields(value)
+    longest = max(map(len, lists_in(value).values()), default=0) if leads else 0
     arguments = [name for name in definition.operation.signature.by_tool_name if is_page_argument(name)]
     onward = [
         path
         for path, lead in leads.items()
-        if _says_more(path.rpartition(".")[2]) or (type(lead) is int and lead > longest > 0)
+        if points_to_next_page(path.rpartition(".")[2]) or (type(lead) is int and lead > longest > 0)
     ]
     has_link = any(name == b"link" and re.search(rb'rel="?next', each) for name, each in headers)
     if not (arguments or onward or has_link):
@@ -149,41 +142,3 @@ def own_pages_note(definition: Definition, value: Any, headers: Sequence[Header]
     names = ", ".join([name for name in arguments if name in definition.arguments] + onward)
     see = f": see {excerpt(names, 120)}" if names else ""
     return f"Counts and matches are of this response alone. The route has pages of its own{see}."
-
-
-def is_page_argument(name: str) -> bool:
-    """Whether a route with this argument has pages of its own."""
-    return _PAGE_ARGUMENT.fullmatch(fold(name)) is not None
-
-
-def leads_on(name: str) -> bool:
-    """Whether a member of this name leads to a route's next page, or counts its rows."""
-    return _says_more(name) or _COUNTS.fullmatch(fold(name)) is not None
-
-
-def _says_more(name: str) -> bool:
-    """Whether a member of this name points past the response, as `next_cursor` does and `total` does not."""
-    return _LEADS_ON.fullmatch(fold(name)) is not None
-
-
-def _leads_in(value: Any) -> dict[str, Any]:
-    """The members outside any list that lead to a route's next page or count its rows, by their paths."""
-
-    def search(node: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-        for key, member in node.items():
-            if leads_on(key) and type(member) is not list:
-                yield prefix + key, member
-            elif type(member) is dict and depth > 1 and len(node) < 50:
-                yield from search(member, f"{prefix}{key}.", depth - 1)
-
-    return dict(islice(search(value, "", _DEEPEST_LEAD), _MOST_LEADS)) if type(value) is dict else {}
-
-
-def lists_in(value: Any, steps: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
-    """Each list that is inside no list."""
-    if type(value) is list:
-        yield steps, value
-    elif type(value) is dict:
-        for key, member in value.items():
-            if type(member) in (list, dict):
-                yield from lists_in(member, (*steps, key))

@@ -7,18 +7,23 @@ so the last name of each is hidden at any depth.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
 from ..compat import fastapi as fastapi_compat
+from ..core.names import fold
 from ..routes.aliases import models_in, names_of
 from ..routes.operation import Operation
-from ..schema.paths import Paths, can_hold, fold, objects_at, other_values, through_maps
+from ..routes.vocabulary import WRAPPER_KEYS
+from ..schema.choices import fields_of, objects_at, other_values
+from ..schema.paths import can_hold, through_maps
 from ..schema.walk import Schema
+from ..values.paths import split_path
+from ..values.pathset import ANY_KEY, WILDCARDS, PathSet, without
+from ..values.walk import named_values
 from .secrets import HIDDEN, within_json
 
-WRAPPERS = ["data", "result", "payload", "body"]
 # A value as JSON, a `repr` or a query writes it. Where its end cannot be told, it takes the rest of the text.
 _VALUE = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\([^()]*+\)|[^\s,&"'\\()\[\]{}]++(?![(\[{])|.+)"""
 
@@ -40,7 +45,7 @@ class Hider:
         groups = {usual for alias, usual in in_request.items() if self._normalize(alias) in hidden}
         self._names |= {alias for alias, usual in in_request.items() if usual in groups}
         self._anywhere = self._paths_of(f"**.{name}" for name in self._names)
-        self._places: dict[tuple[tuple[int, ...], Paths], _Place] = {}
+        self._places: dict[tuple[tuple[int, ...], PathSet], _Place] = {}
         # Where the route declares no fields, no shape can show that a wrapper was put around them.
         has_fields = any("properties" in node for node in objects_at(self._schema, self._schema))
         rooted = [] if has_fields else [path for path in hide if not path.startswith("**")]
@@ -48,7 +53,7 @@ class Hider:
         self._undeclared = {path: self._paths_of([path]) for path in undeclared}
         self.paths = self._paths_of([*hide, *(f"**.{path}" for path in undeclared)])
         # A model without a schema is rewritten on its way out, as by a response class.
-        starts = ["**"] if model is not None and not self._schema else WRAPPERS
+        starts = ["**"] if model is not None and not self._schema else WRAPPER_KEYS
         inner = (f"{start}.{path}" for start in starts for path in undeclared)
         self._root = self._place([self._schema], self._paths_of([*hide, *inner]))
 
@@ -57,7 +62,7 @@ class Hider:
         shown = self._declared(value, self._root, False)
         if unmatched := [path for path, paths in self._undeclared.items() if not _is_matched(value, paths)]:
             # A wrapper may also take the place of the field that a path passes through.
-            keys = {"*", *map(self._normalize, _keys_in(value))}
+            keys = {"*", *(self._normalize(key) for key, _ in named_values(value))}
             names = ((path, ["*", *_names_of(path)]) for path in unmatched)
             ends = (path if self._normalize(each[-2]) in keys else each[-1] for path, each in names)
             return self._along(shown, self._paths_of(f"**.{end}" for end in ends), [])
@@ -80,7 +85,7 @@ class Hider:
         kept = {}
         for key, member in value.items():
             paths, is_field = place.paths.after(key), key in place.fields
-            if paths.end_here or (in_doubt and not is_field and self._anywhere.after(key).end_here):
+            if paths.is_match or (in_doubt and not is_field and self._anywhere.after(key).is_match):
                 continue
             if type(member) in (int, float, bool) or member is None:
                 kept[key] = member
@@ -90,25 +95,14 @@ class Hider:
                 kept[key] = self._along(member, self._anywhere, [])
         return kept
 
-    def _along(self, value: Any, paths: Paths, removed: list[Any]) -> Any:
-        if not paths.rests:
-            return value
-        if type(value) is list:
-            return [self._along(member, paths, removed) for member in value]
-        if type(value) is dict:
-            kept = {}
-            for key, member in value.items():
-                if (onward := paths.after(key)).end_here:
-                    removed.append(member)
-                else:
-                    kept[key] = self._along(member, onward, removed)
-            return kept
-        if type(value) is not str:
-            return value
-        inner = within_json(value, lambda parsed: self._along(parsed, paths, removed))
-        if inner is None and paths is self._anywhere:
-            return self._named_in_text.sub(rf"\1{HIDDEN}", value)
-        return value if inner is None else inner
+    def _along(self, value: Any, paths: PathSet, removed: list[Any]) -> Any:
+        def in_text(text: str, here: PathSet) -> str:
+            inner = within_json(text, lambda parsed: without(parsed, here, removed, in_text))
+            if inner is None and here is self._anywhere:
+                return self._named_in_text.sub(rf"\1{HIDDEN}", text)
+            return text if inner is None else inner
+
+        return without(value, paths, removed, in_text)
 
     @cached_property
     def _named_in_text(self) -> re.Pattern[str]:
@@ -121,13 +115,13 @@ class Hider:
         folded = fold(name)
         return self._aliases.get(folded, folded)
 
-    def _paths_of(self, paths: Iterable[str]) -> Paths:
-        return Paths.of(paths, self._normalize)
+    def _paths_of(self, paths: Iterable[str]) -> PathSet:
+        return PathSet.of(paths, self._normalize)
 
-    def _place(self, schemas: list[Schema], paths: Paths) -> _Place:
+    def _place(self, schemas: list[Schema], paths: PathSet) -> _Place:
         key = tuple(map(id, schemas)), paths
         if key not in self._places:
-            self._places[key] = _Place(list(objects_at({"anyOf": schemas}, self._schema)), paths)
+            self._places[key] = _Place(objects_at({"anyOf": schemas}, self._schema), paths)
         return self._places[key]
 
 
@@ -137,12 +131,9 @@ class _Place:
     `values` are the schemas of a map's values. `is_free` if any object may stand here.
     """
 
-    def __init__(self, objects: list[Schema], paths: Paths) -> None:
+    def __init__(self, objects: list[Schema], paths: PathSet) -> None:
         self.paths = paths
-        self.fields: dict[str, list[Schema]] = {}
-        for node in objects:
-            for name, field in node.get("properties", {}).items():
-                self.fields.setdefault(name, []).append(field)
+        self.fields = fields_of(objects)
         self.values = [values for node in objects for values in other_values(node) if values]
         self.is_free = any("properties" not in node and {} in other_values(node) for node in objects)
         self._on_a_path = {name for name in self.fields if paths.after(name) is not paths.after(None)}
@@ -153,22 +144,15 @@ class _Place:
 
 
 def _names_of(path: str) -> list[str]:
-    return [part for part in path.split(".") if part not in ("*", "**")] or ["*"]
+    return [name for name in split_path(path) if name not in WILDCARDS] or [ANY_KEY]
 
 
-def _is_matched(value: Any, paths: Paths) -> bool:
-    if paths.end_here or not paths.rests:
-        return paths.end_here
+def _is_matched(value: Any, paths: PathSet) -> bool:
+    if paths.is_match or not paths.remaining:
+        return paths.is_match
     if type(value) is list:
         return any(_is_matched(member, paths) for member in value)
     return type(value) is dict and any(_is_matched(member, paths.after(key)) for key, member in value.items())
-
-
-def _keys_in(value: Any) -> Iterator[str]:
-    if type(value) is dict:
-        yield from value
-    for member in value.values() if type(value) is dict else value if type(value) is list else ():
-        yield from _keys_in(member)
 
 
 def _aliases_in(annotation: Any) -> dict[str, str]:

@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from ..core.patterns import pattern_test
 from ..core.problems import Problem, argument_error, excerpt, invalid_arguments
-from ..invoke.response import Number, encode_exact, pattern_test
+from ..routes.credentials import is_credential_name
 from ..routes.readers import Reader
 from ..schema.shape import Model, Shape
-from .secrets import HIDDEN, is_credential_name
-
-# The body's names down to a value. A number is a position in a list.
-Location = tuple[str | int, ...]
+from ..values.numbers import Number, encode_exact
+from ..values.walk import Location, walk_value
+from .secrets import HIDDEN
 
 # Stands for no value: one that is not stored, not shown, or not to be written.
 ABSENT: Any = object()
@@ -323,16 +323,10 @@ def _hidden_text(at: Location) -> Problem:
 
 def refuse_hidden(value: Any, at: Location, *, in_text: bool = True) -> None:
     """Raises a Problem if `[hidden]` is in any key of a value, or `in_text`."""
-    if type(value) is dict:
-        for key, member in value.items():
-            if HIDDEN in key:
-                raise _hidden_text((*at, key))
-            refuse_hidden(member, (*at, key), in_text=in_text)
-    elif type(value) is list:
-        for index, member in enumerate(value):
-            refuse_hidden(member, (*at, index), in_text=in_text)
-    elif in_text and type(value) is str and HIDDEN in value:
-        raise _hidden_text(at)
+    for location, part in walk_value(value):
+        in_key = bool(location) and HIDDEN in str(location[-1])
+        if in_key or (in_text and type(part) is str and HIDDEN in part):
+            raise _hidden_text((*at, *location))
 
 
 def _invalid(at: Location, message: str) -> Problem:

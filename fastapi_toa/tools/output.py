@@ -9,14 +9,20 @@ import jsonschema_rs
 from fastapi.security.api_key import APIKeyBase
 
 from ..compat import fastapi as fastapi_compat
+from ..core.names import fold
 from ..core.problems import Header
 from ..http.request import Credentials
+from ..routes import vocabulary
+from ..routes.credentials import MIN_TOKEN_LENGTH, is_credential, is_credential_name
 from ..routes.operation import Operation, Tool
-from ..schema.paths import Paths, alternatives, fold, schema_without
+from ..schema.choices import choices_of, types_of
+from ..schema.paths import schema_without
 from ..schema.portable import output_for_hosts
-from ..schema.walk import Schema, rewrite, types_of, walk
+from ..schema.walk import Schema, rewrite, walk_schema
+from ..values.pathset import PathSet
+from ..values.walk import named_values, texts_in
 from .hiding import Hider
-from .secrets import SHORTEST_TOKEN, KnownSecret, Literals, Masker, is_credential, is_credential_name, texts_in
+from .secrets import KnownSecret, Literals, Masker
 
 # Only the shape of a result is promised. Clients also enforce formats and bounds, which routes do not
 # keep to (a datetime with no zone is no `date-time`), and would then throw a good result away.
@@ -27,7 +33,7 @@ _SHAPE_KEYWORDS = frozenset(
 _PAGE: Schema = {"type": "object", "description": "Only if this is a part of the result: which part, and what follows."}
 _LINKS: Schema = {"type": "object", "description": "Where the response points, and the tool call that fetches that."}
 _SHORTEST_SENT = 8
-_LOGIN = re.compile(rb"sess|sid|auth|token|jwt|login|remember", re.IGNORECASE)
+_LOGIN_COOKIE = re.compile("|".join(vocabulary.LOGIN_COOKIE_PARTS).encode(), re.IGNORECASE)
 
 
 class ToolOutput:
@@ -36,14 +42,14 @@ class ToolOutput:
     def __init__(self, operation: Operation, tool: Tool) -> None:
         self.operation = operation
         self.tool = tool
-        self._reveal = Paths.of(tool.reveal, fold) if tool.reveal and tool.reveal is not True else tool.reveal is True
+        self._reveal = PathSet.of(tool.reveal, fold) if tool.reveal and tool.reveal is not True else tool.reveal is True
 
     @cached_property
     def hider(self) -> Hider | None:
         return Hider(self.operation, self.tool.hide) if self.tool.hide else None
 
     @property
-    def hidden(self) -> Paths | None:
+    def hidden(self) -> PathSet | None:
         return self.hider.paths if self.hider else None
 
     @cached_property
@@ -92,7 +98,7 @@ class ToolOutput:
         @lru_cache(maxsize=32)
         def masker_of(headers: tuple[Header, ...], is_exchanged: bool, in_query: tuple[tuple[str, str], ...]) -> Masker:
             exchanged, forwarded = _tokens_in(headers, is_exchanged, self._scheme_headers)
-            forwarded += (KnownSecret(value) for _, value in in_query if len(value) >= SHORTEST_TOKEN)
+            forwarded += (KnownSecret(value) for _, value in in_query if len(value) >= MIN_TOKEN_LENGTH)
             return Masker(self._fixed_secrets + exchanged, forwarded, self._reveal, self._literals)
 
         return masker_of
@@ -138,7 +144,9 @@ def _tokens_in(
         if name == b"cookie":
             # Other cookies hold ids and settings, which results rightly hold too.
             cookies = (cookie.strip().partition(b"=") for cookie in value.split(b";"))
-            forwarded += (each.strip(b'"') for key, _, each in cookies if _LOGIN.search(key) or key.lower() in named)
+            forwarded += (
+                each.strip(b'"') for key, _, each in cookies if _LOGIN_COOKIE.search(key) or key.lower() in named
+            )
         elif _holds_token(name) or name in named:
             token = value.rpartition(b" ")[2]
             if is_exchanged and name == b"authorization":
@@ -146,16 +154,16 @@ def _tokens_in(
                 exchanged.append(KnownSecret((token if len(token) >= _SHORTEST_SENT else value).decode("latin-1")))
             else:
                 forwarded.append(token)
-    return exchanged, [KnownSecret(token.decode("latin-1")) for token in forwarded if len(token) >= SHORTEST_TOKEN]
+    return exchanged, [KnownSecret(token.decode("latin-1")) for token in forwarded if len(token) >= MIN_TOKEN_LENGTH]
 
 
 def _literals_in(schema: Schema | None) -> Literals:
     found: set[tuple[str | None, str]] = set()
     definitions = (schema or {}).get("$defs", {})
-    for node in walk(schema or {}):
+    for node in walk_schema(schema or {}):
         found.update(("", name) for name in (*node.get("properties", ()), *node.get("required", ())))
         for name, field in {**node.get("properties", {}), None: node.get("additionalProperties")}.items():
-            for choice in alternatives(field, definitions, through_lists=True) if isinstance(field, dict) else ():
+            for choice in choices_of(field, definitions, through_lists=True) if isinstance(field, dict) else ():
                 options = [*choice.get("enum", ()), choice.get("const")]
                 found.update((name, option) for option in options if isinstance(option, str))
     return found
@@ -168,13 +176,10 @@ def _holds_token(name: bytes) -> bool:
 
 def _named_as_secrets(value: Any) -> Iterator[str]:
     """The texts under a credential's name. A fixed token may be shorter than one that is found in a result."""
-    for name, member in value.items() if isinstance(value, dict) else ():
+    for name, member in named_values(value):
         is_long = isinstance(member, str) and len(member) >= _SHORTEST_SENT
         if is_credential(name, member) or (is_long and is_credential_name(name)):
             yield member.removeprefix("Bearer ")
-        yield from _named_as_secrets(member)
-    for member in value if isinstance(value, list) else ():
-        yield from _named_as_secrets(member)
 
 
 def _as_object(schema: Schema) -> Schema | None:

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from ..core.problems import Problem, argument_error, excerpt, invalid_arguments
-from ..invoke.response import Number, encode_exact
-from ..schema.paths import lost_in, values_at
+from ..routes.credentials import is_credential_name
 from ..schema.walk import Schema
-from .secrets import HIDDEN, is_credential_name
+from ..values.numbers import Number, encode_exact
+from ..values.paths import DottedPath, dead_end, values_at
+from .secrets import HIDDEN
 
 _ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
 _OPERATORS = ["eq", "ne", *_ORDERINGS, "contains"]
@@ -56,12 +57,13 @@ PICK: Schema = {
 
 class Condition(NamedTuple):
     field: str
+    path: DottedPath
     op: str
     value: Any
 
     def holds(self, member: Any) -> bool:
         """A field inside a list has many values, of which one must match, or for `ne` none."""
-        values = values_at(member, self.field) or [None]
+        values = values_at(member, self.path) or [None]
         if self.op == "contains":
             part = _as_text(self.value).casefold()
             return any(each is not None and part in _as_text(each).casefold() for each in values)
@@ -113,7 +115,8 @@ class Pick:
             return keys
         field = self.sort.removeprefix("-")
         _check_field("sort", field, everything)
-        values = {key: next(iter(values_at(keyed[key], field)), None) for key in keys}
+        path = DottedPath.parse(field)
+        values = {key: next(iter(values_at(keyed[key], path)), None) for key in keys}
         return _sorted(values, descending=self.sort.startswith("-"))
 
 
@@ -162,13 +165,15 @@ def _condition(given: Any) -> Condition:
         raise invalid_pick("where", f"has the op {excerpt(str(op))!r}; use one of {', '.join(_OPERATORS)}")
     if isinstance(given["value"], dict | list):
         raise invalid_pick("where", "compares with a text, a number, true, false or null")
-    return Condition(_path("where", given["field"]) or "", op, given["value"])
+    field = _path("where", given["field"]) or ""
+    return Condition(field, DottedPath.parse(field), op, given["value"])
 
 
 def _check_field(name: str, field: str, members: list[Any]) -> None:
-    if lost := lost_in(members, field):
+    path = DottedPath.parse(field)
+    if lost := dead_end(members, path):
         raise invalid_pick(name, not_there(field, *lost).replace("at the top", "of each member", 1))
-    if is_credential_name(field.rpartition(".")[2]) and HIDDEN in values_at(members, field):
+    if path and is_credential_name(path.names[-1]) and HIDDEN in values_at(members, path):
         raise invalid_pick(name, f"has {excerpt(field)!r}, whose values are hidden")
 
 

@@ -26,10 +26,11 @@ from ..core.approvals import PreviewRow, Question
 from ..core.problems import Problem, excerpt
 from ..invoke.bind import Bound
 from ..invoke.encoding import body_for
-from ..invoke.response import encode_exact
-from ..routes.readers import Path, Reader, without_wrapper
+from ..routes import vocabulary
+from ..routes.readers import FieldPath, Reader, without_wrapper
 from ..routes.signature import FILE, IN_BODY, Argument, Place
 from ..schema.shape import Shape
+from ..values.numbers import encode_exact
 from .definition import Definition
 from .edit import Change
 from .merge import ABSENT, NOTHING, Stored, is_same
@@ -38,7 +39,6 @@ from .secrets import HIDDEN
 LONGEST_QUESTION = 10_000
 
 _MOST_ROWS, _LONGEST_LABEL, _LONGEST_VALUE, _LONGEST_CHANGE = 40, 80, 200, 1000
-_NAMING_FIELDS = ("name", "title")
 _READ_AS: dict[str, TypeAdapter[Any]] = {
     "boolean": TypeAdapter(bool),
     "uuid": TypeAdapter(UUID),
@@ -114,7 +114,7 @@ def _record_rows(reader: Reader, answer: Stored) -> tuple[tuple[PreviewRow, ...]
 def _change_rows(reader: Reader, change: Change, record: Stored) -> tuple[tuple[PreviewRow, ...], str]:
     """The rows and the note that show each change of an edit, under the record's name if it has one."""
 
-    def changes(given: Any, stored: Stored, shape: Shape, titles: Path) -> Iterator[PreviewRow]:
+    def changes(given: Any, stored: Stored, shape: Shape, titles: FieldPath) -> Iterator[PreviewRow]:
         if type(given) is dict and shape.models:
             given_as, stored_as = reader.matched(shape.fields, given), reader.matched(shape.fields, stored.keys)
             names = {key: name for name, key in given_as.items()}
@@ -146,7 +146,7 @@ def _change_rows(reader: Reader, change: Change, record: Stored) -> tuple[tuple[
                 stored, shape = stored.at(reader.matched([name], stored.keys).get(name)), shape.member(name)
             titles.append(name if members else _title(name, shape))
         rows += changes(None, stored, shape, tuple(titles))
-    naming = [key for key in _NAMING_FIELDS if type(record.at(key).shown) is str and key not in change.fields]
+    naming = [key for key in vocabulary.NAMING_FIELDS if type(record.at(key).shown) is str and key not in change.fields]
     named = [PreviewRow(key.title(), _shown(record.at(key).shown, _LONGEST_VALUE)) for key in naming[:1]]
     shown, note = _first_rows(iter(named + rows))
     return shown, note if rows else "No field of the record would change."
@@ -157,7 +157,7 @@ def _first_rows(rows: Iterator[PreviewRow]) -> tuple[tuple[PreviewRow, ...], str
     return first, f"Only the first {_MOST_ROWS} fields are shown." if next(rows, None) else ""
 
 
-def _fields_of(record: dict[str, Any], shape: Shape, titles: Path) -> Iterator[tuple[Path, Any]]:
+def _fields_of(record: dict[str, Any], shape: Shape, titles: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
     """The fields that have a value: its own first, and then those of the objects directly in it."""
     members = [(key, value, shape.member(key)) for key, value in record.items() if value not in (None, "", [], {})]
     for key, value, field in sorted(members, key=lambda member: type(member[1]) is dict):
@@ -175,7 +175,7 @@ def _title(name: str, field: Shape) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", " ", name).strip().title() or name
 
 
-def _label(titles: Path) -> str:
+def _label(titles: FieldPath) -> str:
     return _visible(" / ".join(excerpt(title, _LONGEST_LABEL) for title in titles))
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import snowballstemmer
 
+from ..routes import vocabulary
 from ..routes.operation import Operation
-from ..schema.paths import alternatives
+from ..schema.choices import choices_of
 from ..schema.walk import Schema
 
 QUERY_CHARACTERS = 1000
@@ -30,41 +31,9 @@ _SUBJECT_BONUS = 0.2
 _PART_WEIGHT = 0.1
 _SHORTEST_PART, _SHORTEST_UNKNOWN_PART, _LONGEST_COMPOUND = 3, 4, 40
 
-# Few routes have prose, so in an API these look rare, and would outweigh the words that matter. They only break ties.
-_FUNCTION_WORDS = frozenset(
-    {"a", "an", "and", "are", "as", "at", "be", "but", "by", "for", "if", "in", "into", "is", "it", "no", "not", "of"}
-    | {
-        "on",
-        "or",
-        "such",
-        "that",
-        "the",
-        "their",
-        "then",
-        "there",
-        "these",
-        "they",
-        "this",
-        "to",
-        "was",
-        "will",
-        "with",
-    }
-)
-_FUNCTION_WORD_RARITY = 1e-6
+# Few routes have prose, so stop words look rare, and would outweigh the words that matter. They only break ties.
+_STOP_WORD_RARITY = 1e-6
 
-# Most routes have a name and no description, so the method says what they do.
-_READING_WORDS = "get list read fetch show find"
-_WRITING_WORDS = {
-    "POST": "post create add",
-    "PUT": "put update change edit set replace",
-    "PATCH": "patch update change edit modify",
-    "DELETE": "delete remove",
-}
-# What a path calls the caller, and what people do.
-_OWN_SEGMENTS = frozenset({"me", "self", "current", "whoami"})
-_OWN_WORDS = "my me own current user profile"
-_VAGUE_WORDS = frozenset(" ".join([_READING_WORDS, *_WRITING_WORDS.values(), "one many all by id"]).split())
 
 # A script stands for its most used language. Any other is stemmed as English, which changes only Latin endings.
 _LANGUAGES = {"ARABIC": "arabic", "CYRILLIC": "russian", "DEVANAGARI": "hindi", "GREEK": "greek", "TAMIL": "tamil"}
@@ -104,7 +73,7 @@ class SearchIndex:
     def __init__(self, operations: Iterable[Operation]) -> None:
         self._operations = list(operations)
         texts = list(map(_text_of, self._operations))
-        written = {word for text in texts for part in text for word in part} - _FUNCTION_WORDS
+        written = {word for text in texts for part in text for word in part} - vocabulary.STOP_WORDS
         # The app's own words, as written and as stems, are the dictionary by which compounds are split.
         self._vocabulary = written | set(map(_stem, written))
         counts = list(map(self._counts, texts))
@@ -113,7 +82,7 @@ class SearchIndex:
         rarity = {
             stem: _rarity(tools_with[stem] or lesser, len(texts)) for stem, lesser in Counter(chain(*counts)).items()
         }
-        rarity |= dict.fromkeys(map(_stem, _FUNCTION_WORDS), _FUNCTION_WORD_RARITY)
+        rarity |= dict.fromkeys(map(_stem, vocabulary.STOP_WORDS), _STOP_WORD_RARITY)
         total_length = sum(text.length for text in texts)
         self._scores: dict[str, list[tuple[int, float]]] = defaultdict(list)
         for position, text in enumerate(texts):
@@ -154,7 +123,7 @@ class SearchIndex:
             for word in words
             for part in self._parts(word)
         }
-        joined = (first + second for first, second in pairwise(words) if not {first, second} <= _FUNCTION_WORDS)
+        joined = (first + second for first, second in pairwise(words) if not {first, second} <= vocabulary.STOP_WORDS)
         return weights | dict.fromkeys(map(_stem, (*words, *joined)), 1)
 
     def _parts(self, word: str) -> tuple[str, ...]:
@@ -184,13 +153,17 @@ def _cuts(word: str, shortest: int) -> Iterator[tuple[str, str]]:
 def _text_of(operation: Operation) -> _Text:
     tool, signature = operation.tool, operation.signature
     assert tool is not None
-    action = _READING_WORDS if operation.read_only else _WRITING_WORDS.get(operation.method, operation.method)
+    action = (
+        vocabulary.READ_SEARCH_WORDS
+        if operation.read_only
+        else vocabulary.WRITE_SEARCH_WORDS.get(operation.method, operation.method)
+    )
     names = [name for name in signature.by_tool_name if name not in tool.fixed and name not in tool.withheld]
     if signature.body:
         names += _model_names(signature.body.schema | {"$defs": signature.definitions})
     names += _model_names(operation.output.schema)
     subject = next(filter(None, map(_words, reversed(re.sub(r"\{.*?\}", "", operation.path).split("/")))), [])
-    own = _OWN_WORDS if len(subject) == 1 and subject[0] in _OWN_SEGMENTS else ""
+    own = vocabulary.SELF_SEARCH_WORDS if len(subject) == 1 and subject[0] in vocabulary.SELF_PATH_TERMS else ""
     return _Text(
         names=_words(f"{tool.name} {operation.path} {tool.title}"),
         tags=_words(" ".join(operation.tags)),
@@ -202,14 +175,14 @@ def _text_of(operation: Operation) -> _Text:
 
 def is_vague(text: str) -> bool:
     """Whether a text, such as "Update One", says what is done and not to what."""
-    return _VAGUE_WORDS.issuperset(_words(re.sub("(?<=[a-z])(?=[A-Z])", " ", text)))
+    return vocabulary.VAGUE_WORDS.issuperset(_words(re.sub("(?<=[a-z])(?=[A-Z])", " ", text)))
 
 
 def _model_names(schema: Schema) -> list[str]:
     """Those at the top, and one level down, where a wrapper or a page holds its records."""
 
     def models(place: Schema) -> list[Schema]:
-        found = alternatives(place, schema.get("$defs", {}), through_lists=True)
+        found = choices_of(place, schema.get("$defs", {}), through_lists=True)
         return [each for each in found if "properties" in each]
 
     top = models(schema)

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Self, cast
 from ..core.problems import Problem
 from ..http.request import Credentials
 from ..invoke.invoker import Outcome
-from ..invoke.response import exact_value
 from ..routes.operation import Operation, Tool
 from ..routes.readers import Reader
 from ..routes.signature import Place
+from ..values.numbers import exact_value
 from .context import CallContext
 from .merge import NOTHING, Stored
 from .output import ToolOutput

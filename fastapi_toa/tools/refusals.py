@@ -3,11 +3,13 @@
 import re
 from typing import Any
 
+from ..core.names import fold
 from ..core.problems import excerpt
-from ..invoke.response import encode_exact
-from ..schema.paths import fold
+from ..routes.credentials import MIN_TOKEN_LENGTH
+from ..values.numbers import encode_exact
+from ..values.walk import texts_in
 from .output import ToolOutput
-from .secrets import HIDDEN, SHORTEST_TOKEN, Masker, texts_in
+from .secrets import HIDDEN, Masker
 
 _PROBLEM_MEMBERS = ("type", "title", "status", "detail", "code")
 _LONGEST_ECHO = 200
@@ -21,7 +23,7 @@ def redacted(body: Any, output: ToolOutput, masker: Masker, carried: list[str]) 
     fixed = {fold(key): value for name, value in tool.fixed.items() for key in (name, arguments[name].wire_name)}
     body = _without_echoes(body, fixed, is_guarded=bool(fixed or carried or output.hider))
     # Any fixed value of this form may be a secret, whatever it is called.
-    others = [text for text in texts_in(fixed) if len(text) >= SHORTEST_TOKEN and " " not in text]
+    others = [text for text in texts_in(fixed) if len(text) >= MIN_TOKEN_LENGTH and " " not in text]
     if output.hider:
         detail = body.get("detail") if type(body) is dict else None
         # The text of `detail` is what tells a model what to do next, so it stays even where that name is hidden.

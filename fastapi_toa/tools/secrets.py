@@ -7,37 +7,38 @@ from __future__ import annotations
 
 import re
 from base64 import urlsafe_b64decode
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable
 from string import ascii_letters, digits
 from typing import Any
 
 from pydantic_core import from_json
 
-from ..invoke.response import Number, encode_exact, exact_value, pattern_test
-from ..schema.paths import Paths
-from ..schema.walk import unused
+from ..core.names import unique_name
+from ..core.patterns import pattern_test
+from ..routes.credentials import (
+    CREDENTIAL_NAME_PATTERN,
+    MAX_NAME_LENGTH,
+    is_credential,
+    is_credential_name,
+    looks_like_token,
+)
+from ..values.numbers import encode_exact, exact_value
+from ..values.pathset import PathSet
+from ..values.table import Table
+from ..values.walk import texts_in
 from .invisible import INVISIBLE_HINT, without_invisible
-from .table import Table
 
 # Each text that an output schema lists, after the name of its field: None for a map's values, and "" for a key.
 Literals = Collection[tuple[str | None, str]]
 
 HIDDEN = "[hidden]"
-SHORTEST_TOKEN = 16
 # A shorter secret may be part of an ordinary word, and is replaced only where it stands alone.
 SHORTEST_IN_A_WORD = 8
 
-# These patterns are shared by `re` and by the quick test, so they use only the syntax that both have.
-_GAP = r"[ _./:-]{0,2}"
-_ENDING = r"s?[\]_ ]{0,2}"
-_PASSWORD = rf"pass{_GAP}(?:word|wd|phrase)|private{_GAP}key"
-_TOKEN = rf"token|secret|(?:api|secret|access){_GAP}key|authorization"
-_NAME = rf"(?i:(?:{_PASSWORD}|{_TOKEN}){_ENDING})"
 _JWT_START = "eyJ|eyAi|ewo|ew0K"
 
 _may_hold_credential = pattern_test(
-    rf"""{_NAME}(?:\\*["']\s*:\s*[b\\"'\[]|\\*["']?\s*=|\s*:|>|%3[dD])"""
+    rf"""{CREDENTIAL_NAME_PATTERN}(?:\\*["']\s*:\s*[b\\"'\[]|\\*["']?\s*=|\s*:|>|%3[dD])"""
     rf"|(?:{_JWT_START})[A-Za-z0-9_-]*\."
     r"""|:\\*/\\*/[^/\s:@"]*:[^\s"<>]+@"""
     # An escaped letter could spell any of those.
@@ -45,17 +46,7 @@ _may_hold_credential = pattern_test(
     rf"|{INVISIBLE_HINT}"
 )
 
-_NAME_IN_TEXT = re.compile(_NAME)
-_PASSWORD_NAME = re.compile(rf"(?:{_PASSWORD}){_ENDING}$", re.IGNORECASE)
-_TOKEN_NAME = re.compile(rf"(?:{_TOKEN}){_ENDING}$", re.IGNORECASE)
-# Bare `tokens` are often those of a text, where a long one is a word.
-_PLAIN_WORD = re.compile(r"\W*[^\W\d_]+")
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-# Whole words, even when run together, since `nextcloud_token` and `pagerduty_api_key` are no cursors.
-_CURSOR_WORD = re.compile(
-    r"(?:prev|previous|start|last|first|new)?(?:next|page|paging|pagination|cursor|continuation|sync)+s?(?:token)?"
-)
-_TOKEN_VALUE = re.compile(rf"(?:(?i:bearer|basic|token) )?\S{{{SHORTEST_TOKEN},}}")
+_NAME_IN_TEXT = re.compile(CREDENTIAL_NAME_PATTERN)
 
 # It matches a whole run of letters even where no JWT follows, so that no run is read twice.
 _JWT = re.compile(rf"((?:{_JWT_START})[\w-]*+)(\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)?", re.ASCII)
@@ -64,7 +55,7 @@ _URL_PASSWORD = re.compile(
     r"""[^\s"<>@]{1,512}+(?:@[^\s"<>@/?#,]{0,512}+(?=@))*+(?=@(?!sha256:))"""
 )
 _NAMED_VALUE = re.compile(
-    rf"""(?P<name>{_NAME})(?:
+    rf"""(?P<name>{CREDENTIAL_NAME_PATTERN})(?:
         (?:\\*+["'])?[ ]?[:=]\s{{0,3}}b?(?P<quote>\\*+["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n]))++)(?=(?P=quote))
         | (?:=|%3[dD])(?P<bare>[^\s&;"'<>]++)
         | >(?P<element>[^<>\s][^<>]*+)(?=</)
@@ -74,46 +65,10 @@ _NAMED_VALUE = re.compile(
 )
 _NAME_CHARACTERS = ascii_letters + digits + "_.-"
 _BEFORE_A_NAME = {"quoted": ('"', "'"), "bare": ("?", "&", "#", ";", "%")}
-_LONGEST_NAME = 100
 
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{8,32}")
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _SHORT_ESCAPES = {" ": r"\+", "\n": r"\\{1,8}n", "\r": r"\\{1,8}r", "\t": r"\\{1,8}t"}
-
-
-def is_credential_name(name: str) -> bool:
-    """Whether text under this name may be a credential."""
-    return _kind_of(name[-_LONGEST_NAME:]) is not None
-
-
-def is_credential(name: str, value: Any) -> bool:
-    """Whether this value is a credential by the name that it stands under."""
-    if type(value) is not str or not value:
-        return False
-    if name.lower() == "tokens" and _PLAIN_WORD.fullmatch(value) and value[2:].islower():
-        return False
-    kind = _kind_of(name[-_LONGEST_NAME:])
-    return kind == "password" or (kind == "token" and _TOKEN_VALUE.fullmatch(value) is not None)
-
-
-@lru_cache(maxsize=4096)
-def _kind_of(name: str) -> str | None:
-    if _PASSWORD_NAME.search(name):
-        return "password"
-    if _TOKEN_NAME.search(name) and not any(_CURSOR_WORD.fullmatch(word.lower()) for word in _WORD.findall(name)):
-        return "token"
-    return None
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    """Each string and number within a JSON value, as text."""
-    if isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(member)
-    elif isinstance(value, Number):
-        yield value.text
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
 
 
 def within_json(text: str, change: Callable[[Any], Any]) -> str | None:
@@ -181,7 +136,7 @@ class Masker:
         self,
         secrets: Iterable[KnownSecret] = (),
         revealable: Iterable[KnownSecret] = (),
-        reveal: Paths | bool = False,
+        reveal: PathSet | bool = False,
         literals: Callable[[], Literals] = tuple,
     ) -> None:
         self._secrets = [*secrets]
@@ -233,7 +188,7 @@ class Masker:
         masker = Masker([*self._secrets, *found], self._known[len(self._secrets) :], self._reveal)
         return masker._value(body, "", self._reveal, True)
 
-    def _value(self, value: Any, name: str, reveal: Paths | bool, in_refusal: bool) -> Any:
+    def _value(self, value: Any, name: str, reveal: PathSet | bool, in_refusal: bool) -> Any:
         kind = type(value)
         if kind is str:
             return self._string(value, name, reveal is True, in_refusal)
@@ -246,10 +201,10 @@ class Masker:
         if kind is dict:
             masked: dict[str, Any] = {}
             for key, member in value.items():
-                onward = reveal if isinstance(reveal, bool) else (paths := reveal.after(key)).end_here or paths
+                onward = reveal if isinstance(reveal, bool) else (paths := reveal.after(key)).is_match or paths
                 name = without_invisible(key)
                 shown = name if len(name) < SHORTEST_IN_A_WORD else self._string(name, "", reveal is True, False)
-                masked[unused(shown, masked)] = self._value(member, name, onward, in_refusal)
+                masked[unique_name(shown, masked)] = self._value(member, name, onward, in_refusal)
             return masked
         if in_refusal and any(secret.text in texts_in(value) for secret in self._secrets):
             return HIDDEN
@@ -283,7 +238,7 @@ class Masker:
 
 
 def _is_sentence(text: str) -> bool:
-    return " " in text and not _TOKEN_VALUE.fullmatch(text)
+    return " " in text and not looks_like_token(text)
 
 
 def _without_jwt(match: re.Match[str]) -> str:
@@ -299,7 +254,7 @@ def _without_named_values(text: str, is_whole: bool) -> str:
     parts, done, position = [], 0, 0
     while match := _NAMED_VALUE.search(text, position):
         position, form = match.end("name"), match.lastgroup or ""
-        before = text[max(match.start() - _LONGEST_NAME, 0) : match.start()]
+        before = text[max(match.start() - MAX_NAME_LENGTH, 0) : match.start()]
         lead = before.rstrip(_NAME_CHARACTERS)
         if not is_whole and not lead.endswith(_BEFORE_A_NAME.get(form, ())):
             continue

@@ -24,18 +24,20 @@ from ..core.problems import Header, Problem, excerpt, invalid_argument
 from ..http.request import Credentials
 from ..invoke.invoker import Outcome, did_run
 from ..invoke.request import FileTooLarge
-from ..invoke.response import Result, encode_exact, exact_value, filename_in, typed_by_filename
+from ..invoke.response import Result, filename_in, typed_by_filename
+from ..routes.pagination import is_page_argument
 from ..routes.signature import Place
-from ..schema.paths import Paths, only
-from . import table
+from ..values.numbers import encode_exact, exact_value
+from ..values.pathset import PathSet, only
+from ..values.table import CSV_MEDIA_TYPES, Table
+from ..values.walk import texts_in
 from .definition import Definition
-from .fields import is_page_argument, narrowed, own_pages_note, wanted_fields, wrapped_parts
+from .fields import narrowed, own_pages_note, wanted_fields, wrapped_parts
 from .output import free_name
 from .paging import Pager
 from .pick import WHOLE, Pick, invalid_pick, not_there
 from .refusals import bounded, redacted
-from .secrets import SHORTEST_IN_A_WORD, texts_in
-from .table import Table
+from .secrets import SHORTEST_IN_A_WORD
 
 # What model APIs take as a picture. Any other kind would fail the whole conversation.
 _IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
@@ -135,7 +137,7 @@ class Shaper:
         if self._output.hider or self._fields or self._masker.may_change(text):
             try:
                 value = self._shown(exact_value(item, from_json(item, allow_inf_nan=False)))
-                text = encode_exact(only(value, Paths.of(self._fields)) if self._fields else value).decode()
+                text = encode_exact(only(value, PathSet.of(self._fields)) if self._fields else value).decode()
             except ValueError:
                 text = "" if self._output.hider or self._fields else self._masker.text(text)
         return excerpt(text, 200)
@@ -274,7 +276,7 @@ class Shaper:
         return bool(removed) or any(fits(_structured(part)) for _, part in wrapped_parts(self._definition, shown))
 
     def _text(self, result: Result, text: str, links: Links | None) -> CallResult:
-        rows = Table.of(text) if result.media_type in table.MEDIA_TYPES and (self._fields or self._is_paged) else None
+        rows = Table.of(text) if result.media_type in CSV_MEDIA_TYPES and (self._fields or self._is_paged) else None
         shown = rows
         if rows and self._fields and text:
             for name in self._fields:
@@ -315,7 +317,7 @@ class Shaper:
         return self._masker.value(hider.result(value) if hider else value)
 
     def _masked_text(self, result: Result) -> str:
-        is_table = result.media_type in table.MEDIA_TYPES
+        is_table = result.media_type in CSV_MEDIA_TYPES
         return self._masker.table(result.value) if is_table else self._masker.text(result.value)
 
     def _masked_links(self, links: Links, answered: Outcome) -> Links:

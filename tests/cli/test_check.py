@@ -73,12 +73,22 @@ def test_secrets_in_a_result(app, found):
 
 def test_names_of_secrets(app, found):
     secrets = ["otp_code", "private_key_pem", "auth_string", "password_salt", "cvv"]
-    masked = ["accesstoken", "database_url", "password"]
-    others = ["public_key", "session_id", "salt", "tokenizer", "secret_name", "password_changed_at", "country_code"]
+    secrets += ["accesstoken", "password", "password_hash"]
+    others = [
+        "database_url",
+        "public_key",
+        "session_id",
+        "salt",
+        "tokenizer",
+        "secret_name",
+        "password_changed_at",
+        "country_code",
+    ]
     # Only the mark says so: the value is sent as it is.
     write_only = Field(json_schema_extra={"writeOnly": True})
-    model = create_model("Account", **dict.fromkeys(secrets + masked + others, str), pwd=(str, write_only))
-    add(app, "GET /a", "account", tool(output_schema=False), model)
+    model = create_model("Account", **dict.fromkeys(secrets + others, str), pwd=(str, write_only))
+    add(app, "GET /a", "account", tool(output_schema=False, reveal=True), model)
+    add(app, "GET /b", "masked", tool, model)
     app.include_toa()
     assert found("secret-in-result") == {"account": [*secrets, "pwd"]}
 
@@ -173,7 +183,7 @@ def test_harm_comes_first(app, command, found):
     def overwrite(id: int, note: Note): ...
 
     @app.put("/drafts/{id}")
-    def edit(id: int, note: Note): ...
+    def edit_draft(id: int, note: Note): ...
 
     add(app, "GET /drafts/{id}", "draft", None, Note)
     add(app, "GET /auth/refresh", "refresh", tool)

@@ -202,7 +202,7 @@ def test_no_argument_reaches_another_route_or_sets_a_header(host):
         app.mount("/a", mounted)
         wire, registry = host(app)
         for operation in (each for each in registry if each.tool):
-            template = operation.site.template
+            template = operation.node.template
             variables = {name: data.draw(hostile) for name in operation.pattern.groupindex}
             stray = st.dictionaries(
                 st.sampled_from(["q", "q", "x_role", "x-role", "headers", "cookie"]), hostile, max_size=1

@@ -139,6 +139,7 @@ def test_the_agents_token_reaches_neither_the_app_nor_a_log(app, issuer, caplog,
     shown = wire.tool("whoami", headers=bearer(token) | extra, query={"key": "k"}).value
     wire.tools(headers=bearer(token))
     assert set(shown["headers"]) == {
+        "accept-encoding",
         "host",
         "user-agent",
         "authorization",

@@ -141,7 +141,7 @@ def test_the_app_sees_the_agents_headers_and_scopes_and_nothing_of_the_sign_in(m
     [scope] = seen
     shown = {name.decode(): value for name, value in scope["headers"] if not name.startswith((b"content-", b"auth"))}
     ours = {"host": b"api.example.com", "x-forwarded-for": b"203.0.113.1"}
-    assert shown == ours | {"x-workspace": b"sales", "user-agent": b"agent"}
+    assert shown == ours | {"x-workspace": b"sales", "user-agent": b"agent", "accept-encoding": b"identity"}
     assert {type(part) for header in scope["headers"] for part in header} == {bytes}
     assert (scope["toa.caller"].scopes, scope["toa.caller"].claims["scope"]) == ({"read"}, "read")
     assert not any(each in repr(scope) for each in (*page.http.cookies.values(), "<secret>", "Withheld"))

@@ -48,8 +48,19 @@ def raw(text, media_type="application/json", status=200):
 
 def test_by_name(echo):
     passwords = ["password", "dbPassword", "PASSWD", "pass_phrase", "ssh-private-key", "Private Key", "user[password]"]
+    passwords += [
+        "password_hash",
+        "passcode",
+        "db_pwd",
+        "otp_code",
+        "cvv",
+        "mnemonic",
+        "recovery_codes",
+        "privateKeyPem",
+    ]
     tokens = ["token", "accessToken", "CLIENT_SECRET", "api_key", "apikey", "X-Api-Key", "secretKey", "aws_access_key"]
     tokens += ["Authorization", "nextcloud_token", "pagerduty_api_key", "homepageSecret", "async_token", "tokens"]
+    tokens += ["page_access_token", "signing_key", "credentials", "connection_string", "session_cookie", "token_hash"]
     for name, value in [(name, "a b") for name in passwords] + [(name, TOKEN) for name in tokens]:
         assert echo({"rows": [{name: value, "id": 1}]}) == {"rows": [{name: HIDDEN, "id": 1}]}
     assert echo({"api_keys": [TOKEN], "authorization": f"Basic {TOKEN}"}) == {
@@ -61,7 +72,9 @@ def test_by_name(echo):
 
 def test_what_only_looks_like_one_stays(echo):
     cursors = ["next_token", "nextPageToken", "NEXTPAGETOKEN", "cursor_token", "continuationToken", "sync_token"]
-    value = dict.fromkeys([*cursors, "token_type", "password_hint", "secret_name", "key", "id"], TOKEN) | {
+    value = dict.fromkeys(
+        [*cursors, "token_type", "password_hint", "secret_name", "key", "boarding_pass", "pin"], TOKEN
+    ) | {
         "token": "fifteen-letters",
         "secret": "a sentence of many words",
         "password": None,

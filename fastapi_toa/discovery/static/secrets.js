@@ -1,12 +1,12 @@
 // Which arguments are secret. Many apps declare a password as plain text, so the name counts too.
 
 import { isContainer } from "./json.js";
+import { config } from "./site.js";
 
-const SECRET_NAME =
-  /pass_?(word|phrase|code)|passwd|secret(?!ar)|(^|_)(pwd|otp|totp|pin|cvv|cvc)(_|\d|$)|(^|_)(pass|jwt|credentials?|authorization)$|(token|(api|access|private|signing)_?key)$/;
+const SECRET_NAME = new RegExp(config.secretNames);
 
-// Such a token only says where a list goes on.
-const PAGING_NAME = /(^|_)(next|page|cursor|continuation|sync)_?(\w+_)?token$/;
+// Such a token is only a position in a list.
+const PAGING_NAME = new RegExp(config.cursorNames);
 
 const snakeCase = (name) =>
   name

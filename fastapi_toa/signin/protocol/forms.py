@@ -61,7 +61,9 @@ def oauth_error(error: str, detail: str, status: int = 400) -> Problem:
 
 def unknown_client(detail: str) -> Problem:
     """The 401 `invalid_client`, with the challenge that RFC 6749, section 5.2, requires."""
-    return Problem(401, detail, code="invalid_client", headers=[(b"www-authenticate", b'Basic realm="OAuth clients"')])
+    problem = oauth_error("invalid_client", detail, 401)
+    problem.headers.append((b"www-authenticate", b'Basic realm="OAuth clients"'))
+    return problem
 
 
 def check_method(outer: OuterRequest, methods: Iterable[str]) -> None:

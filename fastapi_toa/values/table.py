@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ..schema.walk import unused
+from ..core.names import unique_name
 
-MEDIA_TYPES = frozenset({"text/csv", "application/csv", "text/tab-separated-values"})
+CSV_MEDIA_TYPES = frozenset({"text/csv", "application/csv", "text/tab-separated-values"})
 
 Row = dict[str, str]
 
@@ -40,7 +40,7 @@ class Table:
     def columns(self) -> list[str]:
         names: dict[str, None] = {}
         for name in self.cells(self.header.removeprefix("\ufeff")):
-            names[unused(name, names)] = None
+            names[unique_name(name, names)] = None
         return list(names)
 
     def cells(self, line: str) -> list[str]:
@@ -55,7 +55,7 @@ class Table:
         cells = self.cells(line)
         names = [
             *self.columns,
-            *(unused(f"column_{n + 1}", self.columns) for n in range(len(self.columns), len(cells))),
+            *(unique_name(f"column_{n + 1}", self.columns) for n in range(len(self.columns), len(cells))),
         ]
         return dict(zip(names, cells, strict=False))
 

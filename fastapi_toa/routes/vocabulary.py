@@ -1,0 +1,150 @@
+"""Every list of English words by which we guess what a route, an argument or a field means.
+
+A guess may refuse a call, hide a value or add a note. It may never drop or alter a change that a model asked for.
+"""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Credentials. A name ends in one of these, in any case and with any separators. `credentials.py` does the matching.
+
+# What a user signs in with.
+PASSWORD_NAMES = ("pass word", "pass wd", "pass phrase", "pass code", "pwd")
+# Other secrets, which may be short or contain spaces.
+SHORT_SECRET_NAMES = (
+    *("private key", "otp", "totp", "cvv", "cvc", "mnemonic"),
+    *("recovery code", "backup code", "reset code", "verification code"),
+)
+# These also name ordinary data, so only a long value without spaces counts as a credential.
+TOKEN_NAMES = (
+    *("token", "secret", "credential", "authorization", "jwt"),
+    *("api key", "access key", "signing key", "encryption key", "license key", "master key", "session key"),
+    *("connection string", "database string", "db string", "auth string", "session string"),
+    *("auth header", "auth cookie", "session header", "session cookie"),
+)
+# What may follow one of those names, as in `password_hash` and `secret_key`.
+CREDENTIAL_SUFFIXES = ("hash", "digest", "salt", "value", "key", "code", "header", "json", "pem")
+# Secret when a user types them, but too often ordinary data to hide in a result (`boarding_pass`).
+AMBIGUOUS_SECRET_WORDS = _words("pin pass")
+# Not credentials, but apps often show their values as "***".
+OFTEN_MASKED_WORDS = _words("key ssn iban")
+
+# Headers
+
+# Parts of the names of headers that tell who is calling.
+IDENTITY_HEADER_PARTS = _words(
+    "auth cookie key token secret passw credential session cert user email subject principal identity tenant account "
+    "org workspace customer client-id role"
+)
+# Parts of the names of headers that differ between two requests of one caller.
+PER_REQUEST_HEADER_PARTS = _words(
+    "request-id requestid correlation-id correlationid trace baggage idempotency nonce timestamp signature"
+)
+# Parts of the names of headers by which a dependency checks access.
+ACCESS_HEADER_PARTS = _words("auth key token secret session signature")
+# Parts of the names of cookies that hold a login.
+LOGIN_COOKIE_PARTS = _words("sess sid auth token jwt login remember")
+
+# Wrapped responses, such as `{"code": 0, "data": {...}}`
+
+# The keys under which a wrapper holds the real response.
+WRAPPER_KEYS = _words("data result item payload record attributes response body")
+# The keys that a wrapper has beside that.
+WRAPPER_STATUS_KEYS = _words("code status message msg success ok error errors meta type")
+# Wrapper keys that a record often has too.
+ALSO_RECORD_KEYS = _words("code status type body")
+# The fields that name a record to a user.
+NAMING_FIELDS = ("name", "title")
+
+# Pagination. The patterns match a name as `fold` writes it, and `pagination.py` uses them.
+
+NEXT_PAGE_PATTERN = (
+    r"(?:@odata\.)?(?:next|hasnext|hasmore|more|continuation|(?:end|last|after)?cursor|after|(?:total|last|num)?pages"
+    r"|lastpage|pagecount|istruncated)(?:page)?(?:token|cursor|url|uri|link|offset|marker|key|id|number|results)?"
+)
+TOTAL_PATTERN = r"(?:@odata\.)?(?:total(?:count|items|results|records|rows|elements|hits|size|entries)?|count)"
+PAGE_ARGUMENT_PATTERN = (
+    r"page(?:number|no|index|size|token)?|perpage|offset|skip|limit|(?:next)?cursor|after|startingafter|nexttoken"
+    r"|continuationtoken|maxresults"
+)
+# Directly before "token", these name a position in a list, which is not a credential.
+CURSOR_WORDS = _words("next prev previous page paging pagination cursor continuation sync")
+# The keys under which a page holds its rows, and words in the names of its other fields.
+PAGE_ROWS_KEYS = _words("items data results result records rows entries hits content")
+PAGE_WORDS = _words("next cursor page offset limit")
+
+# Routes that a rule leaves out. Each term is singular, and has no separator.
+
+CREDENTIAL_PATH_TERMS = _words(
+    "auth oauth login logout password token apikey secret credential mfa totp invite invitation register backup"
+)
+ACCESS_PATH_TERMS = _words("share shared webhook notification permission")
+USER_PATH_TERMS = _words("user account member")
+# What a path calls the caller.
+SELF_PATH_TERMS = _words("me self current whoami")
+# What follows a collection's path where many records are written at once.
+BULK_PATH_TERMS = _words("bulk batch many multiple all")
+# Words in a flag that shows secrets, and in one that masks them.
+SHOWING_WORDS = _words("include show with reveal expose return display export unmask decrypt")
+MASKING_WORDS = _words("exclude hide without mask masked redact redacted omit obfuscate strip skip no")
+
+# What a function's name says that it does
+
+# These mean a read only as the first word: `shopping_list` is a thing.
+READ_VERBS = _words("get read list find fetch retrieve describe preview suggest aggregate average calculate estimate")
+# These mean a read as the first or the last word.
+READ_WORDS = _words("search filter count query lookup paginate autocomplete counts history stats statistics")
+WRITE_WORDS = _words(
+    "add apply cancel clear create decrement delete edit execute import increment login mark new purge refresh remove "
+    "replace reset save send set token update upsert write"
+)
+WORDS_BEFORE_VERB = _words("admin api batch bulk")
+# A title with only these words does not say what the route acts on.
+VAGUE_WORDS = _words(
+    "get read list fetch retrieve show find create add update change edit modify set replace patch put post delete "
+    "remove destroy all one many by id index root main handler endpoint lambda"
+)
+
+# Search
+
+# What people type for a route that reads, and for each method that writes.
+READ_SEARCH_WORDS = "get list read fetch show find"
+WRITE_SEARCH_WORDS = {
+    "POST": "post create add",
+    "PUT": "put update change edit set replace",
+    "PATCH": "patch update change edit modify",
+    "DELETE": "delete remove",
+}
+SELF_SEARCH_WORDS = "my me own current user profile"
+STOP_WORDS = _words(
+    "a an and are as at be but by for if in into is it no not of on or such that the their then there these they this "
+    "to was will with"
+)
+
+# The response of an app's login route. Names are in snake case.
+
+# The most specific comes first, since a plain `token` may be for something else.
+LOGIN_TOKEN_KEYS = (
+    "access_token",
+    "auth_token",
+    "bearer_token",
+    "jwt_token",
+    "jwt",
+    "access",
+    "session_token",
+    "token",
+)
+LOGIN_WRAPPER_KEYS = _words("data result payload response tokens auth authorization session user")
+LOGIN_SUCCESS_KEYS = _words("success ok status authenticated is_authenticated logged_in")
+LOGIN_STATUS_KEYS = _words("status status_code code state result type token_type purpose")
+LOGIN_INSTRUCTION_KEYS = _words("message msg detail step next next_step action scope")
+SECOND_STEP_PATTERN = (
+    "mfa|2_?fa|tfa|[th]?otp|(?:two|second|multi)_?(?:factor|step)|challenge|verification|webauthn|pre_?auth"
+    "|code_(?:sent|required)|enter_(?:the_|your_)?code"
+)
+STEP_REQUIRED_PATTERN = "required?|requires|needs?|needed|pending"
+STEP_PASSED_PATTERN = "verified|passed|completed?|satisfied"
+STEP_NOT_NEEDED_PATTERN = "disabled|none|off|false|not_required|not_enabled"
+LOGIN_FAILED_PATTERN = "error|fail|failed|failure|denied|invalid|unauthorized|csrf|xsrf"

@@ -1,0 +1,102 @@
+"""Matches many paths at once against a JSON value. `*` is any one key, and `**` any depth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from .paths import split_path
+
+ANY_KEY, ANY_DEPTH = "*", "**"
+WILDCARDS = frozenset({ANY_KEY, ANY_DEPTH})
+
+Normalize = Callable[[str], str]
+_Remaining = frozenset[tuple[str, ...]]
+
+
+class PathSet:
+    """A set of paths, as a state machine that follows a value key by key.
+
+    `remaining` are the parts of the paths that are left in this state, and `is_match` says that one path is used up.
+    Steps are cached, so a key of a large result costs the same however many paths there are.
+    """
+
+    def __init__(self, remaining: _Remaining, states: dict[_Remaining, PathSet], normalize: Normalize | None) -> None:
+        self.remaining = remaining
+        self.is_match = () in remaining
+        self.named_keys = {name for rest in remaining for name in rest[: 1 + rest.count(ANY_DEPTH)]} - WILDCARDS
+        self._states = states
+        self._normalize = normalize
+        self._steps: dict[str | None, PathSet] = {}
+        states[remaining] = self
+
+    @classmethod
+    def of(cls, paths: Iterable[str], normalize: Normalize | None = None) -> PathSet:
+        """With `normalize`, a key matches each name for which that function gives the same text."""
+        remaining = set()
+        for path in paths:
+            *parents, last = map(normalize or str, split_path(path) or [""])
+            remaining.add((*parents, ANY_KEY if last == ANY_DEPTH else last))
+        return cls(frozenset(remaining), {}, normalize)
+
+    def after(self, key: str | None) -> PathSet:
+        """The state inside the value of `key`. None stands for a key that no path names."""
+        if key and self._normalize:
+            key = self._normalize(key)
+        if key not in self.named_keys:
+            if key and "." in key and key.partition(".")[0] in self.named_keys:
+                return self._step(key)
+            key = None
+        if key not in self._steps:
+            self._steps[key] = self._step(key)
+        return self._steps[key]
+
+    def _step(self, key: str | None) -> PathSet:
+        remaining = frozenset(onward for rest in self.remaining for onward in _after(rest, key))
+        return self._states.get(remaining) or PathSet(remaining, self._states, self._normalize)
+
+
+def _after(rest: tuple[str, ...], key: str | None) -> Iterator[tuple[str, ...]]:
+    if not rest:
+        return
+    if rest[0] == ANY_DEPTH:
+        yield rest
+        yield from _after(rest[1:], key)
+    elif rest[0] in (key, ANY_KEY):
+        yield rest[1:]
+    elif key and "." in key and rest[: len(parts := tuple(key.split(".")))] == parts:
+        yield rest[len(parts) :]
+
+
+def without(
+    value: Any, paths: PathSet, removed: list[Any] | None = None, in_text: Callable[[str, PathSet], str] | None = None
+) -> Any:
+    """A copy without the fields at these paths, whose values are added to `removed`.
+
+    `in_text` changes each string that a path may still continue into.
+    """
+    if not paths.remaining:
+        return value
+    if type(value) is list:
+        return [without(member, paths, removed, in_text) for member in value]
+    if type(value) is not dict:
+        return in_text(value, paths) if in_text and type(value) is str else value
+    kept = {}
+    for key, member in value.items():
+        onward = paths.after(key)
+        if not onward.is_match:
+            kept[key] = without(member, onward, removed, in_text)
+        elif removed is not None:
+            removed.append(member)
+    return kept
+
+
+def only(value: Any, paths: PathSet) -> Any:
+    """A copy with only the fields at these paths."""
+    if paths.is_match:
+        return value
+    if type(value) is list:
+        return [only(member, paths) for member in value]
+    if type(value) is not dict:
+        return value
+    return {key: only(member, onward) for key, member in value.items() if (onward := paths.after(key)).remaining}
