@@ -5,7 +5,9 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, overload
+from typing import Any, cast, overload
+
+from typing_extensions import TypeVar
 
 from .core.names import as_names
 from .core.problems import ConfigurationError
@@ -78,33 +80,12 @@ class ToolDeclaration:
         return replace(other, **given | together)
 
 
-@overload
-def tool(endpoint: F, /) -> F: ...
-@overload
+# The decorated function, or the decorator where `tool` is given only keywords.
+Decorated = TypeVar("Decorated", bound=Callable[..., Any], default=ToolDeclaration)
+
+
 def tool(
-    *,
-    name: str | None = None,
-    title: str | None = None,
-    description: str | None = None,
-    read_only: bool | None = None,
-    destructive: bool | None = None,
-    idempotent: bool | None = None,
-    scopes: Iterable[str] = (),
-    person_only: bool = False,
-    hide: Iterable[str] = (),
-    fixed: Mapping[str, Any] | None = None,
-    fields: bool | None = None,
-    output_schema: bool | None = None,
-    links: bool | None = None,
-    open_world: bool | None = None,
-    confirm: bool | str = False,
-    preview: bool | None = None,
-    pick: bool | None = None,
-    edit: str | bool | None = None,
-    reveal: Iterable[str] | bool | None = None,
-) -> ToolDeclaration: ...
-def tool(
-    endpoint: F | None = None,
+    endpoint: Decorated | None = None,
     /,
     *,
     name: str | None = None,
@@ -126,35 +107,45 @@ def tool(
     pick: bool | None = None,
     edit: str | bool | None = None,
     reveal: Iterable[str] | bool | None = None,
-) -> F | ToolDeclaration:
-    """Offer a route as an MCP tool. Works above or below the route decorator, and returns the function.
+) -> Decorated:
+    """Offer a route as an MCP tool.
 
-    `scopes`, `person_only`, `hide`, `fixed`, `confirm` and `preview` hold at every address of that function.
+    Put `@tool` or `@tool(...)` above or below the route decorator. It returns the function itself. You can also give
+    `tool(...)` to `tools=` and `search=` of `include_toa`, for a route that you cannot decorate.
+
+    `scopes`, `person_only`, `hide`, `fixed`, `confirm` and `preview` apply at every address of the function.
+
+    Args:
+        name: The tool's name. Defaults to the route's `operation_id`, or else the function's name.
+        title: A name for users. Defaults to the route's summary.
+        description: What the model reads about the tool. Defaults to the route's description.
+        read_only: Whether a call changes nothing. Give `True` to a POST that only reads.
+        destructive: A hint to the host that a call may delete or overwrite. Defaults to true for every write.
+        idempotent: A hint that a second call changes nothing more. Defaults to true for reads, PUT and DELETE.
+        scopes: The OAuth scopes that an agent needs.
+        person_only: Refuse an agent that acts for no user. Needs `oauth=`.
+        hide: Dotted paths of result fields that a model never gets, such as `"items.cost"`.
+        fixed: Values for arguments that a model is not offered and may not send.
+        fields: Add the argument `fields`, with which a model asks for only some fields of the result.
+        output_schema: With `False`, list no output schema, and check no result against one.
+        links: Add `_links` to the result, with the response's `Location`, `Retry-After` and `Link` headers.
+        open_world: A hint that a call may reach systems outside your app. Defaults to true.
+        confirm: Ask the user before each call. Give `True`, or a question such as `"Refund order {id}?"`.
+        preview: Show the record in the question. Needs `confirm`.
+        pick: Send the result in pages, and add the argument `pick`, with which a model filters and sorts it.
+        edit: Read the record first, and keep the fields that a model leaves out. On by default for a PUT or PATCH with
+            a GET at its address. Give `False`, `True`, or the procedure name of the GET that reads the record.
+        reveal: Dotted paths of credentials that a model does get, or `True` for all of them.
     """
+    # Every keyword is a field of ToolDeclaration.
+    options = {keyword: value for keyword, value in locals().items() if keyword != "endpoint"}
     if confirm == "":
         raise ConfigurationError("tool(confirm='') has no question. Give one, or True to ask with the title.")
-    declaration = ToolDeclaration(
-        name=name,
-        title=title,
-        description=description,
-        read_only=read_only,
-        destructive=destructive,
-        idempotent=idempotent,
-        scopes=as_names(scopes),
-        person_only=person_only,
-        hide=as_names(hide),
-        fixed=dict(fixed or {}),
-        fields=fields,
-        output_schema=output_schema,
-        links=links,
-        open_world=open_world,
-        confirm=confirm,
-        preview=preview,
-        pick=pick,
-        edit=edit,
-        reveal=reveal if reveal is None or isinstance(reveal, bool) else as_names(reveal),
-    )
-    return declaration if endpoint is None else declaration(endpoint)
+    options |= {"scopes": as_names(scopes), "hide": as_names(hide), "fixed": dict(fixed or {})}
+    if not isinstance(reveal, bool | None):
+        options["reveal"] = as_names(reveal)
+    declaration = ToolDeclaration(**options)
+    return cast(Decorated, declaration) if endpoint is None else declaration(endpoint)
 
 
 @overload

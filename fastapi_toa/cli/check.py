@@ -14,9 +14,9 @@ from fastapi import Depends
 from fastapi.routing import APIRoute
 from fastapi.security import APIKeyCookie, APIKeyQuery
 
+from ..assembly import Assembly
 from ..compat import fastapi as fastapi_compat
 from ..listing.plan import Dependency, Planner
-from ..plugin import Assembly
 from ..routes import vocabulary
 from ..routes.credentials import is_credential_name
 from ..routes.names import default_name
@@ -26,8 +26,8 @@ from ..routes.sensitive import sensitivity
 from ..schema.paths import declared_fields
 from ..schema.walk import Schema, own_types, reached_from
 from ..signin.settings import SignIn
-from ..tools.definition import Definition
-from ..tools.toolbox import ToolList
+from ..tools.catalog.definition import Definition
+from ..tools.catalog.tool_list import ToolList
 from . import guesses
 from .grants import missing_store_file
 from .inspect import tool_list_of

@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from ..assembly import Assembly
 from ..core.problems import Problem
-from ..plugin import Assembly
 from ..signin.settings import SignIn
 from .console import UsageError, aligned, printable
 

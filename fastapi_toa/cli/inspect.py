@@ -7,17 +7,18 @@ from typing import Any
 import anyio
 from starlette.types import Message
 
+from ..assembly import Assembly
 from ..core.problems import ConfigurationError, Header, Problem
 from ..http.request import OuterRequest
 from ..listing.runner import Access
 from ..listing.survey import Lister
-from ..plugin import Assembly
 from ..routes.operation import Operation
+from ..tools.catalog.definition import Definition
+from ..tools.catalog.tool_list import ToolList, rules_of
 from ..tools.context import CallContext
-from ..tools.definition import Definition
-from ..tools.search import Search
-from ..tools.shaping import CallResult
-from ..tools.toolbox import ToolList, ToolLister, rules_of
+from ..tools.listing import ToolLister
+from ..tools.result.outcome import CallResult
+from ..tools.search.tools import Search
 from .console import UsageError, aligned
 
 Row = dict[str, Any]
@@ -76,10 +77,11 @@ async def search(
     """What `search_tools` answers to a caller whose guards allow these routes."""
     if assembly.mcp is None:
         raise UsageError("There is nothing to search: the app has mcp=None.")
-    toolbox = assembly.mcp.tools.toolbox()
+    toolbox = assembly.mcp.catalog.toolbox()
     if not toolbox.catalog.has_search:
         print("note: the app has no search=, so a model cannot search. This is what it would find among its tools.")
-    searching = Search(_KnownAccess(assembly.lister, allowed), toolbox, assembly.mcp.engine.server, CallContext(outer))
+    context = CallContext(outer, toolbox, directory=assembly.mcp.engine.server)
+    searching = Search(_KnownAccess(assembly.lister, allowed), context)
     result = await searching.run("search_tools", {"query": query, "limit": limit})
     if isinstance(result, Problem):
         raise UsageError(f"search_tools refuses this: {result}")

@@ -12,8 +12,9 @@ from typing import Any
 from fastapi.applications import FastAPI
 from starlette.types import Message
 
+from ..assembly import Assembly, assembly_of
 from ..core.problems import ConfigurationError
-from ..plugin import Assembly, assembly_of, include_toa
+from ..plugin import include_toa
 from ..routes.table import fastapi_inside
 from .console import UsageError
 

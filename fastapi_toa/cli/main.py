@@ -12,8 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..assembly import Assembly
 from ..core.problems import ConfigurationError, Header
-from ..plugin import Assembly
 from ..rpc.generators import document_for_generators
 from ..rpc.openrpc import document
 from . import check, grants, inspect

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from ..tools.definition import Definition
+from ..tools.catalog.definition import Definition
 from .console import UsageError
 
 # An error fails the command, a warning fails it under --strict, and a note never does.

@@ -76,6 +76,12 @@ def invalid_argument(argument: str, message: str) -> Problem:
     return invalid_arguments([argument_error(argument, message)])
 
 
+def invalid_at(location: Sequence[str | int], message: str) -> Problem:
+    """The error for a value inside an argument. `location` starts with the argument's name."""
+    shown = [excerpt(part) if isinstance(part, str) else part for part in location]
+    return invalid_arguments([argument_error(str(shown[0]), message, shown)])
+
+
 def crashed() -> Problem:
     return Problem(500, "The server failed to answer. The cause is in its log.")
 

@@ -20,8 +20,8 @@ from ..routes.operation import Operation
 from ..routes.registry import Registry
 from ..schema.paths import declared_fields
 from ..settings import Settings
-from ..tools.definition import Definition
-from ..tools.toolbox import ReadToolList, ToolList, rules_of
+from ..tools.catalog.definition import Definition
+from ..tools.catalog.tool_list import ReadToolList, ToolList, rules_of
 from .explorer import Explorer
 
 logger = logging.getLogger("fastapi_toa")
@@ -191,7 +191,7 @@ def _credential_fields(definition: Definition) -> list[str]:
         sample: Any = "x" * MIN_TOKEN_LENGTH
         for name in reversed(path):
             sample = {name: sample}
-        return bool(output.masker(None).value(sample) != sample)
+        return bool(definition.redaction.redactor().masker.value(sample) != sample)
 
     schema = output.result_schema
     paths = (field.path for field in declared_fields(schema, schema.get("$defs", {})) if field.path)

@@ -13,8 +13,7 @@ from ..core.problems import Problem
 from ..http.batch import MOST_LISTINGS, ByteAllowance, Member, Respond, SharedListing, run_batch
 from ..invoke.request import can_overlap, result_too_large
 from ..routes.operation import Operation
-from ..tools.shaping import error_result
-from ..tools.toolbox import Toolbox
+from ..tools.result.outcome import error_result
 from .replies import HttpReply, MemberReply, Reply, error_message, problem_response, result_response
 from .request import McpRequest, is_plain_list
 
@@ -22,12 +21,9 @@ from .request import McpRequest, is_plain_list
 class Batch:
     """The members share one allowance of reply bytes."""
 
-    def __init__(
-        self, answer: Callable[[McpRequest, Reply], Awaitable[None]], toolbox: Toolbox, room: int, reply: HttpReply
-    ) -> None:
+    def __init__(self, answer: Callable[[McpRequest, Reply], Awaitable[None]], room: int, reply: HttpReply) -> None:
         self._reply = reply
         self._answer = answer
-        self._toolbox = toolbox
         self._limit = room
         self._allowance = ByteAllowance(room)
         self._listing: SharedListing[bytes] = SharedListing()
@@ -68,15 +64,17 @@ class Batch:
 
     def _is_read(self, request: McpRequest) -> bool:
         name = request.tool_name or ""
-        if definition := self._toolbox.by_name.get(name):
+        if definition := request.context.toolbox.find(name):
             return definition.operation.read_only
-        return request.method != "tools/call" or (self._toolbox.has(name) and name != "call_write_tool")
+        return request.method != "tools/call" or (
+            name in request.context.toolbox.search_tools and name != "call_write_tool"
+        )
 
     def _can_overlap(self, request: McpRequest) -> bool:
         name, arguments = request.tool_name or "", request.params.get("arguments")
         if name == "call_read_tool" and isinstance(arguments, dict):
             name = str(arguments.get("name"))
-        definition = self._toolbox.by_name.get(name)
+        definition = request.context.toolbox.find(name)
         return can_overlap(definition.operation) if definition else self._is_read(request)
 
     async def _member(self, request: McpRequest, respond: Respond) -> None:

@@ -28,13 +28,14 @@ from ..core import jsontext
 from ..core.caller import CALLER_KEY, Bearer
 from ..core.headers import PRIVATE
 from ..core.problems import Header, Problem
-from ..tools.call import ToolCall, ToolOutcome, Tools
-from ..tools.confirmation import InputRequired
-from ..tools.definition import Definition
-from ..tools.question import unavailable
-from ..tools.search import Forward
-from ..tools.secrets import Masker
-from ..tools.shaping import CallResult, error_result
+from ..redact.mask import Masker
+from ..tools.call import ToolRunner
+from ..tools.catalog.definition import Definition
+from ..tools.confirm.question import unavailable
+from ..tools.listing import ToolLister
+from ..tools.result.outcome import CallResult, InputRequired, ToolOutcome, error_result
+from ..tools.search.tools import Forward
+from ..tools.tool_call import ToolCall
 from .replies import HttpReply, Reply, for_agent, send_outcome
 from .request import McpRequest
 
@@ -110,10 +111,19 @@ class FastMcpRequest:
     A route runs in a task of ours, not of FastMCP, which may be cancelled while the route's clean-up goes on.
     """
 
-    def __init__(self, tools: Tools, request: McpRequest, reply: Reply, tasks: TaskGroup, server_meta: bytes) -> None:
+    def __init__(
+        self,
+        runner: ToolRunner,
+        lister: ToolLister,
+        request: McpRequest,
+        reply: Reply,
+        tasks: TaskGroup,
+        server_meta: bytes,
+    ) -> None:
         self.context = request.context
         self.reply = reply
-        self.tools = tools
+        self.lister = lister
+        self._runner = runner
         self.has_called = False
         # Set while the call is of an added tool, whose progress and log messages it masks.
         self.masker: Masker | None = None
@@ -176,7 +186,7 @@ class FastMcpRequest:
 
     async def list_tools(self) -> list[Definition]:
         try:
-            listed = await self.tools.lister.listed(self.context, self.tools.toolbox().listed)
+            listed = await self.lister.listed(self.context, self.context.toolbox.listed)
         except Problem as problem:
             if isinstance(current_step.get(), FastMcpCall):
                 raise CallRefusedError(problem) from None
@@ -187,7 +197,7 @@ class FastMcpRequest:
     async def call_route(self, definition: Definition, arguments: dict[str, Any]) -> ToolResult:
         """Calls a route's tool, for the client or for another tool."""
         own = claim_call(definition.name)
-        call = ToolCall(definition, arguments, own.came_from and own.came_from.call.beside)
+        call = ToolCall(definition, arguments, own.came_from and own.came_from.call.search_options)
         call.observer = self.reply if own.is_outermost else None
         if definition.tool.question is not None:
             # The answer comes with the message sent anew, which runs again all that came before the question.
@@ -275,9 +285,9 @@ class FastMcpRequest:
         async def run() -> None:
             try:
                 if is_outermost:
-                    await self.tools.call(self.context, call, deliver)
+                    await self._runner.call(self.context, call, deliver)
                 else:
-                    outcomes.append(await self.tools.run(self.context, call))
+                    outcomes.append(await self._runner.call_to_end(self.context, call))
                     answered.set()
             finally:
                 ended.set()

@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 from fastmcp.server.dependencies import get_http_request
-from fastmcp.tools import Tool
-from fastmcp.utilities.versions import dedupe_with_versions
 from mcp.server.auth.middleware.auth_context import AuthContextMiddleware
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..compat import fastmcp as fastmcp_compat
 from ..core import jsontext
-from ..routes.operation import Operation
-from ..tools import search
-from ..tools.call import Tools
-from ..tools.confirmation import STATE_PREFIX
-from ..tools.definition import Definition
-from ..tools.toolbox import ToolList, as_declared
+from ..tools.call import ToolRunner
+from ..tools.catalog.toolbox import ToolCatalog
+from ..tools.confirm.confirmer import STATE_PREFIX
+from ..tools.listing import ToolLister
 from .call import FastMcpRequest
 from .names import NameCheck
 from .provider import SearchTool, own_tool_behind, route_behind
@@ -36,14 +32,18 @@ _INPUT_SCHEMA = "toa.input_schema"
 
 
 class Engine:
-    def __init__(self, tools: Tools, server: Server, request_bytes: int) -> None:
+    def __init__(
+        self, server: Server, catalog: ToolCatalog, runner: ToolRunner, lister: ToolLister, request_bytes: int
+    ) -> None:
         self.server = server
         fastmcp_compat.set_input_schema_lookup(server, _InputSchemaMiddleware.lookup)
         info = {"name": server.name, "version": str(server.version)}
         # What each result of the modern revision says of the server.
         self.meta = jsontext.encode({"io.modelcontextprotocol/serverInfo": info})
         self.is_unchanged = fastmcp_compat.Unchanged(server, server.providers[0])
-        self._route_tools = tools
+        self._catalog = catalog
+        self._runner = runner
+        self._lister = lister
         self._request_bytes = request_bytes
         self.names = NameCheck(server)
         self._held: dict[tuple[asyncio.AbstractEventLoop, bool], ASGIApp] = {}
@@ -55,7 +55,7 @@ class Engine:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Keep FastMCP's lifespan open for as long as the app's."""
-        toolbox = self._route_tools.toolbox()
+        toolbox = self._catalog.toolbox()
         self.names.check_additions(toolbox.catalog)
         await self.names.check_sources(toolbox, at_start_up=True)
         async with AsyncExitStack() as stack:
@@ -68,8 +68,8 @@ class Engine:
     async def serve(self, request: McpRequest, reply: Reply) -> None:
         self.server.guard_caches()
         request.context.directory = self.server
-        name, toolbox = request.tool_name, self._route_tools.toolbox()
-        await self.names.check_sources(toolbox)
+        name, toolbox = request.tool_name, request.context.toolbox
+        await self.names.check_sources(self._catalog.toolbox())
         if name and await self._answers_us(request, name):
             request.take_answer()
         # A tool that is not ours may log or report progress without being asked.
@@ -79,7 +79,7 @@ class Engine:
             app = self._held.get((asyncio.get_running_loop(), streaming))
             app = app or await stack.enter_async_context(self._http_app(streaming))
             tasks = await stack.enter_async_context(anyio.create_task_group())
-            handed = FastMcpRequest(self._route_tools, request, reply, tasks, self.meta)
+            handed = FastMcpRequest(self._runner, self._lister, request, reply, tasks, self.meta)
             stack.callback(handed.close)
             # Only the modern revision has `Mcp-Param-*` headers.
             scope = {**handed.scope(), _TOOL_NAME: name if request.is_modern else None}
@@ -139,43 +139,3 @@ class _InputSchemaMiddleware:
     def lookup(name: str) -> Mapping[str, Any] | None:
         """The SDK's hook, which cannot await."""
         return get_http_request().scope.get(_INPUT_SCHEMA)
-
-
-_SEARCH_TOOLS = {name: jsontext.encode(entry) for name, entry in search.ENTRIES.items()}
-
-
-async def read_tool_list(tools: Tools, engine: Engine, operations: Sequence[Operation]) -> ToolList:
-    """What the server would list, asked outside any message. So transforms have their say, and middleware has none."""
-    toolbox = tools.toolbox()
-    definitions = [toolbox.by_operation[each] for each in operations if each in toolbox.by_operation]
-    if not engine.is_unchanged:
-        return await _as_transformed(engine.server, definitions)
-    if engine.has_other_tools:
-        return as_declared(definitions, {tool.name: _encoded(tool) for tool in await _listed(engine.server, [])})
-    return as_declared(definitions, _SEARCH_TOOLS if toolbox.catalog.has_search else {})
-
-
-async def _as_transformed(server: Server, definitions: Sequence[Definition]) -> ToolList:
-    routes: dict[Operation, Definition] = {}
-    entries, transformed = {}, set()
-    for tool in await _listed(server, definitions):
-        behind = route_behind(tool)
-        if behind is None or behind.tool.listed:
-            entries[tool.name] = _encoded(tool)
-        if behind and behind.operation not in routes:
-            routes[behind.operation] = behind.shown_as(tool.name, tool.title, tool.description, tool.parameters)
-            if tool.parameters.get("properties") != behind.input_schema["properties"]:
-                transformed.add(behind.operation)
-    # A transform, such as FastMCP's own search, may take a tool off the list and still let it be called.
-    for each in definitions:
-        if each.operation not in routes and await server.find(each.name) is each:
-            routes[each.operation] = each
-    return ToolList(routes, entries, transformed)
-
-
-async def _listed(server: Server, definitions: Sequence[Definition]) -> list[Tool]:
-    return dedupe_with_versions(list(await server.offered(definitions)), lambda tool: tool.name)
-
-
-def _encoded(tool: Tool) -> bytes:
-    return jsontext.encode(tool.to_mcp_tool().model_dump(mode="json", by_alias=True, exclude_none=True))

@@ -1,28 +1,20 @@
 """Mistakes on `toa.mcp`: two tools with one name, a rule for an unknown name, and a route's function added there."""
 
 import difflib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from types import MethodType
-from typing import Any
 
-from fastapi.applications import FastAPI
-from fastmcp.prompts import Prompt
 from fastmcp.server.providers import Provider
 from fastmcp.server.transforms import Transform, Visibility
-from fastmcp.tools import Tool
-from fastmcp.tools.tool_transform import TransformedTool
 from fastmcp.utilities.components import FastMCPComponent
 
-from ..compat import fastapi as fastapi_compat
 from ..compat import fastmcp as fastmcp_compat
 from ..core.problems import ConfigurationError
-from ..routes.marks import layers_of
 from ..routes.names import SEARCH_TOOLS, default_name
 from ..routes.registry import Catalog
-from ..routes.table import RouteTable
-from ..tools.toolbox import Toolbox
+from ..tools.catalog.toolbox import Toolbox
 from .call import Listing, during
+from .route_functions import check_not_routes
 from .server import Server
 
 
@@ -37,7 +29,7 @@ class NameCheck:
 
     def check(self, catalog: Catalog) -> None:
         """All that can be told without asking a provider or a transform."""
-        _check_not_routes(catalog.routes.app, fastmcp_compat.added_components(self._server))
+        check_not_routes(catalog.routes.app, fastmcp_compat.added_components(self._server))
         added = fastmcp_compat.local_tools(self._server)
         _check_clashes(catalog, [tool.name for tool in added])
         for tool in added:
@@ -66,10 +58,10 @@ class NameCheck:
             with suppress(Exception):
                 tools = list(await provider.list_tools())
             _check_clashes(toolbox.catalog, [tool.name for tool in tools])
-            _check_not_routes(toolbox.catalog.routes.app, tools)
+            check_not_routes(toolbox.catalog.routes.app, tools)
         if any(map(fastmcp_compat.names_in_rule, server.transforms)):
             stages = []
-            with suppress(Exception), during(Listing(list(toolbox.by_name.values()))):
+            with suppress(Exception), during(Listing(toolbox.definitions)):
                 stages = await fastmcp_compat.names_before_each_transform(server)
             for transform, names in stages:
                 _check_rule(transform, names, toolbox.catalog)
@@ -84,59 +76,6 @@ def _check_clashes(catalog: Catalog, added: Iterable[str]) -> None:
         owner = catalog.tools.get(name) or (catalog.has_search and name in SEARCH_TOOLS and "A tool of search=")
         if owner:
             raise ConfigurationError(f"{owner} and a tool added to .mcp are both named {name!r}. Rename one.")
-
-
-def _check_not_routes(app: FastAPI, components: Collection[FastMCPComponent]) -> None:
-    """FastMCP calls a function directly. For a route's function, that skips the dependencies and middleware."""
-    if not components:
-        return
-    routes_by_function: dict[int, list[tuple[object, str]]] = {}
-    for path, endpoint in _endpoints(app):
-        for function, instance in _functions_behind(endpoint):
-            routes_by_function.setdefault(id(function), []).append((instance, path))
-    for component in components:
-        for function, instance in _functions_of(component):
-            for route_instance, path in routes_by_function.get(id(function), ()):
-                # One method on two objects is two functions, as with two repositories of one class.
-                if instance is route_instance or instance is None or route_instance is None:
-                    raise _unguarded(component, path)
-
-
-def _endpoints(app: FastAPI) -> Iterator[tuple[str, Callable[..., Any]]]:
-    """The path and function of each route, also of one that was added since the routes were last read."""
-    for node in RouteTable(app).walk():
-        # A mounted FastAPI app has nodes of its own. A mounted router or Starlette app has none.
-        for route in () if node.mounted else fastapi_compat.route_objects([node.route]):
-            if endpoint := getattr(route, "endpoint", None):
-                below_mount = "" if route is node.route else getattr(route, "path", "")
-                yield node.template + below_mount, endpoint
-
-
-def _functions_of(component: FastMCPComponent) -> Iterator[tuple[object, object]]:
-    if function := getattr(component, "fn", None):
-        yield from _functions_behind(function)
-    if isinstance(component, TransformedTool):
-        yield from _functions_of(component.parent_tool)
-
-
-def _functions_behind(function: Callable[..., Any]) -> Iterator[tuple[object, object]]:
-    """A function and all that it wraps, each with the instance to which it is bound, or None."""
-    for layer in layers_of(function, by_signature=True):
-        if not isinstance(layer, MethodType):
-            yield layer, None
-        elif layer == getattr(layer.__self__, "__call__", None):  # noqa: B004
-            # FastMCP keeps a callable object's `__call__`, and FastAPI keeps the object.
-            yield from _functions_behind(layer.__self__)  # type: ignore[arg-type]
-        else:
-            yield layer.__func__, layer.__self__
-
-
-def _unguarded(component: FastMCPComponent, path: str) -> ConfigurationError:
-    kind = "tool" if isinstance(component, Tool) else "prompt" if isinstance(component, Prompt) else "resource"
-    return ConfigurationError(
-        f"The {kind} {component.name!r} on toa.mcp is the function of the route {path}, and would run without that "
-        "route's dependencies and middleware. Remove it from toa.mcp, and mark the route with fastapi_toa's @tool."
-    )
 
 
 def _check_rule(transform: Transform, known: Collection[str], catalog: Catalog) -> None:

@@ -12,10 +12,10 @@ from fastmcp.tools import Tool, ToolResult
 from fastmcp.tools.tool_transform import TransformedTool
 from pydantic import PrivateAttr
 
-from ..tools import search
-from ..tools.call import Tools
-from ..tools.definition import Definition
-from ..tools.search import Forward, Search
+from ..tools.catalog.definition import Definition
+from ..tools.catalog.toolbox import Toolbox, ToolCatalog
+from ..tools.search.entries import FORWARDING_TOOLS, SEARCH_ENTRIES
+from ..tools.search.tools import Forward, Search
 from .call import FastMcpRequest, Listing, claim_call, current_request, current_step, during
 
 if TYPE_CHECKING:
@@ -70,18 +70,15 @@ class RouteTool(OwnTool):
 class SearchTool(OwnTool):
     @classmethod
     def of(cls, name: str) -> Self:
-        return cls.from_entry(search.ENTRIES[name])
+        return cls.from_entry(SEARCH_ENTRIES[name])
 
     @property
     def forwards(self) -> bool:
-        return self.own_name in search.FORWARDING
+        return self.own_name in FORWARDING_TOOLS
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
         request = self._request()
-        context, toolbox = request.context, request.tools.toolbox()
-        found = await Search(request.tools.lister, toolbox, context.directory or toolbox, context).run(
-            self.own_name, arguments
-        )
+        found = await Search(request.lister, request.context).run(self.own_name, arguments)
         own = claim_call(self.own_name)
         if not isinstance(found, Forward):
             return request.result_of(found, own)
@@ -102,9 +99,13 @@ def route_behind(tool: Tool | None) -> Definition | None:
 
 
 class RouteProvider(Provider):
-    def __init__(self, tools: Tools) -> None:
+    def __init__(self, catalog: ToolCatalog) -> None:
         super().__init__()
-        self._route_tools = tools
+        self._tool_catalog = catalog
+
+    def _toolbox(self) -> Toolbox:
+        request = current_request()
+        return request.context.toolbox if request else self._tool_catalog.toolbox()
 
     async def _list_tools(self) -> Sequence[Tool]:
         if isinstance(step := current_step.get(), Listing):
@@ -113,14 +114,14 @@ class RouteProvider(Provider):
             definitions = await request.list_tools()
         else:  # There is no caller to list for.
             return []
-        searching = search.ENTRIES if self._route_tools.toolbox().catalog.has_search else ()
+        searching = SEARCH_ENTRIES if self._toolbox().search_tools else ()
         return [*map(RouteTool.of, definitions), *map(SearchTool.of, searching)]
 
     async def _get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
-        toolbox = self._route_tools.toolbox()
-        if definition := toolbox.by_name.get(name):
+        toolbox = self._toolbox()
+        if definition := toolbox.find(name):
             return RouteTool.of(definition)
-        return SearchTool.of(name) if toolbox.has(name) else None
+        return SearchTool.of(name) if name in toolbox.search_tools else None
 
     async def get_tasks(self) -> Sequence[Any]:
         return []

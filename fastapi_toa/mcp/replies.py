@@ -13,9 +13,8 @@ from mcp_types import INTERNAL_ERROR
 
 from ..core import jsontext
 from ..core.problems import Header, Problem
-from ..tools.call import Observer, ToolOutcome
-from ..tools.confirmation import InputRequired
-from ..tools.shaping import error_result
+from ..tools.result.outcome import InputRequired, ToolOutcome, error_result
+from ..tools.tool_call import Observer
 from .request import McpRequest
 
 # How long a call's client may hear nothing. Some hosts give up after 60 seconds.

@@ -13,9 +13,9 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSI
 from pydantic_core import to_json
 
 from ..core import jsontext
-from ..tools.confirmation import Answer
+from ..tools.catalog.definition import Definition
 from ..tools.context import CallContext
-from ..tools.definition import Definition
+from ..tools.tool_call import Answer
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 # The one revision with no version header, and the one with batches.

@@ -1,18 +1,16 @@
-"""The FastMCP server that users know as `toa.mcp`: it gives each call a record, and added tools their scopes."""
+"""The FastMCP server that users know as `toa.mcp`: it gives each call a entry, and added tools their scopes."""
 
 from __future__ import annotations
 
-import logging
 import secrets
 import time
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from fastapi.applications import FastAPI
 from fastmcp import Context, FastMCP
 from fastmcp.exceptions import DisabledError, NotFoundError, ToolError
-from fastmcp.server.middleware import AuthMiddleware, CallNext, Middleware, MiddlewareContext
 from fastmcp.server.middleware.caching import ResponseCachingMiddleware
 from fastmcp.server.transforms.visibility import is_enabled
 from fastmcp.tools import InputRequiredToolResult, Tool, ToolResult
@@ -25,37 +23,26 @@ from ..core.audit import AuditEntry
 from ..core.problems import Problem
 from ..oauth.gate import security_schemes
 from ..oauth.settings import OAuth
+from ..redact.mask import Masker
+from ..redact.redactor import masker_for
 from ..settings import Settings
-from ..tools.call import Tools
+from ..tools.catalog.definition import Definition
+from ..tools.catalog.toolbox import ToolCatalog
 from ..tools.context import CallContext
-from ..tools.definition import Definition
-from ..tools.output import masker_for
-from ..tools.secrets import Masker
-from ..tools.toolbox import unknown_tool
+from ..tools.listing import unknown_tool
+from .cache import GuardedCache
 from .call import SCHEMES, CallRefusedError, FastMcpCall, FastMcpRequest, Listing, current_request, current_step, during
 from .provider import RouteProvider, SearchTool, own_tool_behind, route_behind
+from .scopes import DefaultScopes, is_read_only
 
 if TYPE_CHECKING:
     from fastmcp.utilities.versions import VersionSpec
-
-logger = logging.getLogger("fastapi_toa")
-
-
-class _ScopeNeed(NamedTuple):
-    """The scopes that an added tool, prompt, resource or middleware needs. Middleware has no title.
-
-    `waits_for_step_up` is true for a tool that writes, and that can challenge a client for these scopes.
-    """
-
-    title: str | None
-    scopes: tuple[str, ...]
-    waits_for_step_up: bool = False
 
 
 class Server(FastMCP[Any]):
     """Also the Directory of the routes' tools, as its transforms and middleware leave them."""
 
-    def __init__(self, tools: Tools, app: FastAPI, settings: Settings) -> None:
+    def __init__(self, catalog: ToolCatalog, app: FastAPI, settings: Settings) -> None:
         # Without keys, the state of an added tool's question holds only on the worker that made it.
         keys = settings.secret_keys.derive("request state") if settings.secret_keys else [secrets.token_bytes(32)]
         super().__init__(
@@ -69,8 +56,7 @@ class Server(FastMCP[Any]):
         # With no session there is nobody to tell of a change, so none is promised.
         fastmcp_compat.promise_no_changes(self)
         self.provider_error_strategy = "raise"
-        self.providers.insert(0, RouteProvider(tools))
-        self._route_tools = tools
+        self.providers.insert(0, RouteProvider(catalog))
         self._oauth = settings.oauth
         self.default_scopes = DefaultScopes(settings)
 
@@ -80,33 +66,6 @@ class Server(FastMCP[Any]):
             return entry
         schemes = {SCHEMES: security_schemes(self._oauth, scopes)}
         return entry | schemes | {"_meta": entry["_meta"] | schemes}
-
-    def added_tools(self) -> list[tuple[str, tuple[str, ...]]]:
-        """The titles of the added tools, prompts and resources, with the scopes that each needs."""
-        return [(need.title, need.scopes) for need in self._scope_needs() if need.title]
-
-    def added_scopes(self, *, step_up: bool) -> list[str]:
-        """The scopes that a new client should ask for to use what was added. With step-up it begins by reading."""
-        needs = [need for need in self._scope_needs() if not (step_up and need.waits_for_step_up)]
-        return [scope for need in needs for scope in need.scopes]
-
-    def _scope_needs(self) -> Iterator[_ScopeNeed]:
-        own_tools = set(map(id, fastmcp_compat.local_tools(self)))
-        for component in fastmcp_compat.added_components(self):
-            title, auth = component.title or component.name, getattr(component, "auth", None)
-            named = fastmcp_compat.scopes_of_checks(auth)
-            if not isinstance(component, Tool):
-                yield _ScopeNeed(title, named)
-                continue
-            is_own, writes = id(component) in own_tools, not _is_read_only(component)
-            yield _ScopeNeed(title, named, writes and is_own and fastmcp_compat.checks_only_scopes(auth))
-            # A mounted server keeps its tools' `auth` to itself, so those tools need the default scope as well.
-            as_listed = component if is_own else component.model_copy(update={"auth": None})
-            yield _ScopeNeed(title, self.default_scopes.of(as_listed) or (), writes)
-        servers = [each for each in fastmcp_compat.providers_within(self) if isinstance(each, FastMCP)]
-        for middleware in (each for server in servers for each in server.middleware):
-            if isinstance(middleware, AuthMiddleware):
-                yield _ScopeNeed(None, fastmcp_compat.scopes_of_checks(middleware.auth))
 
     async def _step_up_tools(self) -> list[Tool]:
         """Under step-up, the added tools whose `auth=` checks only scopes, under the names that transforms give them.
@@ -132,7 +91,7 @@ class Server(FastMCP[Any]):
         """Wraps each cache that was added since the last message."""
         for index, each in enumerate(self.middleware):
             if isinstance(each, ResponseCachingMiddleware):
-                self.middleware[index] = _GuardedCache(self, each)
+                self.middleware[index] = GuardedCache(self, each)
 
     async def list_tools(self, *, run_middleware: bool = True) -> Sequence[Tool]:
         tools = await super().list_tools(run_middleware=run_middleware)
@@ -188,7 +147,7 @@ class Server(FastMCP[Any]):
         came_from = parent.forwards if isinstance(parent, FastMcpCall) else None
         is_outermost = parent is None or (isinstance(parent, FastMcpCall) and parent.is_outermost and bool(came_from))
         call = FastMcpCall(is_outermost, came_from=came_from)
-        record = AuditEntry(request.context.bearer, name, "error", fields=tuple(arguments))
+        entry = AuditEntry(request.context.bearer, name, "error", fields=tuple(arguments))
         request.has_called = True
         try:
             tool = await self.get_tool(name, options.get("version"))
@@ -198,8 +157,8 @@ class Server(FastMCP[Any]):
             call.own_name = own.own_name if own else None
             with during(call):
                 if tool and not own:
-                    record.title, record.writes = tool.title, not _is_read_only(tool)
-                    result = await self._call_added(request, call, tool, arguments, options, record)
+                    entry.title, entry.writes = tool.title, not is_read_only(tool)
+                    result = await self._call_added(request, call, tool, arguments, options, entry)
                 elif isinstance(tool, SearchTool) and tool.forwards:
                     # Middleware sees the call that this stands for, and only that.
                     async with Context(fastmcp=self):
@@ -208,26 +167,26 @@ class Server(FastMCP[Any]):
                     result = await super().call_tool(name, arguments, **options)
         except CallRefusedError as refused:
             is_problem = isinstance(refused.outcome, Problem)
-            record.outcome = refused.outcome.code if isinstance(refused.outcome, Problem) else "asked"
-            record.confirmation = None if is_problem else "asked"
+            entry.outcome = refused.outcome.code if isinstance(refused.outcome, Problem) else "asked"
+            entry.confirmation = None if is_problem else "asked"
             if not is_outermost:
                 raise
             return request.pass_on(refused, call)
         except (NotFoundError, DisabledError):
             # FastMCP would answer with a tool result, and the protocol asks for an error.
-            problem = await self._unknown(request.context, name)
-            record.outcome = problem.code
+            problem = await self._unknown(request, name)
+            entry.outcome = problem.code
             raise MCPError(INVALID_PARAMS, problem.document["detail"], problem.document) from None
         else:
             is_question = isinstance(result, InputRequiredToolResult)
-            record.outcome = "error" if getattr(result, "is_error", False) else "asked" if is_question else "ok"
+            entry.outcome = "error" if getattr(result, "is_error", False) else "asked" if is_question else "ok"
             if is_outermost:
                 request.conclude(call, result)
             return result
         finally:
             if not call.is_recorded:
-                record.seconds = time.monotonic() - began
-                request.context.record(record)
+                entry.seconds = time.monotonic() - began
+                request.context.log(entry)
 
     async def _call_added(
         self,
@@ -236,30 +195,33 @@ class Server(FastMCP[Any]):
         tool: Tool,
         arguments: dict[str, Any],
         options: dict[str, Any],
-        record: AuditEntry,
+        entry: AuditEntry,
     ) -> Any:
         if refusal := self._scope_refusal(request.context, tool):
             raise CallRefusedError(refusal)
-        record.ran = True
+        entry.ran = True
         request.reply.begin()
-        running = super().call_tool(str(record.tool), arguments, **options)
+        running = super().call_tool(str(entry.tool), arguments, **options)
         if call.is_outermost:
             if (tool.meta or {}).get("toa/reveal") is True:
-                return await running
-            request.masker = masker_for(request.context.outer.credentials(), tool.output_schema)
+                # This one only removes invisible characters.
+                request.masker = Masker(reveal=True)
+            else:
+                request.masker = masker_for(request.context.outer.credentials(), tool.output_schema)
             return await _masked(request.masker, running)
-        with request.writing(tool.name) if record.writes else nullcontext():
+        with request.writing(tool.name) if entry.writes else nullcontext():
             return await running
 
     def _scope_refusal(self, context: CallContext, tool: Tool) -> Problem | None:
         return context.scope_refusal(tool.name, self.default_scopes.of(tool) or ())
 
-    async def _unknown(self, context: CallContext, name: str) -> Problem:
+    async def _unknown(self, request: FastMcpRequest, name: str) -> Problem:
+        context = request.context
         if context.in_batch:
             return unknown_tool(name)
-        tools = await self.offered(list(self._route_tools.toolbox().by_name.values()))
+        tools = await self.offered(context.toolbox.definitions)
         others = [tool.name for tool in tools if not route_behind(tool)]
-        return await self._route_tools.lister.unknown_tool(context, name, _routes_among(tools), others)
+        return await request.lister.unknown_tool(context, name, _routes_among(tools), others)
 
     async def offered(self, definitions: Sequence[Definition]) -> Sequence[Tool]:
         """What a list would hold if guards allowed just these routes. Middleware has a say only inside a message."""
@@ -299,64 +261,3 @@ async def _masked(masker: Masker, running: Awaitable[ToolResult]) -> ToolResult:
 
     structured = masker.value(result.structured_content)
     return result.model_copy(update={"content": list(map(masked, result.content)), "structured_content": structured})
-
-
-def _is_read_only(tool: Tool) -> bool:
-    return bool(tool.annotations and tool.annotations.read_only_hint)
-
-
-class DefaultScopes:
-    """The scopes of the tools that were added with no `auth=`: `read_scope` to read, and `write_scope` for the rest."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._read_scope = settings.oauth.read_scope if settings.oauth else None
-        self._write_scope = settings.oauth.write_scope if settings.oauth else None
-        self.apply = bool(self._read_scope or self._write_scope)
-        self._warned: set[str] = set()
-
-    def of_search(self, name: str) -> tuple[str, ...]:
-        """The scope that the tools behind one of search's usually need."""
-        scope = self._write_scope if name == "call_write_tool" else self._read_scope
-        return (scope,) if scope else ()
-
-    def of(self, tool: Tool) -> tuple[str, ...] | None:
-        """None for a tool that is left out, since a token that may only read could not be kept from it."""
-        if not self.apply or tool.auth is not None or own_tool_behind(tool):
-            return ()
-        if _is_read_only(tool):
-            return (self._read_scope,) if self._read_scope else ()
-        if self._write_scope is None and tool.name not in self._warned:
-            self._warned.add(tool.name)
-            logger.warning(
-                "The tool %s on .mcp is left out: it may write and needs no scope, so a token that may only read "
-                "could call it. Set write_scope, give it auth=, or mark it with readOnlyHint.",
-                tool.name,
-            )
-        return (self._write_scope,) if self._write_scope else None
-
-
-class _GuardedCache(Middleware):
-    """FastMCP's cache tells callers apart by their OAuth token alone, and would answer in a route's place.
-
-    So it never sees a route's tool or the tool list, and sees nothing of a caller who has no such token.
-    """
-
-    def __init__(self, server: Server, cache: ResponseCachingMiddleware) -> None:
-        self._server = server
-        self._cache = cache
-        self._has_warned = False
-
-    async def __call__(self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]) -> Any:
-        request = current_request()
-        if request and not request.context.bearer:
-            if not self._has_warned:
-                self._has_warned = True
-                logger.warning(
-                    "ResponseCachingMiddleware on .mcp is left out: without oauth= it cannot tell callers apart."
-                )
-            return await call_next(context)
-        if context.method == "tools/list":
-            return await call_next(context)
-        if context.method == "tools/call" and own_tool_behind(await self._server.get_tool(context.message.name)):
-            return await call_next(context)
-        return await self._cache(context, call_next)

@@ -11,24 +11,22 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers
 
 from ..core import jsontext
-from ..core.approvals import Approvals
 from ..core.audit import AuditEntry, AuditSink, audit
 from ..core.headers import PRIVATE
 from ..core.problems import Problem
 from ..http.cors import McpOrigins
 from ..http.request import OuterRequest
-from ..invoke.invoker import Invoker
-from ..listing.survey import Lister
 from ..oauth.gate import Gates
-from ..routes.registry import Registry
 from ..settings import Settings
 from ..tools.arguments import decode_arguments
-from ..tools.call import ToolCall, Tools
-from ..tools.confirmation import Confirmer
+from ..tools.call import ToolRunner
+from ..tools.catalog.definition import Definition
+from ..tools.catalog.toolbox import Toolbox, ToolCatalog
 from ..tools.context import CallContext
-from ..tools.definition import Definition
-from ..tools.search import ENTRIES, Forward, Search
-from ..tools.toolbox import Toolbox, ToolLister
+from ..tools.listing import ToolLister
+from ..tools.search.entries import SEARCH_ENTRIES
+from ..tools.search.tools import Forward, Search
+from ..tools.tool_call import ToolCall
 from .batch import Batch
 from .engine import Engine
 from .replies import HttpReply, Reply, error_message, problem_response, result_response, send_outcome
@@ -41,33 +39,35 @@ _NOT_FOR_CACHES = b',"ttlMs":0,"cacheScope":"private","resultType":"complete","_
 
 
 class McpView:
+    """The view at `/mcp`. There are `gates` only under OAuth, and a `sink` only under sign-in."""
+
     def __init__(
         self,
         app: FastAPI,
         settings: Settings,
-        registry: Registry,
-        invoker: Invoker,
-        lister: Lister,
+        catalog: ToolCatalog,
+        server: Server,
+        runner: ToolRunner,
+        lister: ToolLister,
         gates: Gates | None,
-        approvals: Approvals | None = None,
-        sink: AuditSink | None = None,
+        sink: AuditSink | None,
     ) -> None:
+        self.catalog = catalog
+        self._runner = runner
+        self._lister = lister
         self._limits = settings.limits
         self._gates = gates
         self._oauth = settings.oauth
-        self._entries: WeakKeyDictionary[Definition, bytes] = WeakKeyDictionary()
         self._sink = sink
-        confirmer = Confirmer(settings.secret_keys, approvals)
-        self.tools = Tools(registry, ToolLister(lister), invoker, confirmer, settings.limits)
+        self._entries: WeakKeyDictionary[Definition, bytes] = WeakKeyDictionary()
         # With several resources, no origin is the own one of them all.
         own_origin = settings.oauth and ("tenant" if settings.oauth.has_several else settings.oauth.origin)
         self.origins = McpOrigins(app, settings.origins, own_origin or None)
-        server = Server(self.tools, app, settings)
         self._search_entries = [
             jsontext.encode(server.with_schemes(entry, server.default_scopes.of_search(name)))
-            for name, entry in ENTRIES.items()
+            for name, entry in SEARCH_ENTRIES.items()
         ]
-        self.engine = Engine(self.tools, server, int(settings.limits.request_bytes))
+        self.engine = Engine(server, catalog, runner, lister, int(settings.limits.request_bytes))
 
     async def __call__(self, outer: OuterRequest) -> None:
         try:
@@ -77,7 +77,7 @@ class McpView:
             bearer = await gate.admit(outer) if gate else None
         except Problem as problem:
             return await outer.refuse(problem)
-        context = CallContext(outer, gate, bearer, self._sink)
+        context = CallContext(outer, self.catalog.toolbox(), gate, bearer, self._sink)
         if self._sink:
             # Any message is a use of its grant.
             self._sink(AuditEntry(bearer, None, "ok"))
@@ -93,7 +93,7 @@ class McpView:
             if not 0 < len(message) <= self._limits.batch:
                 refusal = Problem(400, f"A batch has 1 to {self._limits.batch} members.", code="invalid_request")
                 return await _reject(request, reply, INVALID_REQUEST, refusal)
-            return await Batch(self._answer, self.tools.toolbox(), self._limits.rpc_reply_bytes, reply).run(request)
+            return await Batch(self._answer, self._limits.rpc_reply_bytes, reply).run(request)
         finally:
             reply.close()
 
@@ -107,7 +107,7 @@ class McpView:
 
     def _answer(self, request: McpRequest, reply: Reply) -> Awaitable[None]:
         # Whatever the method, a mistake in set-up is raised here, where the engine would mask it.
-        toolbox, name = self.tools.toolbox(), request.tool_name
+        toolbox, name = request.context.toolbox, request.tool_name
         self.engine.names.check_additions(toolbox.catalog)
         if name and request.id is not None and not isinstance(request.params.get("arguments"), dict | None):
             try:
@@ -117,10 +117,10 @@ class McpView:
                 return reply.respond(problem_response(request.id, INVALID_PARAMS, problem))
         if self.engine.is_unchanged:
             if name and toolbox.has(name) and is_plain_call(request):
-                if definition := toolbox.by_name.get(name):
+                if definition := toolbox.find(name):
                     call = ToolCall(definition, request.params.get("arguments", {}))
                     return self._call_directly(request, reply, call)
-                return self._search_directly(request, reply, toolbox, name)
+                return self._search_directly(request, reply, name)
             if request.method == "tools/list" and not self.engine.has_other_tools and is_plain_list(request):
                 return self._list_directly(request, reply, toolbox)
         return self._answer_by_engine(request, reply)
@@ -129,11 +129,11 @@ class McpView:
         call.observer = reply
         if call.definition.tool.question is not None:
             call.answer = request.answer
-        return self.tools.call(request.context, call, partial(send_outcome, request, reply, self.engine.meta))
+        return self._runner.call(request.context, call, partial(send_outcome, request, reply, self.engine.meta))
 
-    async def _search_directly(self, request: McpRequest, reply: Reply, toolbox: Toolbox, name: str) -> None:
+    async def _search_directly(self, request: McpRequest, reply: Reply, name: str) -> None:
         """Answers a call of one of search's four tools."""
-        search = Search(self.tools.lister, toolbox, toolbox, request.context)
+        search = Search(self._lister, request.context)
         found = await search.run(name, request.params.get("arguments", {}))
         if isinstance(found, Forward):
             return await self._call_directly(request, reply, found.call)
@@ -141,7 +141,7 @@ class McpView:
 
     async def _list_directly(self, request: McpRequest, reply: Reply, toolbox: Toolbox) -> None:
         try:
-            listed = await self.tools.lister.listed(request.context, toolbox.listed)
+            listed = await self._lister.listed(request.context, toolbox.listed)
         except Problem as problem:
             return await reply.refuse(problem, [PRIVATE])
         entries = [*map(self._entry, request.as_listed(listed)), *self._search_entries * toolbox.catalog.has_search]

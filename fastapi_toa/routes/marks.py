@@ -37,14 +37,14 @@ def function_key(route: APIRoute) -> tuple[int, ...]:
 
 
 def guard_mark_of(dependency: Function) -> bool | None:
-    return next((mark for mark in map(declared_guard, layers_of(dependency)) if mark is not None), None)
+    return next((mark for mark in map(declared_guard, wrapped_functions(dependency)) if mark is not None), None)
 
 
 def _endpoint_layers(route: APIRoute) -> Iterator[Function]:
-    return layers_of(route.endpoint, by_signature=type(route).__init__ is not APIRoute.__init__)
+    return wrapped_functions(route.endpoint, by_signature=type(route).__init__ is not APIRoute.__init__)
 
 
-def layers_of(function: Function, *, by_signature: bool = False) -> Iterator[Function]:
+def wrapped_functions(function: Function, *, by_signature: bool = False) -> Iterator[Function]:
     seen: list[Function] = []
     layer: Function | None = function
     while layer is not None and not any(layer is each for each in seen):

@@ -27,8 +27,8 @@ from ..invoke.response import decompress
 from ..oauth.exchange import Exchanger
 from ..routes.registry import Catalog
 from ..routes.signature import Place
+from .forms import FORM, display_text
 from .login_response import NoTokenError, SecondStepError, access_token_in
-from .protocol.forms import FORM, display_text
 from .settings import SignIn
 
 logger = logging.getLogger("fastapi_toa")

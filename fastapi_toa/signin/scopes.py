@@ -15,13 +15,13 @@ from .settings import SignIn
 class Scopes:
     """The scopes of one app. `added` returns those that the tools, prompts and resources on `toa.mcp` need."""
 
-    def __init__(self, oauth: OAuth, sign_in: SignIn) -> None:
+    def __init__(self, oauth: OAuth, sign_in: SignIn, added: Callable[[], Collection[str]]) -> None:
         self._oauth = oauth
         self._sign_in = sign_in
         self.with_implied = oauth.with_implied
         # What a person may grant where the app does not say.
         self.defaults = frozenset(filter(None, (oauth.read_scope, oauth.write_scope)))
-        self.added: Callable[[], Collection[str]] = tuple
+        self.added = added
         self._of_routes: set[str] = set()
         self._descriptions: dict[str, str] = {}
 

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from ..core.approvals import ApprovalStatus, Question
 from ..core.audit import AuditSink
 from ..core.caller import Bearer
-from ..core.problems import ConfigurationError, Notice, Problem
+from ..core.problems import ConfigurationError, Notice
 from ..http.cors import public
 from ..http.gateway import View
 from ..http.request import OuterRequest
@@ -20,8 +20,10 @@ from ..oauth.gate import Gate, Gates
 from ..oauth.settings import OAuth, TokenExchange
 from ..routes.registry import Catalog, Registry
 from ..settings import Settings
+from ..tools.files.links import FileLinks
 from .addresses import OAUTH_METADATA, OPENID_METADATA, OwnAddresses, is_protected, origin_of
-from .pages.site import PAGES, SharedPages, TenantPages
+from .pages.files import ToolAccess
+from .pages.site import PAGES, SignInPages
 from .people import People, PersonRoutes
 from .protocol.clients import Clients
 from .protocol.documents import Documents
@@ -31,6 +33,7 @@ from .scopes import Scopes
 from .settings import SignIn, attach
 from .store.approvals import StoredApprovals
 from .store.grants import Store
+from .store.links import StoredLinks
 from .tenant import Tenant
 
 _FOR_OUTSIDE_ISSUERS = ("verifier", "audiences", "client_ids", "roles_as_scopes", "scope_prefix")
@@ -45,7 +48,6 @@ class _Served:
 
     tenant: Tenant
     endpoints: Endpoints
-    pages: TenantPages
 
 
 class SignInServer:
@@ -61,6 +63,7 @@ class SignInServer:
         *,
         mcp_path: str,
         starting_scopes: Callable[[], list[str]],
+        added_scopes: Callable[[], list[str]],
     ) -> None:
         keys = settings.secret_keys
         if keys is None:
@@ -75,7 +78,7 @@ class SignInServer:
         self._seconds = settings.limits.stream_seconds
         self.database = attach(sign_in, oauth)
         self.note_call: AuditSink = self.database.activity.add_call
-        self._scopes = Scopes(oauth, sign_in)
+        self._scopes = Scopes(oauth, sign_in, added_scopes)
         self._exchanger = None
         if oauth.exchange is not None:
             # Without `grantable`, nobody has said that the person holds a scope, so the app is told of none.
@@ -83,33 +86,36 @@ class SignInServer:
             self._exchanger = Exchanger(oauth, None, oauth.exchange, signs_scope=signs_scope, signs_auth_time=True)
         self._person_routes = PersonRoutes(app, sign_in, self._scopes.defaults, settings.survey_path)
         self._documents = Documents(tuple(sign_in.client_document_origins))
-        self.site = SharedPages(app, sign_in, keys, self._scopes)
+        self._keys = keys
         self._served = oauth.per_resource(self._build)
         self.gates: Gates = oauth.per_resource(lambda url: self.tenant_at(url).gate)
-        self.approvals = _Approvals(lambda bearer: self.pages_of(bearer).approvals)
+        self.approvals = _Approvals(lambda bearer: self._tenant_of(bearer).approvals)
 
     def tenant_at(self, url: str) -> Tenant:
         """The tenant whose resource has this URL, spelled as `OAuth.url_named` gives it."""
         return self._served.at(url).tenant
 
-    def pages_of(self, bearer: Bearer) -> TenantPages:
-        """The pages of the tenant that issued this token."""
-        return self._served.at(self._oauth.url_named(bearer.caller.claims["aud"])).pages
+    def links_for(self, bearer: Bearer) -> FileLinks:
+        return self._tenant_of(bearer).links
+
+    def pages(self, tool_access: ToolAccess) -> SignInPages:
+        """Builds the pages. They call tools, which in turn need this server, so they are built last."""
+        return SignInPages(
+            self._app, self._oauth, self._sign_in, self._keys, self._registry, self._scopes, self.tenant_at, tool_access
+        )
 
     def read(self, catalog: Catalog) -> Iterator[Notice]:
         """Takes up a new reading of the app's routes, and warns of what is doubtful in the set-up."""
-        self.site.read(catalog)
         yield from self._scopes.read(catalog)
         yield from self._warnings()
 
     def views(self) -> dict[str, View]:
-        """The view for each of sign-in's paths."""
+        """The view for each of the OAuth endpoints."""
         endpoints = _endpoints(self._oauth, self._mcp_path, self._sign_in)
-        views = {
+        return {
             path: public(view_of(partial(self._call_endpoint, method), refusal, methods), *methods)
             for path, (method, methods) in endpoints.items()
         }
-        return views | {f"{self._sign_in.path}/{name}": partial(self._show_page, name) for name in PAGES}
 
     def _call_endpoint(
         self, method: Callable[[Endpoints, OuterRequest], Awaitable[Response]], outer: OuterRequest
@@ -117,12 +123,9 @@ class SignInServer:
         self._registry.current()
         return method(self._served.pick(outer).endpoints, outer)
 
-    def _show_page(self, name: str, outer: OuterRequest) -> Awaitable[None]:
-        self._registry.current()
-        try:
-            return self._served.pick(outer).pages.views[name](outer)
-        except Problem as problem:
-            return outer.refuse(problem)
+    def _tenant_of(self, bearer: Bearer) -> Tenant:
+        """The tenant that issued this token."""
+        return self._served.at(self._oauth.url_named(bearer.caller.claims["aud"])).tenant
 
     def _build(self, url: str) -> _Served:
         oauth, sign_in = self._oauth.at(url), self._sign_in
@@ -141,10 +144,18 @@ class SignInServer:
         )
         grants: Grants = Grants(store, clients, people, self._scopes, addresses.issuer, sign_in)
         tenant = Tenant(
-            oauth=oauth, addresses=addresses, store=store, clients=clients, grants=grants, people=people, gate=gate
+            oauth=oauth,
+            addresses=addresses,
+            store=store,
+            clients=clients,
+            grants=grants,
+            people=people,
+            gate=gate,
+            approvals=StoredApprovals(store, self._keys, addresses.url_of("approve"), grants.grant_of),
+            links=StoredLinks(store, self._keys, addresses.url_of("file")),
         )
         endpoints = Endpoints(oauth, sign_in, addresses, self._scopes, clients, grants)
-        return _Served(tenant, endpoints, self.site.at(tenant))
+        return _Served(tenant, endpoints)
 
     def _warnings(self) -> Iterator[Notice]:
         for url in self._oauth.urls:

@@ -112,7 +112,7 @@ class SignIn(OwnIssuer):
         With several resources, `resource` is the URL of the user's tenant. Raises if the store cannot be reached.
         The grants may then still be live.
         """
-        from .protocol.grants import audit_grant_end
+        from .store.grants import audit_grant_end
 
         _check_subject("revoke", subject)
         count = 0

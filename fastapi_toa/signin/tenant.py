@@ -8,7 +8,9 @@ from .addresses import OwnAddresses
 from .people import People
 from .protocol.clients import Clients
 from .protocol.grants import Grants
+from .store.approvals import StoredApprovals
 from .store.grants import Store
+from .store.links import StoredLinks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,3 +27,5 @@ class Tenant:
     grants: Grants
     people: People
     gate: Gate
+    approvals: StoredApprovals
+    links: StoredLinks

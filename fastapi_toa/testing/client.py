@@ -9,8 +9,8 @@ from pydantic_core import from_json
 from starlette.testclient import TestClient
 from starlette.types import ASGIApp
 
+from ..assembly import assembly_of
 from ..core.problems import ConfigurationError
-from ..plugin import assembly_of
 from ..routes.table import fastapi_inside
 
 # The first revision in which a server with no session can ask.

@@ -11,11 +11,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 from starlette.types import ASGIApp
 
+from ..assembly import assembly_of
 from ..core.names import as_names
 from ..core.problems import ConfigurationError
 from ..oauth.resources import Resources, host_in
 from ..oauth.settings import OAuth
-from ..plugin import assembly_of
 from ..routes.table import fastapi_inside
 from ..signin.addresses import origin_of, with_query
 from ..signin.settings import SignIn

@@ -1,1 +1,1 @@
-"""What a model may see and do. Knows nothing of HTTP replies or FastMCP."""
+"""What a model may see and do, whatever the wire format. `call.py` has the sequence of a call."""

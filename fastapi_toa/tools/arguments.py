@@ -9,13 +9,12 @@ from typing import Any
 from ..core import jsontext
 from ..core.problems import invalid_argument
 from ..invoke.bind import unknown_arguments
+from ..redact.placeholder import HIDDEN, refuse_hidden
 from ..routes.sensitive import refuse_flags
 from ..routes.signature import IN_BODY, Argument, Place
 from ..schema.shape import Shape
-from .definition import Definition
-from .edit import Edit
-from .merge import refuse_hidden
-from .secrets import HIDDEN
+from .catalog.definition import Definition
+from .edit.fields import Edit
 
 _CONTAINERS = frozenset({"object", "array"})
 # A model that sends these to a tool which lacks them has taken it for another tool, and means no field of that name.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ..core.audit import AuditEntry, AuditSink, audit_log, log_call
 from ..core.caller import Bearer
@@ -14,9 +14,18 @@ from ..http.request import Credentials, OuterRequest
 from ..oauth.gate import Gate, reads_challenge_in_result
 from ..routes.operation import Operation, Tool
 from ..routes.registry import Catalog
+from .catalog.definition import Definition
+from .catalog.toolbox import Toolbox
 
-if TYPE_CHECKING:
-    from .toolbox import Directory
+
+class Directory(Protocol):
+    """The routes' tools as the MCP server offers them, where transforms may rename them or turn them off."""
+
+    async def shown(self, definitions: Sequence[Definition]) -> Sequence[Definition]:
+        """Those that a list would show if no guard or scope applied, in the same order."""
+
+    async def find(self, name: str) -> Definition | None:
+        """The tool that a call with this name would reach."""
 
 
 @dataclass(slots=True, repr=False)
@@ -29,6 +38,7 @@ class CallContext:
     """
 
     outer: OuterRequest
+    toolbox: Toolbox
     gate: Gate | None = None
     bearer: Bearer | None = None
     sink: AuditSink | None = None
@@ -42,19 +52,27 @@ class CallContext:
     def in_batch(self) -> bool:
         return self.refused_in_search is not None
 
-    def keeps_record(self, *, writes: bool) -> bool:
+    async def find_tool(self, name: str) -> Definition | None:
+        """The route's tool that this caller reaches by this name."""
+        return await self.directory.find(name) if self.directory else self.toolbox.find(name)
+
+    async def as_offered(self, definitions: Sequence[Definition]) -> Sequence[Definition]:
+        """These tools under the names that the server gives them, without those that it has turned off."""
+        return await self.directory.shown(definitions) if self.directory else definitions
+
+    def is_audited(self, *, writes: bool) -> bool:
         """Whether anyone would read the record of a call."""
         return (writes and self.sink is not None) or audit_log.isEnabledFor(logging.INFO)
 
-    def record(self, record: AuditEntry) -> None:
-        log_call(record)
-        if self.sink and record.writes:
-            self.sink(record)
+    def log(self, entry: AuditEntry) -> None:
+        log_call(entry)
+        if self.sink and entry.writes:
+            self.sink(entry)
 
     def audit(self, tool: str | None, outcome: str, status: int | None = None) -> None:
         """Records what is no call of a route. Without OAuth, only what names a tool is recorded."""
         if self.bearer or tool:
-            self.record(AuditEntry(self.bearer, tool, outcome, status=status))
+            self.log(AuditEntry(self.bearer, tool, outcome, status=status))
 
     def refusal(self, tool: Tool) -> Problem | None:
         """Why the caller's token may not call a route's tool, if it may not."""

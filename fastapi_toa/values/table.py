@@ -59,6 +59,9 @@ class Table:
         ]
         return dict(zip(names, cells, strict=False))
 
+    def rows(self) -> list[Row]:
+        return list(map(self.row, self.lines))
+
     def line(self, cells: Iterable[str]) -> str:
         special = re.compile(f'["\r\n{self.delimiter}]')
         quoted = ('"{}"'.format(cell.replace('"', '""')) if special.search(cell) else cell for cell in cells)

@@ -9,10 +9,10 @@ from fastapi import HTTPException, Request
 from fastapi.responses import StreamingResponse
 
 from fastapi_toa import Limits
+from fastapi_toa.assembly import assembly_of
 from fastapi_toa.http.request import OuterRequest
 from fastapi_toa.invoke.invoker import Call, Origin
 from fastapi_toa.invoke.request import FileTooLarge, StreamedBody
-from fastapi_toa.plugin import assembly_of
 
 pytestmark = pytest.mark.anyio
 

@@ -4,8 +4,8 @@ import anyio
 import pytest
 from fastapi import Depends, FastAPI, HTTPException
 
+from fastapi_toa.assembly import assembly_of
 from fastapi_toa.http.request import OuterRequest
-from fastapi_toa.plugin import assembly_of
 from tests.listing.test_listing import add, current_user
 from tests.support.wire import record_requests, serve
 

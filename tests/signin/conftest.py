@@ -4,7 +4,7 @@ import time
 import pytest
 import time_machine
 
-from fastapi_toa.plugin import assembly_of
+from fastapi_toa.assembly import assembly_of
 from tests.support.postgres import postgres
 from tests.support.signin import Site
 

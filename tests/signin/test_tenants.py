@@ -11,8 +11,8 @@ from fastapi.testclient import TestClient
 from jose import jwt
 
 from fastapi_toa import OAuth, SignedToken, SignIn, tool
+from fastapi_toa.assembly import assembly_of
 from fastapi_toa.oauth import resources
-from fastapi_toa.plugin import assembly_of
 from fastapi_toa.signin.tenant import Tenant
 from tests.support.signin import JWT_KEY, PASSWORDS, SECRET_KEY, Agent, app_token, error, visit
 from tests.support.wire import Wire, bearer

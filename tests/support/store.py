@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 from sqlalchemy import Engine, event, make_url
 
-from fastapi_toa.plugin import assembly_of
+from fastapi_toa.assembly import assembly_of
 from tests.support.signin import engine_of
 
 

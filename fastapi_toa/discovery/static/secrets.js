@@ -23,8 +23,10 @@ function alternatives(schema, definitions) {
 
 export function isSecret(name, schema, definitions = {}) {
   const isMarked = (each) => each.format === "password" || each.writeOnly;
-  const isNamedSo = SECRET_NAME.test(snakeCase(name)) && !PAGING_NAME.test(snakeCase(name));
-  return isNamedSo || alternatives(schema, definitions).some(isMarked);
+  const [snakeName, choices] = [snakeCase(name), alternatives(schema, definitions)];
+  const isCount = snakeName.endsWith("tokens") && choices.some((each) => ["integer", "number"].includes(each.type));
+  const isNamedSo = SECRET_NAME.test(snakeName) && !PAGING_NAME.test(snakeName) && !isCount;
+  return isNamedSo || choices.some(isMarked);
 }
 
 export const holdsSecret = (schema) =>

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from ...core.problems import Problem
 from ..addresses import with_query
-from ..protocol.forms import Fields, read_form, read_query
+from ..forms import Fields, read_form, read_query
 from ..store.approvals import StoredApprovals
 from ..tenant import Tenant
 from .authorize import decision_in

@@ -12,9 +12,9 @@ from starlette.responses import Response
 from ...core.audit import audit_event
 from ...core.problems import Problem
 from ..addresses import host_of, redirect_matches, with_query
+from ..forms import Fields, invalid_request, oauth_error, read_form, read_query
 from ..protocol.clients import ClientInfo
 from ..protocol.endpoints import check_resource, error_of
-from ..protocol.forms import Fields, invalid_request, oauth_error, read_form, read_query
 from ..protocol.grants import Consent, NotGrantedError
 from ..scopes import Scopes
 from ..store.approvals import Nonces

@@ -13,7 +13,7 @@ from ...core.problems import Problem
 from ...core.sealing import Sealer, SecretKeys
 from ...http.request import OuterRequest
 from ..addresses import OwnAddresses, origin_of
-from ..protocol.forms import Fields
+from ..forms import Fields
 from ..store.grants import SIGN_IN_SECONDS, hash_of
 
 FORM_FIELD = "csrf_token"

@@ -21,12 +21,15 @@ from ...core.headers import is_json, media_type_of
 from ...core.problems import Header, Problem
 from ...http.request import OuterRequest
 from ...invoke.request import RawResponse
-from ...tools.call import ToolCall, ToolOutcome, Tools
+from ...tools.call import ToolRunner
+from ...tools.catalog.tool_list import ReadToolList
+from ...tools.catalog.toolbox import ToolCatalog
 from ...tools.context import CallContext
-from ...tools.files import BROWSERS_HEADERS, FileLink, Transfer, Upload
-from ...tools.shaping import CallResult, FileInfo
-from ...tools.toolbox import ReadToolList
-from ..protocol.forms import Fields, read_form, read_query
+from ...tools.files.links import BROWSERS_HEADERS, FileLink
+from ...tools.result.outcome import CallResult, FileInfo, ToolOutcome
+from ...tools.tool_call import ToolCall
+from ...tools.transfer import Transfer, Upload
+from ..forms import Fields, read_form, read_query
 from ..store.grants import Grant
 from ..store.links import StoredLinks
 from ..tenant import Tenant
@@ -51,7 +54,8 @@ _DOWNLOAD_HEADERS = [
 class ToolAccess:
     """What the pages need of the MCP endpoint. `added_tools` gives the title and scopes of each that is no route."""
 
-    tools: Tools
+    catalog: ToolCatalog
+    runner: ToolRunner
     read_tool_list: ReadToolList
     added_tools: Callable[[], list[tuple[str, tuple[str, ...]]]]
     sink: AuditSink
@@ -61,9 +65,7 @@ class ToolAccess:
 class FilePage:
     """The page `file`."""
 
-    def __init__(
-        self, tenant: Tenant, pages: Pages, login: Login, links: StoredLinks, access: Callable[[], ToolAccess]
-    ) -> None:
+    def __init__(self, tenant: Tenant, pages: Pages, login: Login, links: StoredLinks, access: ToolAccess) -> None:
         self._tenant = tenant
         self._pages = pages
         self._login = login
@@ -99,14 +101,14 @@ class FilePage:
         return see_other(browser.address)
 
     def _show(self, browser: Browser, link: FileLink, grant: Grant) -> Response:
-        sealed, most_bytes = browser.seal_form(f"file {link.id}"), self._access().upload_bytes
+        sealed, most_bytes = browser.seal_form(f"file {link.id}"), self._access.upload_bytes
         return self._pages.show(browser, "file", link=link, grant=grant, sealed=sealed, most_bytes=most_bytes)
 
     def _show_again(self, browser: Browser, link: FileLink, grant: Grant, problem: Problem) -> Response:
         return self._pages.redirect_with(browser, Message.of(problem)) or self._show(browser, link, grant)
 
     async def _take_upload(self, browser: Browser, link: FileLink, grant: Grant) -> Response:
-        limit = int(self._access().upload_bytes)
+        limit = int(self._access.upload_bytes)
         try:
             form = await _read_files(browser.outer, limit)
         except Problem as problem:
@@ -127,7 +129,7 @@ class FilePage:
         # A second click makes the browser drop the first request, and the call must not be cut short by that.
         outer = OuterRequest(browser.outer.scope, _never, browser.outer.send)
         context, call = await self._call_for(outer, link, grant, transfer)
-        call.arguments = transfer.with_files(link.call, uploads)
+        call.arguments = transfer.with_files(link.call.arguments, link.call.files, uploads)
         if not await self._links.move(link, "pending", "running"):
             return reply
         with anyio.CancelScope(shield=True):
@@ -155,7 +157,7 @@ class FilePage:
         async def rest() -> None:
             await running
 
-        running = asyncio.ensure_future(self._access().tools.call(context, call, deliver))
+        running = asyncio.ensure_future(self._access.runner.call(context, call, deliver))
         self._uploads.add(running)
         running.add_done_callback(self._uploads.discard)
         either: list[asyncio.Future[Any]] = [answered, running]
@@ -178,7 +180,7 @@ class FilePage:
             elif outcome.status < 400:
                 await download.end()
 
-        download.run = lambda: self._access().tools.call(context, call, deliver)
+        download.run = lambda: self._access.runner.call(context, call, deliver)
         return download
 
     def _no_file(self, browser: Browser, cause: Problem) -> Response:
@@ -191,9 +193,10 @@ class FilePage:
         self, outer: OuterRequest, link: FileLink, grant: Grant, transfer: Transfer
     ) -> tuple[CallContext, ToolCall]:
         """The link's call as its agent would make it now. Raises a Problem if it no longer could."""
-        access, waiting = self._access(), link.call
+        access, waiting = self._access, link.call
         bearer = await self._tenant.grants.bearer_for(grant.id, waiting.scope)
-        definition = access.tools.toolbox().by_name.get(waiting.tool)
+        toolbox = access.catalog.toolbox()
+        definition = toolbox.find(waiting.tool)
         if bearer is None or definition is None or str(definition.operation) != waiting.address:
             raise _expired()
         is_offered = definition.operation in (await access.read_tool_list([definition.operation])).routes
@@ -203,7 +206,7 @@ class FilePage:
         headers = [each for each in outer.scope["headers"] if each[0] in BROWSERS_HEADERS]
         headers += [(name.encode(), value.encode("latin-1")) for name, value in waiting.headers]
         as_agent = OuterRequest({**outer.scope, "headers": headers}, outer.receive, outer.send)
-        context = CallContext(as_agent, self._tenant.gate, bearer, access.sink)
+        context = CallContext(as_agent, toolbox, self._tenant.gate, bearer, access.sink)
         return context, ToolCall(definition, waiting.arguments, waiting.beside, transfer=transfer)
 
 

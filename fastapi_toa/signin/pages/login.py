@@ -13,8 +13,8 @@ from starlette.responses import Response
 
 from ...core.problems import Problem
 from ..addresses import origin_of, with_query
+from ..forms import Fields, read_form, read_query
 from ..people import AppRefusedError, PasswordRoute, Person, SecondStepRequiredError, UnansweredError
-from ..protocol.forms import Fields, read_form, read_query
 from ..scopes import Scopes
 from ..store.approvals import Nonces
 from ..store.attempts import Attempts, LimitError, address_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from fastapi.applications import FastAPI
@@ -12,15 +12,14 @@ from ...core.problems import Problem
 from ...core.sealing import SecretKeys
 from ...http.gateway import View
 from ...http.request import OuterRequest
+from ...oauth.settings import OAuth
 from ...routes.operation import Tool
-from ...routes.registry import Catalog
+from ...routes.registry import Catalog, Registry
 from ..people import PasswordRoute, find_password_route
 from ..protocol.endpoints import view_of
 from ..scopes import Scopes
 from ..settings import SignIn
-from ..store.approvals import StoredApprovals
 from ..store.attempts import Attempts
-from ..store.links import StoredLinks
 from ..tenant import Tenant
 from .account import Account
 from .authorize import Authorize
@@ -43,16 +42,26 @@ _LOGO_HEADERS = {
 }
 
 
-class SharedPages:
-    """What the pages of all of an app's resources share."""
+class SignInPages:
+    """The pages of one app. It holds what tenants share, and builds each tenant's pages on demand."""
 
-    # Set once the MCP endpoint is built, which itself needs sign-in.
-    tool_access: ToolAccess
-
-    def __init__(self, app: FastAPI, sign_in: SignIn, keys: SecretKeys, scopes: Scopes) -> None:
+    def __init__(
+        self,
+        app: FastAPI,
+        oauth: OAuth,
+        sign_in: SignIn,
+        keys: SecretKeys,
+        registry: Registry,
+        scopes: Scopes,
+        tenant_at: Callable[[str], Tenant],
+        tool_access: ToolAccess,
+    ) -> None:
         self.sign_in = sign_in
         self.keys = keys
         self.scopes = scopes
+        self.tool_access = tool_access
+        self._registry = registry
+        self._tenants = oauth.per_resource(lambda url: TenantPages(self, tenant_at(url)))
         self.logo = Path(sign_in.logo).read_bytes() if sign_in.logo else None
         self.templates = templates(lambda: sign_in.app_name or app.title, scopes.describe, has_logo=bool(sign_in.logo))
         self.password_route: PasswordRoute | None = None
@@ -64,8 +73,16 @@ class SharedPages:
             self.password_route = find_password_route(catalog, self.sign_in.password_path)
         self.tools = {each.tool.name: each.tool for each in catalog.operations if each.tool}
 
-    def at(self, tenant: Tenant) -> "TenantPages":
-        return TenantPages(self, tenant)
+    def views(self) -> dict[str, View]:
+        """The view for each page's path."""
+        return {f"{self.sign_in.path}/{name}": partial(self._show, name) for name in PAGES}
+
+    def _show(self, name: str, outer: OuterRequest) -> Awaitable[None]:
+        self._registry.current()
+        try:
+            return self._tenants.pick(outer).views[name](outer)
+        except Problem as problem:
+            return outer.refuse(problem)
 
     def tools_of(self, scope: str) -> list[str]:
         """The titles of the tools that need this scope, or one that it implies."""
@@ -80,11 +97,9 @@ class SharedPages:
 class TenantPages:
     """One resource's pages. `views` has one for each name in `PAGES`."""
 
-    def __init__(self, site: SharedPages, tenant: Tenant) -> None:
+    def __init__(self, site: SignInPages, tenant: Tenant) -> None:
         self._site = site
         self._tenant = tenant
-        self.approvals = StoredApprovals(tenant, site.keys)
-        self.links = StoredLinks(tenant.store, site.keys, tenant.addresses.url_of("file"))
         self.pages = pages = Pages(site.templates, tenant.addresses)
         self.login = login = Login(
             tenant,
@@ -95,12 +110,12 @@ class TenantPages:
             login_url=site.sign_in.login_url,
             returns_to=_AFTER_LOGIN,
         )
-        account = Account(tenant, pages, login, self.approvals, site.title_of)
+        account = Account(tenant, pages, login, tenant.approvals, site.title_of)
         served: dict[str, Page] = {
             "authorize": Authorize(tenant, pages, login, site.scopes, site.tools_of).page,
             "grants": account.grants,
             "approve": account.approve,
-            "file": FilePage(tenant, pages, login, self.links, lambda: site.tool_access).page,
+            "file": FilePage(tenant, pages, login, tenant.links, site.tool_access).page,
             "login": login.page,
             "sign-out": login.sign_out,
         }

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..addresses import LONGEST_ADDRESS, host_of, is_redirect_address, return_host
+from ..forms import oauth_error
 from ..store.clients import Registration, add_client, find_client, keep_client
 from ..store.grants import Store
 from .documents import Documents, name_in
-from .forms import oauth_error
 
 MOST_ADDRESSES = 10
 # The callbacks that these hosts document. A code sent to one reaches only that host, whoever registered it.

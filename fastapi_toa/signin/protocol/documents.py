@@ -17,7 +17,7 @@ from ...core.problems import Problem
 from ...oauth.cache import ExpiringCache
 from ...oauth.issuer import new_client
 from ..addresses import ANY_ORIGIN, is_plain, is_redirect_address, origin_of
-from .forms import display_text, oauth_error
+from ..forms import display_text, oauth_error
 
 logger = logging.getLogger("fastapi_toa")
 

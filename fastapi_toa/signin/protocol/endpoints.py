@@ -16,12 +16,12 @@ from ...http.gateway import View
 from ...http.request import OuterRequest
 from ...oauth.settings import OAuth
 from ..addresses import ANY_ORIGIN, OwnAddresses
+from ..forms import Fields, check_method, invalid_request, oauth_error, read_form, unknown_client
 from ..people import log_failure
 from ..scopes import Scopes
 from ..settings import SignIn
 from .clients import Clients
 from .documents import LONGEST_METADATA
-from .forms import Fields, check_method, invalid_request, oauth_error, read_form, unknown_client
 from .grants import Grants
 
 Handler = Callable[[OuterRequest], Awaitable[Response]]

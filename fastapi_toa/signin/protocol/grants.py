@@ -13,20 +13,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
-from ...core.audit import audit_event
 from ...core.caller import Bearer, Caller, Secret
 from ...core.problems import Problem
 from ...http.request import OuterRequest
 from ...oauth.cache import MOST_ENTRIES
 from ...oauth.claims import invalid_token
 from ..addresses import redirect_matches
+from ..forms import oauth_error, unknown_client
 from ..people import AppRefusedError, People, UnansweredError
 from ..scopes import Scopes
 from ..settings import SignIn
-from ..store.grants import Grant, GrantUpdate, Store, Token, TokenKind, hash_of
+from ..store.grants import Grant, GrantUpdate, Store, Token, TokenKind, audit_grant_end, hash_of
 from ..store.tables import grants
 from .clients import ClientInfo, Clients, is_document_id
-from .forms import oauth_error, unknown_client
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -307,12 +306,6 @@ def _caller(
         unattended=False,
         claims=MappingProxyType(claims),
     )
-
-
-def audit_grant_end(grant: Grant, cause: str) -> None:
-    """Writes the audit record of a grant that has ended."""
-    who = {"subject": grant.subject, "client": grant.client_id, "client_name": grant.client_name}
-    audit_event("grant_ended", **who, grant=grant.id, cause=cause)
 
 
 def _is_newest(token: Token, grant: Grant) -> bool:

@@ -3,7 +3,7 @@
 import hmac
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,9 +15,8 @@ from ...core.problems import Problem
 from ...core.sealing import Sealer, SecretKeys
 from ...oauth.claims import invalid_token
 from ..addresses import with_query
-from ..tenant import Tenant
 from .database import Database
-from .grants import Grant, hash_of
+from .grants import Grant, Store, Token, hash_of
 from .tables import approval_details, approvals, grants, nonces, upsert
 
 T = TypeVar("T")
@@ -55,15 +54,17 @@ class Nonces:
 class StoredApprovals:
     """Implements `Approvals` for one resource, and finds and decides approvals for the approval page."""
 
-    def __init__(self, tenant: Tenant, keys: SecretKeys) -> None:
-        self._store = tenant.store
-        self._grants = tenant.grants
+    def __init__(
+        self, store: Store, keys: SecretKeys, page_url: str, grant_of: Callable[[str], Awaitable[tuple[Token, Grant]]]
+    ) -> None:
+        self._store = store
+        self._grant_of = grant_of
         self._sealer = Sealer(keys, "approval question")
         self._digest_keys = keys.derive("approval digest")
-        self._page_url = tenant.addresses.url_of("approve")
+        self._page_url = page_url
 
     async def ask(self, bearer: Bearer, question: Question, *, create: bool = True) -> ApprovalStatus:
-        _, grant = await self._grants.grant_of(bearer.token)
+        _, grant = await self._grant_of(bearer.token)
         digests = self._keyed_digests(question.digest)
         denial_digests = self._keyed_digests(question.denial_digest or question.digest)
 
@@ -102,7 +103,7 @@ class StoredApprovals:
         return await self._run_with_grant_lock(grant, work)
 
     async def spend(self, bearer: Bearer, nonce: str) -> bool:
-        _, grant = await self._grants.grant_of(bearer.token)
+        _, grant = await self._grant_of(bearer.token)
         return await self._run_with_grant_lock(grant, lambda connection: _spend(connection, nonce))
 
     async def find(self, approval_id: str) -> Approval | None:

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, true, update
 
+from ...core.audit import audit_event
 from .activity import read_activity
 from .database import Database
 from .results import ActivityEntry, GrantInfo, as_datetime
@@ -271,3 +272,9 @@ def _grant_info(row: Row[Any]) -> GrantInfo:
         last_used_at=None if row.at is None else as_datetime(row.at),
         ends_at=as_datetime(row.ends_at),
     )
+
+
+def audit_grant_end(grant: Grant, cause: str) -> None:
+    """Writes the audit record of a grant that has ended."""
+    who = {"subject": grant.subject, "client": grant.client_id, "client_name": grant.client_name}
+    audit_event("grant_ended", **who, grant=grant.id, cause=cause)

@@ -14,9 +14,9 @@ from ...core.caller import Bearer
 from ...core.problems import Problem
 from ...core.sealing import Sealer, SecretKeys
 from ...oauth.claims import invalid_token
-from ...tools.definition import FileArgument
-from ...tools.files import FileCall, FileLink, LinkState
-from ...tools.shaping import CallResult, FileInfo
+from ...tools.catalog.uploads import FileArgument
+from ...tools.files.links import FileCall, FileLink, LinkState
+from ...tools.result.outcome import CallResult, FileInfo
 from .grants import Grant, Store
 from .tables import ENDS_WITH_GRANT, expiry, grants, metadata, texts
 

@@ -1,0 +1,55 @@
+"""Asks the MCP server what it would list, outside any message, for `/discovery` and the command line."""
+
+from collections.abc import Sequence
+
+from fastmcp.tools import Tool
+from fastmcp.utilities.versions import dedupe_with_versions
+
+from ..core import jsontext
+from ..routes.operation import Operation
+from ..tools.catalog.definition import Definition
+from ..tools.catalog.tool_list import ToolList, as_declared
+from ..tools.catalog.toolbox import ToolCatalog
+from ..tools.search.entries import SEARCH_ENTRIES
+from .engine import Engine
+from .provider import route_behind
+from .server import Server
+
+_SEARCH_TOOLS = {name: jsontext.encode(entry) for name, entry in SEARCH_ENTRIES.items()}
+
+
+async def read_tool_list(catalog: ToolCatalog, engine: Engine, operations: Sequence[Operation]) -> ToolList:
+    """What the server would list, asked outside any message. So transforms have their say, and middleware has none."""
+    toolbox = catalog.toolbox()
+    definitions = list(filter(None, map(toolbox.for_operation, operations)))
+    if not engine.is_unchanged:
+        return await _as_transformed(engine.server, definitions)
+    if engine.has_other_tools:
+        return as_declared(definitions, {tool.name: _encoded(tool) for tool in await _listed(engine.server, [])})
+    return as_declared(definitions, _SEARCH_TOOLS if toolbox.catalog.has_search else {})
+
+
+async def _as_transformed(server: Server, definitions: Sequence[Definition]) -> ToolList:
+    routes: dict[Operation, Definition] = {}
+    entries, transformed = {}, set()
+    for tool in await _listed(server, definitions):
+        behind = route_behind(tool)
+        if behind is None or behind.tool.listed:
+            entries[tool.name] = _encoded(tool)
+        if behind and behind.operation not in routes:
+            routes[behind.operation] = behind.shown_as(tool.name, tool.title, tool.description, tool.parameters)
+            if tool.parameters.get("properties") != behind.input_schema["properties"]:
+                transformed.add(behind.operation)
+    # A transform, such as FastMCP's own search, may take a tool off the list and still let it be called.
+    for each in definitions:
+        if each.operation not in routes and await server.find(each.name) is each:
+            routes[each.operation] = each
+    return ToolList(routes, entries, transformed)
+
+
+async def _listed(server: Server, definitions: Sequence[Definition]) -> list[Tool]:
+    return dedupe_with_versions(list(await server.offered(definitions)), lambda tool: tool.name)
+
+
+def _encoded(tool: Tool) -> bytes:
+    return jsontext.encode(tool.to_mcp_tool().model_dump(mode="json", by_alias=True, exclude_none=True))

@@ -1,0 +1,82 @@
+"""The record step: one audit entry for each call of a route's tool."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..core.audit import AuditEntry
+from ..core.problems import Problem
+from ..redact.mask import Masker
+from ..routes.signature import Place
+from .catalog.definition import Definition
+from .context import CallContext
+from .result.outcome import CallResult, InputRequired, ToolOutcome
+from .tool_call import ToolCall
+
+
+class CallAudit:
+    """Collects what is learned about a call while it runs, and logs the entry when the call has its outcome."""
+
+    __slots__ = ("_began", "_context", "_definition", "confirmation", "given", "is_upload_lookup")
+
+    def __init__(self, context: CallContext, call: ToolCall) -> None:
+        self._context = context
+        self._definition = call.definition
+        self._began = time.monotonic()
+        self.given = call.arguments
+        self.confirmation: str | None = None
+        # True if the call was answered from an upload's link, and so sent no request of its own.
+        self.is_upload_lookup = False
+
+    def log(self, outcome: ToolOutcome) -> None:
+        context, definition, operation = self._context, self._definition, self._definition.operation
+        if not context.is_audited(writes=not operation.read_only):
+            return
+        entry = AuditEntry(
+            context.bearer,
+            definition.name,
+            outcome=self._outcome_name(outcome),
+            confirmation=self.confirmation,
+            title=definition.title,
+            method=operation.method,
+            path=_path(definition, self.given),
+            fields=tuple(dict.fromkeys(_names_given(definition, self.given))),
+            status=None if isinstance(outcome, InputRequired) else outcome.status,
+            seconds=time.monotonic() - self._began,
+            writes=not operation.read_only,
+            ran=isinstance(outcome, CallResult),
+        )
+        if entry.ran and self.is_upload_lookup:
+            entry.ran, entry.method, entry.path = False, None, None
+        context.log(entry)
+
+    def _outcome_name(self, outcome: ToolOutcome) -> str:
+        if self.confirmation in ("asked", "declined"):
+            return str(self.confirmation)
+        problem = outcome.problem if isinstance(outcome, CallResult) else outcome
+        return problem.code if isinstance(problem, Problem) else self.confirmation or "ok"
+
+
+def _path(definition: Definition, given: Mapping[str, Any]) -> str:
+    """The route's path with the model's values in it. A fixed value may be a secret, so its variable stays."""
+    names = {
+        argument.wire_name: name for name, argument in definition.arguments.items() if argument.place is Place.PATH
+    }
+    values = Masker().value({variable: given.get(name) for variable, name in names.items()})
+    parts = list(definition.operation.path_parts)
+    for index in range(1, len(parts), 2):
+        value = values.get(parts[index])
+        parts[index] = str(value) if type(value) in (str, int, float) else f"{{{parts[index]}}}"
+    return "".join(parts)
+
+
+def _names_given(definition: Definition, given: Mapping[str, Any]) -> Iterator[str]:
+    """Not those of the path. A body that is given whole counts as its fields, and `clear` as those that it names."""
+    for name, value in given.items():
+        argument = definition.arguments.get(name)
+        if definition.edit and name == definition.edit.clear:
+            yield from (path for path in value if type(path) is str) if type(value) is list else ()
+        elif argument and argument.place is Place.WHOLE_BODY and type(value) is dict:
+            yield from [key for key in value if key in definition.operation.signature.body_shape.fields] or [name]
+        elif not argument or argument.place is not Place.PATH:
+            yield name

@@ -1,0 +1,69 @@
+"""The bind step: a model's arguments, checked and completed with the fixed ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..core.problems import Problem
+from ..invoke.bind import Bound, bind, unknown_arguments
+from .arguments import route_arguments
+from .catalog.definition import Definition
+from .edit.body import needs_record, write_arguments
+from .edit.change import Change, change_as_arguments, read_change
+from .edit.merge import Stored, UnknownField
+
+
+@dataclass(slots=True, repr=False)
+class BoundCall:
+    """A call whose arguments are known to its tool."""
+
+    definition: Definition
+    # What the model gave, without the placeholders that its host added.
+    given: Mapping[str, Any]
+    # Those and the fixed arguments.
+    arguments: dict[str, Any]
+    # Only for an edit or a PATCH.
+    change: Change | None = None
+
+    @property
+    def reads_first(self) -> bool:
+        edit = self.definition.edit
+        return bool(edit and self.change and needs_record(edit, self.change))
+
+    def write_arguments(self, record: Stored | Problem | None = None) -> dict[str, Any]:
+        """The arguments of the route's request. `record` is what the reader gave, if the call `reads_first`.
+
+        Raises a Problem if an edit would lose a value.
+        """
+        edit = self.definition.edit
+        if edit is None or self.change is None:
+            return self.arguments
+        try:
+            return write_arguments(edit, self.change, record)
+        except UnknownField as unknown:
+            raise unknown_arguments([unknown.args[0]], self.definition.input_schema["properties"]) from None
+
+    def request_parts(self) -> Bound:
+        """The path, query, headers and body, as far as they are known before any read.
+
+        Raises the Problem that the call would be refused with, so that no user is asked about such a call.
+        """
+        definition = self.definition
+        try:
+            if self.reads_first:
+                declared = definition.operation.signature.by_tool_name
+                arguments = {name: value for name, value in self.arguments.items() if name in declared}
+            else:
+                arguments = self.write_arguments()
+            return bind(definition.operation, arguments, as_tool=True)
+        except Problem as problem:
+            raise definition.fixed.unnamed_in(problem) if definition.fixed else problem from None
+
+
+def bind_call(definition: Definition, sent: Mapping[str, Any]) -> BoundCall:
+    """Raises a Problem for an argument that the tool does not take."""
+    given, edit, fixed = route_arguments(definition, sent), definition.edit, definition.tool.fixed
+    change = read_change(edit, given) if edit else None
+    if edit and change:
+        given = change_as_arguments(edit, change)
+    return BoundCall(definition, given, {**given, **fixed} if fixed else given, change)

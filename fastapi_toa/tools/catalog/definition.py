@@ -1,0 +1,141 @@
+"""An Operation as a model is shown it."""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+from ...core import jsontext
+from ...redact.redactor import RedactionRules
+from ...routes.operation import Operation, Tool
+from ...routes.readers import Readers, takes_fields
+from ...routes.sensitive import without_flags
+from ...routes.signature import Argument
+from ...schema.portable import input_for_hosts
+from ...schema.walk import Schema
+from ..edit.fields import Edit, with_hide_of
+from ..edit.reader import RecordReader
+from ..edit.schema import edit_description, edit_input_schema
+from ..fixed import Fixed
+from .output import ToolOutput
+from .result_arguments import FIELDS, PICK
+from .uploads import required_files, with_uploads
+
+_RESETS = "This replaces the whole record: fields that you leave out may be reset."
+
+
+class Definition:
+    """One route's tool. Each part is made at first need, since most tools of a large app are never asked about."""
+
+    def __init__(
+        self, operation: Operation, tool: Tool, readers: Readers | None = None, *, takes_uploads: bool = False
+    ) -> None:
+        self.operation = operation
+        self._readers = readers
+        self.reader = readers.for_edit(operation, tool) if readers else None
+        self.tool = tool = with_hide_of(self.reader, tool)
+        self.name = tool.name
+        self.title = tool.title
+        self.redaction = RedactionRules(operation, tool)
+        self.output = ToolOutput(operation, tool, self.redaction)
+        self.fixed = Fixed(operation, tool) if tool.fixed else None
+        # The files that a person may upload in the model's place.
+        self.uploads = required_files(operation, tool) if takes_uploads else []
+        self.edit = None
+        if self.reader or (operation.method == "PATCH" and takes_fields(operation, tool)):
+            self.edit = Edit(operation, tool, self.reader, self.fixed)
+
+    def shown_as(self, name: str, title: str | None, description: str | None, input_schema: Schema) -> Self:
+        """A copy for search to describe, under the names that a transform gives it."""
+        shown = copy.copy(self)
+        shown.name, shown.title, shown.description = name, title or self.title, description or self.description
+        shown.input_schema = input_schema
+        return shown
+
+    @property
+    def is_edit(self) -> bool:
+        """Whether the given fields are laid over the stored record. A PATCH with a `reader` merges only objects."""
+        return self.reader is not None and self.operation.method != "PATCH"
+
+    @cached_property
+    def resets_fields(self) -> bool:
+        """Whether this is a PUT that is no edit, and whose body has fields that a model may leave out."""
+        if self.operation.method != "PUT" or self.is_edit:
+            return False
+        body = self.operation.signature.body_shape
+        fixed = {self.operation.signature.by_tool_name[name].wire_name for name in self.tool.fixed}
+        models = (model for shape in body.descendants for model in shape.models)
+        is_free_form = body.map_values is not None and not body.is_free
+        return is_free_form or any(model.fields.keys() - model.required - fixed for model in models)
+
+    @cached_property
+    def record_reader(self) -> RecordReader | None:
+        """Reads the record that an edit changes, or that a question shows."""
+        reader = self.reader or (self._readers.for_preview(self.operation) if self._readers else None)
+        return RecordReader(reader) if reader else None
+
+    @cached_property
+    def description(self) -> str:
+        note = _RESETS if self.resets_fields else self.edit and edit_description(self.edit)
+        text = self.tool.description or self.tool.title
+        return f"{text}\n\n{note}" if note else text
+
+    @cached_property
+    def result_arguments(self) -> dict[str, Schema]:
+        """The arguments that we add, by which a model asks for less of the result."""
+        return ({"fields": FIELDS} if self.tool.fields else {}) | ({"pick": PICK} if self.tool.pick else {})
+
+    @cached_property
+    def arguments(self) -> dict[str, Argument]:
+        """The route's arguments that a model may give."""
+        named = self.operation.signature.by_tool_name
+        closed = {*self.tool.fixed, *self.tool.withheld}
+        return {name: argument for name, argument in named.items() if name not in closed}
+
+    @cached_property
+    def input_schema(self) -> Schema:
+        schema = self.operation.signature.schema(as_tool=True)
+        schema["properties"] = {name: argument.schema for name, argument in self.arguments.items()}
+        if required := [name for name in schema.pop("required", ()) if name in self.arguments]:
+            schema["required"] = required
+        if self.tool.withheld:
+            schema = without_flags(schema, self.tool.withheld)
+        if self.edit:
+            schema = edit_input_schema(self.edit, schema)
+        schema["properties"] |= self.result_arguments
+        schema = with_uploads(schema, self.uploads)
+        return input_for_hosts(schema)
+
+    @cached_property
+    def entry(self) -> dict[str, Any]:
+        """The entry in `tools/list`."""
+        tool = self.tool
+        hints = {
+            "title": tool.title,
+            "readOnlyHint": self.operation.read_only,
+            "destructiveHint": tool.destructive,
+            "idempotentHint": tool.idempotent,
+            "openWorldHint": tool.open_world is not False,
+        }
+        # FastMCP writes the tags of every tool here, and a list is the same whichever lane answers.
+        meta = {"fastmcp": {"tags": sorted(self.operation.tags)}}
+        entry = {
+            "name": tool.name,
+            "title": tool.title,
+            "description": self.description,
+            "inputSchema": self.input_schema,
+            "annotations": hints,
+            "_meta": meta if tool.question is None else meta | {"anthropic/requiresUserInteraction": True},
+        }
+        return entry | {"outputSchema": self.output.schema} if self.output.schema else entry
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return jsontext.encode(self.entry)
+
+    @cached_property
+    def without_output_schema(self) -> "Definition":
+        """For a list alone: a call still checks its result."""
+        return Definition(
+            self.operation, replace(self.tool, output_schema=False), self._readers, takes_uploads=bool(self.uploads)
+        )

@@ -1,0 +1,54 @@
+"""The table of the routes' tools. Listing and calling both read it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...routes.names import SEARCH_TOOLS
+from ...routes.operation import Operation
+from ...routes.registry import Catalog, Registry
+from .definition import Definition
+
+
+class Toolbox:
+    """The routes' tools, by their own names. Views reach it through `CallContext.toolbox`, which is the caller's."""
+
+    def __init__(self, catalog: Catalog, definitions: Iterable[Definition]) -> None:
+        self.catalog = catalog
+        self.definitions = list(definitions)
+        # The others are found by search.
+        self.listed = [each for each in self.definitions if each.tool.listed]
+        self.search_tools = SEARCH_TOOLS if catalog.has_search else ()
+        self._by_name = {each.name: each for each in self.definitions}
+        self._by_operation = {each.operation: each for each in self.definitions}
+
+    def find(self, name: str) -> Definition | None:
+        """The route's tool with this name, before any transform. Every lookup by name ends here."""
+        return self._by_name.get(name)
+
+    def for_operation(self, operation: Operation) -> Definition | None:
+        return self._by_operation.get(operation)
+
+    def has(self, name: str) -> bool:
+        """Whether this is the name of a route's tool, or of one of the search tools."""
+        return self.find(name) is not None or name in self.search_tools
+
+
+class ToolCatalog:
+    """Keeps the toolbox of the registry's current routes."""
+
+    def __init__(self, registry: Registry, *, takes_uploads: bool) -> None:
+        self._registry = registry
+        self._takes_uploads = takes_uploads
+        self._toolbox: Toolbox | None = None
+
+    def toolbox(self) -> Toolbox:
+        catalog = self._registry.current()
+        if self._toolbox is None or self._toolbox.catalog is not catalog:
+            definitions = (
+                Definition(operation, operation.tool, catalog.readers, takes_uploads=self._takes_uploads)
+                for _, operation in sorted(catalog.tools.items())
+                if operation.tool
+            )
+            self._toolbox = Toolbox(catalog, definitions)
+        return self._toolbox

@@ -1,0 +1,28 @@
+"""Answers a call with a download link, in place of a file that is too large for a model."""
+
+from dataclasses import replace
+
+from ...core.problems import Problem
+from ..bind import BoundCall
+from ..confirm.question import question_for
+from ..result.outcome import CallResult, error_result, json_result
+from ..session import Session
+from ..tool_call import ToolCall
+from .links import FileLinks, file_call
+
+
+async def download_link(
+    links: FileLinks, session: Session, call: ToolCall, bound: BoundCall, too_large: CallResult
+) -> CallResult:
+    """The link as a result. If a link cannot be given, the error `too_large` stands."""
+    context, file = session.context, too_large.file
+    # A client would discard a link that does not fit the output schema.
+    promises_schema = call.search_options is None and call.definition.output.schema
+    if file is None or context.bearer is None or promises_schema:
+        return too_large
+    try:
+        waiting = file_call(context.bearer, context, call, question_for(bound))
+        link = await links.add(context.bearer, replace(waiting, download=file))
+    except Problem as problem:
+        return error_result(problem)
+    return json_result({"url": link.url, "content_type": file.content_type, "filename": file.filename})

@@ -1,0 +1,82 @@
+"""A file link: a stored call that waits for a user to upload or download its file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from ...core.approvals import Question
+from ...core.caller import Bearer
+from ..catalog.uploads import FileArgument
+from ..context import CallContext
+from ..result.outcome import CallResult, FileInfo
+from ..tool_call import ToolCall
+
+LinkState = Literal["pending", "running", "done", "denied"]
+# These tell where a request comes from, so they are the browser's. Every other header is the agent's.
+BROWSERS_HEADERS = (
+    *(b"host", b"forwarded", b"x-forwarded-for", b"x-forwarded-proto", b"x-forwarded-host", b"x-real-ip"),
+    *(b"x-request-id", b"traceparent", b"tracestate"),
+)
+# Our errors about the answer of a route that succeeded.
+_AFTER_SUCCESS = ("result_too_large", "stream_too_long", "unreadable_result")
+
+
+@dataclass(frozen=True, repr=False)
+class FileCall:
+    """A call that waits behind a link. `address` is its route's method and path.
+
+    `scope` is that of the agent's token, and `headers` are those of the agent's that the app is shown.
+    An upload has the `files` that it lacks, and a download has the `download` that the route described.
+    """
+
+    tool: str
+    address: str
+    arguments: Mapping[str, Any]
+    # `ToolCall.search_options`. The names of these fields are stored.
+    beside: Mapping[str, Any] | None
+    scope: str
+    headers: Sequence[tuple[str, str]]
+    question: Question
+    files: Sequence[FileArgument] = ()
+    download: FileInfo | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class FileLink:
+    """A stored call, and how far it has come. `result` is that of an upload that is done."""
+
+    id: str
+    url: str
+    state: LinkState
+    call: FileCall
+    result: CallResult | None = None
+
+    @property
+    def was_taken(self) -> bool | None:
+        """Whether the app took the upload. None where that is not known, as after a crash."""
+        if self.result is None:
+            return None
+        status, problem = self.result.status, self.result.problem
+        if problem is None or status < 300 or problem.document["code"] in _AFTER_SUCCESS:
+            return True
+        return None if status >= 500 else False
+
+
+class FileLinks(Protocol):
+    """Where the links are kept. Each method may raise a Problem, such as 503 while the store is down."""
+
+    async def add(self, bearer: Bearer, call: FileCall) -> FileLink: ...
+
+    async def find(self, bearer: Bearer, link_id: str) -> FileLink | None:
+        """None unless the link is live, and was made under this bearer's grant."""
+
+
+def file_call(bearer: Bearer, context: CallContext, call: ToolCall, question: Question) -> FileCall:
+    """The call to store for a link, with what is needed to make it later as this agent."""
+    forwarded = context.gate.forwarded(context.outer) if context.gate else []
+    headers = [(name.decode(), value.decode("latin-1")) for name, value in forwarded if name not in BROWSERS_HEADERS]
+    definition, scope = call.definition, bearer.caller.claims["scope"]
+    address = str(definition.operation)
+    return FileCall(definition.name, address, call.arguments, call.search_options, scope, headers, question)

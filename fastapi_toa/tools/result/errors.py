@@ -1,0 +1,92 @@
+"""The result of a call whose route refused it, or whose response cannot be passed on."""
+
+from typing import Any
+
+from ...core import jsontext
+from ...core.problems import Problem, excerpt
+from ...invoke.invoker import did_run
+from ...invoke.response import Result
+from ...routes.pagination import is_page_argument
+from ...routes.signature import Place
+from ...values.numbers import encode_exact
+from .outcome import CallResult, text_block
+from .plan import ResultPlan
+from .shaping import Shaping
+
+_MAX_ADVISED_ARGUMENTS = 20
+_PROBLEM_MEMBERS = ("type", "title", "status", "detail", "code")
+
+
+def failed_result(problem: Problem, shaping: Shaping) -> CallResult:
+    """The problem as a result with `isError`, redacted and within the size of a page."""
+    plan, redactor = shaping.plan, shaping.redactor
+    if plan.definition.fixed:
+        problem = plan.definition.fixed.unnamed_in(problem)
+    # The route's body was redacted when it was read, but our own words may quote an argument or a header.
+    quoting = {name: value for name, value in problem.document.items() if name in ("detail", "errors", "location")}
+    if "location" in quoting:
+        quoting["location"] = redactor.without_hidden_names(quoting["location"])
+    document = problem.document | redactor.masker.refusal(quoting, redactor.carried)
+    limit = plan.limit if "response" in document else plan.page_limit
+    if shaping.links:
+        # The links are sent twice: as a member, and as a block.
+        limit -= 2 * len(jsontext.encode({"__links": shaping.links}))
+    problem.document = _shortened(document, limit)
+    text = encode_exact(shaping.with_links(problem.document)).decode()
+    return CallResult([text_block(text), *shaping.further_blocks()], problem=problem)
+
+
+def with_advice(problem: Problem, plan: ResultPlan) -> Problem:
+    """If the response was too long to read, adds the arguments that would make it shorter."""
+    if problem.status == 413 and problem.code == "result_too_large":
+        advised = did_run(too_large(plan, plan.read_limit), plan.definition.operation)
+        problem.document["detail"] = advised.document["detail"]
+    return problem
+
+
+def too_large(plan: ResultPlan, limit: int) -> Problem:
+    definition, detail = plan.definition, f"The result is over the limit of {limit} bytes."
+    if definition.operation.read_only:
+        optional = (name for name, argument in definition.arguments.items() if argument.place is not Place.PATH)
+        names = sorted(optional, key=lambda name: not is_page_argument(name))[:_MAX_ADVISED_ARGUMENTS]
+        if definition.tool.fields and limit < plan.limits.rpc_reply_bytes:
+            names.append("fields")
+        detail += f" Ask for less with: {', '.join(names)}." if names else " This tool cannot ask for less."
+    return Problem(413, detail, code="result_too_large")
+
+
+def does_not_fit(response: Result, members: dict[str, Any]) -> Problem:
+    """A client would discard a result that fails its output schema, and not tell its model that the call ran."""
+    detail = f"The operation did run, but its response (status {response.status}) does not fit the output schema."
+    return Problem(502, detail, code="result_does_not_fit", members=members)
+
+
+def cannot_hide() -> Problem:
+    detail = "The response is not JSON, so the fields that this tool hides cannot be removed from it."
+    return Problem(502, detail, code="unreadable_result")
+
+
+def _shortened(document: dict[str, Any], limit: int) -> dict[str, Any]:
+    """A problem within `limit` bytes. One that lost members says `"shortened": true`."""
+    if len(encode_exact(document)) <= limit:
+        return document
+    brief = {name: document[name] for name in _PROBLEM_MEMBERS} | {"shortened": True}
+    brief["detail"] = excerpt(str(brief["detail"]), min(2000, max(limit // 4, 200)))
+    others = {name: member for name, member in document.items() if name not in brief}
+    return brief | (_pruned(others, limit - len(encode_exact(brief))) or {})
+
+
+def _pruned(value: Any, budget: int) -> Any:
+    """The smallest members of an object, or the first of a list, that fit. None if nothing does."""
+    if len(encode_exact(value)) <= budget:
+        return value
+    kept: dict[Any, Any] = {}
+    if type(value) in (dict, list):
+        is_list = type(value) is list
+        for key in range(len(value)) if is_list else sorted(value, key=lambda key: len(encode_exact(value[key]))):
+            budget -= len(encode_exact(key)) + 2
+            member = _pruned(value[key], budget - 2)
+            if member is None and (value[key] is not None or budget < 6):
+                break
+            kept[key], budget = member, budget - len(encode_exact(member))
+    return (list(kept.values()) if type(value) is list else kept) or None

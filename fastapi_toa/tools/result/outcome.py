@@ -1,0 +1,74 @@
+"""What a tool call can end with."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...core import jsontext
+from ...core.problems import Header, Problem
+from ...values.numbers import encode_exact
+
+
+class FileInfo(NamedTuple):
+    content_type: str
+    filename: str | None
+
+
+@dataclass(slots=True, repr=False)
+class CallResult:
+    """The result of `tools/call`. `structured` is its `structuredContent`, already encoded.
+
+    `status` and `headers` are the route's. `problem` is what an error's text says. `file` describes a
+    download that was too large to send, and that the person may be given a link to.
+    """
+
+    content: list[dict[str, Any]]
+    structured: bytes | None = None
+    status: int = 200
+    headers: Sequence[Header] = ()
+    problem: Problem | None = None
+    file: FileInfo | None = None
+
+    def encode(self, beside: bytes = b"") -> bytes:
+        """`beside` are more members of the object, each after a comma."""
+        content = jsontext.encode(self.content)
+        if self.structured is not None:
+            return b'{"content":%b,"structuredContent":%b,"isError":false%b}' % (content, self.structured, beside)
+        return b'{"content":%b,"isError":%b%b}' % (content, b"true" if self.problem else b"false", beside)
+
+
+@dataclass(frozen=True)
+class InputRequired:
+    """A question for the client's form, as the result of `tools/call`."""
+
+    result: dict[str, Any]
+
+
+# The route's response, a question for the user, or our own refusal before the route ran.
+ToolOutcome = CallResult | InputRequired | Problem
+
+
+def text_block(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}
+
+
+def error_result(problem: Problem) -> CallResult:
+    content = [text_block(encode_exact(problem.document).decode())]
+    return CallResult(content, None, problem.status, problem.headers, problem)
+
+
+def json_result(value: dict[str, Any]) -> CallResult:
+    encoded = jsontext.encode(value)
+    return CallResult([text_block(encoded.decode())], encoded)
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    """A value as structured content, which must be an object."""
+    return value if type(value) is dict else {"result": value}
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """The name of a member that we add to a result. If the route has its own `_links`, ours is `__links`."""
+    while name in taken:
+        name = "_" + name
+    return name

@@ -1,0 +1,66 @@
+"""What a call asks of its result, and the limits on that result. Both are known before the route runs."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from ...core.limits import Limits
+from ..catalog.definition import Definition
+from ..tool_call import ToolCall
+from .fields import wanted_fields
+from .pick import Pick, invalid_pick
+
+
+@dataclass(slots=True, repr=False)
+class ResultPlan:
+    """How one call's result will be shaped."""
+
+    definition: Definition
+    limits: Limits
+    # A call through search has no output schema, so middleware may change the shape of its result.
+    is_through_search: bool
+    # The most bytes to send to the model, and the most to read from the route.
+    limit: int
+    read_limit: int
+    # The most bytes to read of a binary response, if that differs from `read_limit`.
+    file_limit: int | None = None
+    is_paged: bool = False
+    fields: list[str] | None = None
+    pick: Pick | None = None
+
+    @property
+    def page_limit(self) -> int:
+        return int(min(self.limits.tool_page_bytes, self.limits.tool_result_bytes))
+
+    @property
+    def promises_schema(self) -> bool:
+        """Whether the client will check the result against an output schema."""
+        return not self.is_through_search and self.definition.output.fits is not None
+
+
+def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
+    """Raises a Problem for a wrong `fields` or `pick`."""
+    definition, tool = call.definition, call.definition.tool
+    is_through_search = call.search_options is not None
+    plan = ResultPlan(definition, limits, is_through_search, limits.tool_result_bytes, limits.tool_result_bytes)
+    if not (tool.fields or is_through_search):
+        return plan
+
+    # Through search, a tool's own `fields` and `pick` may also be among its arguments.
+    options = call.search_options or {}
+    read_fields = partial(wanted_fields, definition, is_promised=not is_through_search)
+    plan.fields, plan.pick = read_fields(options.get("fields")), Pick.of(options.get("pick"))
+    if tool.fields and not plan.fields:
+        plan.fields = read_fields(call.arguments.get("fields"))
+    if tool.pick and not plan.pick:
+        plan.pick = Pick.of(call.arguments.get("pick"))
+    if plan.pick and plan.pick.offset and not definition.operation.read_only:
+        raise invalid_pick("offset", "would run this write again for each page, so nothing ran")
+
+    plan.is_paged = tool.pick or is_through_search
+    if plan.is_paged:
+        plan.limit = plan.page_limit
+        # Base64 makes four characters of three bytes.
+        plan.file_limit = plan.limit // 4 * 3
+    if plan.is_paged or plan.fields:
+        plan.read_limit = max(limits.rpc_reply_bytes, plan.read_limit)
+    return plan

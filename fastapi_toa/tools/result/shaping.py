@@ -1,0 +1,77 @@
+"""What every step of shaping one response needs, and the parts of a result that come from outside the body."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ...core import jsontext
+from ...core.problems import Problem
+from ...invoke.invoker import Outcome
+from ...invoke.response import Result
+from ...redact.known import SHORTEST_IN_A_WORD
+from ...redact.redactor import Redactor
+from ...values.walk import texts_in
+from .outcome import as_object, free_name, text_block
+from .plan import ResultPlan
+
+_MAX_ETAG_LENGTH = 500
+
+Links = dict[str, Any]
+
+
+@dataclass(slots=True, repr=False)
+class Shaping:
+    """The plan and the redactor for one response, and what its result says beside the body."""
+
+    plan: ResultPlan
+    redactor: Redactor
+    links: Links | None = None
+    etag: str | None = None
+    note: str | None = None
+
+    @property
+    def room(self) -> int:
+        """The bytes that are left for the body."""
+        return self.plan.limit - sum(len(block["text"].encode()) for block in self.further_blocks())
+
+    def further_blocks(self) -> list[dict[str, Any]]:
+        """The text blocks that follow the body. The links come last, since an image has no member to hold them."""
+        blocks = [text_block(self.note)] if self.note else []
+        if self.etag:
+            blocks.append(text_block(jsontext.encode({"etag": self.etag}).decode()))
+        if self.links:
+            blocks.append(text_block(jsontext.encode(self.links).decode()))
+        return blocks
+
+    def with_links(self, value: Any) -> Any:
+        """The value with `_links`, if there are any."""
+        if not self.links:
+            return value
+        document = as_object(value)
+        return document | {free_name("_links", document): self.links}
+
+
+def start_shaping(response: Outcome, plan: ResultPlan, redactor: Redactor, links: Links | None) -> Shaping:
+    """Redacts the links and the ETag, either of which may contain a value that the body hides."""
+    shaping = Shaping(plan, redactor)
+    if isinstance(response, Problem):
+        return shaping
+    if links:
+        shaping.links = redacted = _redact_headers(links, response, redactor)
+        if redacted.get("arguments") != links.get("arguments"):
+            # A call with a masked argument would not work.
+            del redacted["tool"], redacted["arguments"]
+    for name, value in response.headers:
+        if name == b"etag" and len(value) <= _MAX_ETAG_LENGTH:
+            header = {"etag": value.decode("latin-1")}
+            shaping.etag = header["etag"] if _redact_headers(header, response, redactor) == header else None
+    return shaping
+
+
+def _redact_headers(values: dict[str, Any], response: Result, redactor: Redactor) -> dict[str, Any]:
+    hidden = []
+    if redactor.hider:
+        _, removed = redactor.hider.anywhere(response.value)
+        hidden = [text for text in texts_in(removed) if len(text) >= SHORTEST_IN_A_WORD]
+    unhidden = {name: redactor.without_hidden_names(value) for name, value in values.items()}
+    masked: dict[str, Any] = redactor.masker.refusal(unhidden, hidden)
+    return masked

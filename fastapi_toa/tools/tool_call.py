@@ -1,0 +1,46 @@
+"""What a view hands over to make a tool call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from .catalog.definition import Definition
+from .transfer import Transfer
+
+
+class Observer(Protocol):
+    """A client that waits for a call, and can be told about it before it ends."""
+
+    def begin(self) -> None:
+        """The call is authorized, so it will not be answered with an HTTP status."""
+
+    @property
+    def wants_progress(self) -> bool: ...
+
+    async def progress(self, number: int, text: str) -> None: ...
+
+
+class Answer(NamedTuple):
+    """The `requestState` and `inputResponses` with which a client answers a question, as it sent them."""
+
+    state: Any = None
+    responses: Any = None
+
+
+@dataclass(slots=True, repr=False)
+class ToolCall:
+    """What a model asked of one tool."""
+
+    definition: Definition
+    arguments: Mapping[str, Any]
+    # The `fields` and `pick` of `call_read_tool` or `call_write_tool`. None unless the call came through those.
+    search_options: Mapping[str, Any] | None = None
+    # None if the client cannot show a form.
+    answer: Answer | None = None
+    observer: Observer | None = None
+    # Only for a call that a user makes from a file link's page.
+    transfer: Transfer | None = None
+
+    def begin(self) -> None:
+        if self.observer:
+            self.observer.begin()

@@ -1,0 +1,58 @@
+"""The upload or the download of a call that a user makes from a file link's page."""
+
+import base64
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
+
+from ..invoke.encoding import MEDIA_TYPE, Content
+from ..invoke.invoker import Call
+from ..invoke.request import ResponseSink, StreamedBody
+from .catalog.uploads import FileArgument
+
+
+class Upload(NamedTuple):
+    """One file as the person's browser sent it."""
+
+    filename: str
+    content_type: str | None
+    content: IO[bytes]
+
+
+@dataclass(repr=False)
+class Transfer:
+    """The file's side of a call that a person makes at a link's page: what they upload, or where a download goes.
+
+    The body is encoded as any other, with a random mark as each file's content. Each file then takes its mark's place.
+    """
+
+    sink: ResponseSink | None = None
+    _by_mark: dict[bytes, IO[bytes]] = field(default_factory=dict)
+
+    def with_files(
+        self, arguments: Mapping[str, Any], missing: Sequence[FileArgument], uploads: Sequence[Sequence[Upload]]
+    ) -> Mapping[str, Any]:
+        """The arguments with an upload, or a list of uploads, for each of the missing files."""
+        for argument, files in zip(missing, uploads, strict=True):
+            marked = [self._marked(file) for file in files]
+            arguments = argument.put(arguments, marked if argument.is_list else marked[0])
+        return arguments
+
+    def _marked(self, file: Upload) -> dict[str, Any]:
+        mark = secrets.token_hex(16).encode()
+        self._by_mark[mark] = file.content
+        content_type = file.content_type if MEDIA_TYPE.fullmatch(file.content_type or "") else None
+        return {"filename": file.filename, "content_type": content_type, "base64": base64.b64encode(mark).decode()}
+
+    def attach(self, request: Call, content: Content | None) -> None:
+        """Has the request carry the files. `content` is its body as the marked arguments make it."""
+        request.sink = self.sink
+        if self._by_mark and content:
+            for file in self._by_mark.values():
+                file.seek(0)  # A read may be tried twice.
+            pieces = re.split(b"(%b)" % b"|".join(self._by_mark), content.data)
+            request.body = StreamedBody(
+                content.content_type, [self._by_mark.get(each, each) for each in pieces if each]
+            )
