@@ -14,6 +14,7 @@ from .core.names import as_names
 from .core.problems import ConfigurationError
 from .core.sealing import SecretKeys
 from .declarations import ToolDeclaration
+from .oauth.config import OAuthConfig
 from .oauth.settings import OAuth
 from .routes.operation import Operation
 from .routes.selection import Selection
@@ -118,7 +119,7 @@ def include_toa(
         survey_prefixes=as_names(survey_prefixes),
         is_guard=is_guard,
         header_arguments=frozenset(name.lower() for name in as_names(header_arguments)),
-        oauth=oauth,
+        oauth=OAuthConfig.of(oauth) if oauth else None,
         secret_keys=None if secret_key is None else SecretKeys(secret_key),
         instructions=instructions,
         origins=frozenset(origin.lower().rstrip("/") for origin in as_names(origins)),

@@ -12,7 +12,7 @@ from .core.limits import Limits
 from .core.problems import ConfigurationError, Notice
 from .core.sealing import SecretKeys
 from .http.request import is_from_this_machine
-from .oauth.settings import OAuth
+from .oauth.config import OAuthConfig
 from .routes.registry import Catalog
 from .routes.selection import Choices, Selection
 
@@ -30,7 +30,7 @@ class Settings:
     survey_prefixes: tuple[str, ...]
     is_guard: Callable[[Any], bool | None] | None
     header_arguments: frozenset[str]
-    oauth: OAuth | None
+    oauth: OAuthConfig | None
     secret_keys: SecretKeys | None
     instructions: str | None
     origins: frozenset[str]

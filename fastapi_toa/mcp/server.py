@@ -21,8 +21,8 @@ from mcp_types import INVALID_PARAMS, EmbeddedResource
 from ..compat import fastmcp as fastmcp_compat
 from ..core.audit import AuditEntry
 from ..core.problems import Problem
+from ..oauth.config import OAuthConfig
 from ..oauth.gate import security_schemes
-from ..oauth.settings import OAuth
 from ..redact.mask import Masker
 from ..redact.redactor import masker_for
 from ..settings import Settings
@@ -107,7 +107,7 @@ class Server(FastMCP[Any]):
             return [self._naming_schemes(self._oauth, tool) for tool in tools]
         return tools
 
-    def _naming_schemes(self, oauth: OAuth, tool: Tool) -> Tool:
+    def _naming_schemes(self, oauth: OAuthConfig, tool: Tool) -> Tool:
         if route := route_behind(tool):
             scopes = route.tool.scopes
         elif own := own_tool_behind(tool):

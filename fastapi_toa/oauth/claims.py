@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 from ..core.caller import Caller
 from ..core.problems import Problem
-from .settings import OAuth
+from .config import OAuthConfig
 
 Claims = Mapping[str, Any]
 
@@ -23,7 +23,7 @@ def invalid_token(cause: str) -> Problem:
     return Problem(401, f"The bearer token {cause}.", code="invalid_token")
 
 
-def read_caller(claims: Claims, oauth: OAuth) -> Caller:
+def read_caller(claims: Claims, oauth: OAuthConfig) -> Caller:
     """The Caller that a verified token describes at one resource. Raises the 401 if the claims do not let it in."""
     if not oauth.is_our_issuer(claims.get("iss")):
         raise invalid_token(f"was not issued by {oauth.issuer_url}")
@@ -62,7 +62,7 @@ def read_caller(claims: Claims, oauth: OAuth) -> Caller:
     )
 
 
-def check_chain(caller: Caller, oauth: OAuth) -> None:
+def check_chain(caller: Caller, oauth: OAuthConfig) -> None:
     """Raises the 403 for a token that passed through too many agents, or whose person signed in too long ago."""
     if not caller.actors:
         return
@@ -96,13 +96,13 @@ def is_time(value: Any) -> TypeGuard[float]:
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
-def _is_for_us(claims: Claims, oauth: OAuth) -> bool:
+def _is_for_us(claims: Claims, oauth: OAuthConfig) -> bool:
     if claims.get("aud") is None:
         return any(claims.get("client_id") == client for client in oauth.client_ids)
     return oauth.is_for_us(claims["aud"])
 
 
-def _is_id_token(claims: Claims, oauth: OAuth) -> bool:
+def _is_id_token(claims: Claims, oauth: OAuthConfig) -> bool:
     """Whether this may be an ID token, which has the same issuer and keys, and a client as its audience."""
     # Cognito and Keycloak say which kind a token is. Keycloak's refresh and logout tokens go the same way.
     if claims.get("token_use") == "id" or claims.get("typ") in ("ID", "Refresh", "Offline", "Logout"):

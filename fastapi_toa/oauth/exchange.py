@@ -23,8 +23,9 @@ from ..core.caller import Caller, Secret
 from ..core.problems import ConfigurationError, Problem, excerpt
 from .cache import ExpiringCache
 from .claims import OPENID_SCOPES, Claims, is_time, scope_set, scopes_in, without_prefix
+from .config import OAuthConfig
 from .issuer import REQUEST_SECONDS, Issuer, fetch, json_object, unavailable, waiting_at_most
-from .settings import OAuth, SignedToken, TokenExchange
+from .settings import SignedToken, TokenExchange
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -49,7 +50,7 @@ class Exchanger:
 
     def __init__(
         self,
-        oauth: OAuth,
+        oauth: OAuthConfig,
         issuer: Issuer | None,
         method: TokenExchange | SignedToken | Callable[[Caller], Awaitable[str]],
         *,

@@ -13,10 +13,10 @@ from ..core.headers import for_call
 from ..core.problems import Header, Problem, crashed
 from ..http.request import Credentials, OuterRequest
 from .claims import OPENID_SCOPES, check_chain, scopes_in
+from .config import OAuthConfig
 from .exchange import Exchanger
 from .issuer import REQUEST_SECONDS, Issuer
 from .resources import PerResource, host_in
-from .settings import OAuth
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -38,7 +38,7 @@ class Gate:
 
     def __init__(
         self,
-        oauth: OAuth,
+        oauth: OAuthConfig,
         verify: Verify,
         exchanger: Exchanger | None,
         issuer: Issuer | None = None,
@@ -169,7 +169,7 @@ Gates = PerResource[Gate]
 
 
 def outside_gates(
-    oauth: OAuth,
+    oauth: OAuthConfig,
     *,
     mcp_path: str,
     starting_scopes: Callable[[], list[str]],
@@ -183,7 +183,7 @@ def outside_gates(
     verification = ChosenVerification(oauth.verifier) if oauth.verifier else KeyVerification(issuer)
     exchanger = None if oauth.exchange is None else Exchanger(oauth, issuer, oauth.exchange, tool_scopes=tool_scopes)
 
-    async def verify(tenant: OAuth, token: str) -> Bearer:
+    async def verify(tenant: OAuthConfig, token: str) -> Bearer:
         return Bearer(await verification.caller_of(token, tenant), token)
 
     def gate_at(url: str) -> Gate:
@@ -205,7 +205,7 @@ async def metadata_view(gates: Gates, name: str, outer: OuterRequest) -> None:
     return await outer.reply_json(await gate.metadata(name), [(b"access-control-allow-origin", b"*")])
 
 
-def security_schemes(oauth: OAuth, scopes: Iterable[str]) -> list[dict[str, Any]]:
+def security_schemes(oauth: OAuthConfig, scopes: Iterable[str]) -> list[dict[str, Any]]:
     """A tool's `securitySchemes`. ChatGPT prompts for more access only on a tool that has them."""
     return [{"type": "oauth2", "scopes": [oauth.scope_prefix + scope for scope in scopes]}]
 

@@ -14,7 +14,7 @@ import anyio
 import httpx2
 
 from ..core.problems import Problem
-from .settings import OAuth
+from .config import OAuthConfig
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -80,7 +80,7 @@ def _tls() -> ssl.SSLContext:
 class Issuer:
     """An outside issuer's metadata, fetched at first need, and the endpoints that it names."""
 
-    def __init__(self, oauth: OAuth) -> None:
+    def __init__(self, oauth: OAuthConfig) -> None:
         self._oauth = oauth
         self._metadata: dict[str, Any] | None = None
         self._looking_up = anyio.Lock()

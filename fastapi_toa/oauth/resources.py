@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, TypeVar, cast
 from urllib.parse import urlsplit
 
 from ..core.problems import ConfigurationError, Problem, excerpt
@@ -36,10 +36,17 @@ def host_in(url: str) -> str:
     return canonical(url).partition("://")[2].partition("/")[0]
 
 
+def as_urls(resource: str | Sequence[str]) -> tuple[str, ...]:
+    """The URLs in `OAuth.resource`, which has made a tuple of any list."""
+    return resource if isinstance(resource, tuple) else (cast(str, resource),)
+
+
 class Resources:
     """Some URLs, each with a host of its own. One label of a host may be `*`, which stands for any one label."""
 
-    def __init__(self, urls: Sequence[str]) -> None:
+    def __init__(self, urls: Sequence[str], audiences: Iterable[str] = ()) -> None:
+        self.has_several = len(urls) > 1 or "*" in urlsplit(urls[0]).netloc
+        self._audiences = set(map(canonical, audiences))
         self._exact: dict[str, str] = {}
         self._patterns: list[tuple[re.Pattern[str], str]] = []
         if len(set(map(host_in, urls))) < len(urls):
@@ -73,6 +80,17 @@ class Resources:
         url = self.at_host(host_in(name))
         return url if url and canonical(url) == canonical(name) else None
 
+    def is_audience(self, claim: Any) -> bool:
+        """Whether an `aud` claim names this endpoint: by one of `audiences`, or if there are none, by its URL."""
+        if not self._audiences:
+            return self.is_resource(claim)
+        spellings = (spelling for name in _names_in(claim) for spelling in (name, without_query(name)))
+        return not self._audiences.isdisjoint(map(canonical, spellings))
+
+    def is_resource(self, claim: Any) -> bool:
+        """Whether an `aud` claim names this endpoint by its URL."""
+        return any(map(self.named_by, _names_in(claim)))
+
 
 class PerResource(Generic[T]):
     """One object for each resource, built from its URL at first use.
@@ -93,3 +111,7 @@ class PerResource(Generic[T]):
         if url := self._resources.at_host(host):
             return self.at(url)
         raise Problem(404, f"Nothing is served at the host {excerpt(host)!r}.", code="unknown_host")
+
+
+def _names_in(claim: Any) -> list[str]:
+    return [name for name in (claim if isinstance(claim, list) else [claim]) if isinstance(name, str)]

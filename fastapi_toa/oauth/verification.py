@@ -15,8 +15,8 @@ from ..core.caller import Caller
 from ..core.problems import Problem
 from .cache import ExpiringCache
 from .claims import invalid_token, read_caller
+from .config import OAuthConfig
 from .issuer import VERIFY_SECONDS, Issuer, unavailable, waiting_at_most
-from .settings import OAuth
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -121,7 +121,7 @@ class KeyVerification:
         self._seen: ExpiringCache[Caller] = ExpiringCache()
         self._keys = SigningKeys(issuer.key_set, fresh_seconds=_KEYS_FRESH_SECONDS, on_withdrawal=self._seen.clear)
 
-    async def caller_of(self, token: str, oauth: OAuth) -> Caller:
+    async def caller_of(self, token: str, oauth: OAuthConfig) -> Caller:
         caller = self._seen.get(key := (oauth.url, token))
         if caller is None:
             claims, _ = await self._keys.verify(token)

@@ -17,8 +17,8 @@ from ..compat import fastmcp as verifiers_compat
 from ..core.caller import Caller, Secret
 from ..core.problems import Problem
 from .claims import invalid_token, read_caller
+from .config import OAuthConfig
 from .issuer import VERIFY_SECONDS, json_object, new_client, unavailable, waiting_at_most
-from .settings import OAuth
 from .verification import SigningKeys
 
 logger = logging.getLogger("fastapi_toa")
@@ -33,7 +33,7 @@ class ChosenVerification:
         self._verifier = verifier
         self._keys: dict[str, SigningKeys] = {}
 
-    async def caller_of(self, token: str, oauth: OAuth) -> Caller:
+    async def caller_of(self, token: str, oauth: OAuthConfig) -> Caller:
         causes: list[Problem] = []
         with waiting_at_most(VERIFY_SECONDS):
             access = await self._verify(self._verifier, causes, token)

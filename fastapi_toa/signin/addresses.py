@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlencode
 
-from ..oauth.settings import OAuth
+from ..oauth.config import OAuthConfig
 
 OAUTH_METADATA = "/.well-known/oauth-authorization-server"
 OPENID_METADATA = "/.well-known/openid-configuration"
@@ -39,7 +39,7 @@ class OwnAddresses:
     path: str
 
     @classmethod
-    def of(cls, oauth: OAuth, mcp_path: str, path: str) -> Self:
+    def of(cls, oauth: OAuthConfig, mcp_path: str, path: str) -> Self:
         return cls(oauth.origin, oauth.prefix(mcp_path), path)
 
     @property

@@ -7,7 +7,7 @@ from fastapi.routing import APIRoute
 
 from ..compat import fastapi as fastapi_compat
 from ..core.problems import ConfigurationError, Notice
-from ..oauth.settings import OAuth
+from ..oauth.config import OAuthConfig
 from ..routes.registry import Catalog
 from .settings import SignIn
 
@@ -15,7 +15,7 @@ from .settings import SignIn
 class Scopes:
     """The scopes of one app. `added` returns those that the tools, prompts and resources on `toa.mcp` need."""
 
-    def __init__(self, oauth: OAuth, sign_in: SignIn, added: Callable[[], Collection[str]]) -> None:
+    def __init__(self, oauth: OAuthConfig, sign_in: SignIn, added: Callable[[], Collection[str]]) -> None:
         self._oauth = oauth
         self._sign_in = sign_in
         self.with_implied = oauth.with_implied

@@ -15,9 +15,10 @@ from ..core.problems import ConfigurationError, Notice
 from ..http.cors import public
 from ..http.gateway import View
 from ..http.request import OuterRequest
+from ..oauth.config import OAuthConfig
 from ..oauth.exchange import Exchanger
 from ..oauth.gate import Gate, Gates
-from ..oauth.settings import OAuth, TokenExchange
+from ..oauth.settings import TokenExchange
 from ..routes.registry import Catalog, Registry
 from ..settings import Settings
 from ..tools.files.links import FileLinks
@@ -58,7 +59,7 @@ class SignInServer:
         app: FastAPI,
         settings: Settings,
         registry: Registry,
-        oauth: OAuth,
+        oauth: OAuthConfig,
         sign_in: SignIn,
         *,
         mcp_path: str,
@@ -189,12 +190,12 @@ class _Approvals:
         return await self._approvals_of(bearer).spend(bearer, nonce)
 
 
-def own_paths(oauth: OAuth, mcp_path: str, sign_in: SignIn) -> list[str]:
+def own_paths(oauth: OAuthConfig, mcp_path: str, sign_in: SignIn) -> list[str]:
     """The paths that sign-in answers, as the app's router would name them."""
     return [*_endpoints(oauth, mcp_path, sign_in), *(f"{sign_in.path}/{name}" for name in PAGES)]
 
 
-def _endpoints(oauth: OAuth, mcp_path: str, sign_in: SignIn) -> dict[str, _Endpoint]:
+def _endpoints(oauth: OAuthConfig, mcp_path: str, sign_in: SignIn) -> dict[str, _Endpoint]:
     prefixes = ("", *(oauth.at(url).prefix(mcp_path) for url in oauth.urls))
     return {
         **{OAUTH_METADATA + prefix: (Endpoints.metadata, _READ) for prefix in prefixes},
@@ -206,7 +207,7 @@ def _endpoints(oauth: OAuth, mcp_path: str, sign_in: SignIn) -> dict[str, _Endpo
     }
 
 
-def _check_oauth(oauth: OAuth) -> None:
+def _check_oauth(oauth: OAuthConfig) -> None:
     if isinstance(oauth.exchange, TokenExchange):
         raise ConfigurationError(
             "TokenExchange asks an outside issuer, and SignIn has none. Use SignedToken, an async function or None."

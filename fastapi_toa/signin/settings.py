@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.names import as_names
 from ..core.problems import ConfigurationError
-from ..oauth.settings import OAuth, OwnIssuer
+from ..oauth.config import OAuthConfig
+from ..oauth.settings import OwnIssuer
 from .addresses import ANY_ORIGIN, is_protected, origin_of
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class SignIn(OwnIssuer):
     refresh_grace: timedelta = timedelta(minutes=5)
     path: str = "/oauth"
     # The OAuth settings that use this SignIn, by their URLs. An app factory may use one SignIn many times.
-    _served: dict[tuple[str, ...], OAuth] = field(default_factory=dict, init=False, repr=False)
+    _served: dict[tuple[str, ...], OAuthConfig] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not all(map(find_spec, _REQUIRED_MODULES)):
@@ -162,7 +163,7 @@ class SignIn(OwnIssuer):
         return [Store(self._database, url) for url in dict.fromkeys(url.rstrip("/") for url in urls if url)]
 
 
-def attach(sign_in: SignIn, oauth: OAuth) -> Database:
+def attach(sign_in: SignIn, oauth: OAuthConfig) -> Database:
     """Lets `revoke`, `grants` and `activity` reach these resources, and returns the database that they use."""
     database = sign_in._database
     sign_in._served[oauth.urls] = oauth

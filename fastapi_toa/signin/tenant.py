@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..oauth.config import OAuthConfig
 from ..oauth.gate import Gate
-from ..oauth.settings import OAuth
 from .addresses import OwnAddresses
 from .people import People
 from .protocol.clients import Clients
@@ -20,7 +20,7 @@ class Tenant:
     It may be dropped and built again at any time, so nothing in it holds state of its own.
     """
 
-    oauth: OAuth
+    oauth: OAuthConfig
     addresses: OwnAddresses
     store: Store
     clients: Clients

@@ -14,8 +14,8 @@ from starlette.types import ASGIApp
 from ..assembly import assembly_of
 from ..core.names import as_names
 from ..core.problems import ConfigurationError
+from ..oauth.config import OAuthConfig
 from ..oauth.resources import Resources, host_in
-from ..oauth.settings import OAuth
 from ..routes.table import fastapi_inside
 from ..signin.addresses import origin_of, with_query
 from ..signin.settings import SignIn
@@ -160,7 +160,7 @@ class SignedInClient(Client):
         return address.removeprefix(self._addresses.origin).removeprefix(self._addresses.prefix)
 
 
-def _resource(oauth: OAuth, base_url: object) -> str:
+def _resource(oauth: OAuthConfig, base_url: object) -> str:
     """The URL of the resource that is served at `base_url`."""
     if not oauth.has_tenants:
         return oauth.url

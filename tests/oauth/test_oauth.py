@@ -1,6 +1,7 @@
 """Who gets in at /mcp, and what a token may see and call."""
 
 import base64
+import dataclasses
 import json
 import logging
 import time
@@ -370,3 +371,8 @@ class TestChosenVerifier:
 def test_mistakes(app, message, settings):
     with pytest.raises(ConfigurationError, match=message):
         app.include_toa(oauth=OAuth(**{"resource": RESOURCE, "issuer": API, "exchange": None} | settings))
+
+
+def test_the_public_class_has_only_its_settings():
+    settings = {field.name for field in dataclasses.fields(OAuth)}
+    assert {name for name in dir(OAuth) if not name.startswith("_")} <= settings

@@ -12,7 +12,7 @@ from ...core.problems import Problem
 from ...core.sealing import SecretKeys
 from ...http.gateway import View
 from ...http.request import OuterRequest
-from ...oauth.settings import OAuth
+from ...oauth.config import OAuthConfig
 from ...routes.operation import Tool
 from ...routes.registry import Catalog, Registry
 from ..people import PasswordRoute, find_password_route
@@ -48,7 +48,7 @@ class SignInPages:
     def __init__(
         self,
         app: FastAPI,
-        oauth: OAuth,
+        oauth: OAuthConfig,
         sign_in: SignIn,
         keys: SecretKeys,
         registry: Registry,

@@ -14,7 +14,7 @@ from ...core import jsontext
 from ...core.problems import Problem, crashed
 from ...http.gateway import View
 from ...http.request import OuterRequest
-from ...oauth.settings import OAuth
+from ...oauth.config import OAuthConfig
 from ..addresses import ANY_ORIGIN, OwnAddresses
 from ..forms import Fields, check_method, invalid_request, oauth_error, read_form, unknown_client
 from ..people import log_failure
@@ -36,7 +36,7 @@ class Endpoints:
 
     def __init__(
         self,
-        oauth: OAuth,
+        oauth: OAuthConfig,
         sign_in: SignIn,
         addresses: OwnAddresses,
         scopes: Scopes,
@@ -150,7 +150,7 @@ def view_of(handler: Handler, refusal: Callable[[Problem], Response], methods: t
     return view
 
 
-def check_resource(fields: Fields, oauth: OAuth) -> None:
+def check_resource(fields: Fields, oauth: OAuthConfig) -> None:
     if not all(map(oauth.is_for_us, fields.all("resource"))):
         raise oauth_error("invalid_target", f"The only resource here is {oauth.url}.")
 

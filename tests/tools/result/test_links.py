@@ -13,9 +13,8 @@ from fastmcp.server.transforms import Namespace
 from pydantic import BaseModel, Field
 
 from fastapi_toa import OAuth, tool
+from tests.redact.test_secrets import JWT, TOKEN
 from tests.support.wire import bearer, serve
-
-from .test_secrets import JWT, TOKEN
 
 TOLD = {"status": 202, "location": "/x"}
 
