@@ -86,14 +86,19 @@ def checks_only_scopes(auth: AuthCheck | list[AuthCheck] | None) -> bool:
     return bool(checks) and all(hasattr(check, "required_scopes") for check in checks)
 
 
+def local_components(server: FastMCP[Any]) -> list[FastMCPComponent]:
+    """The tools, prompts and resources that were added to the server itself."""
+    return list(server.local_provider._components.values())
+
+
 def local_tools(server: FastMCP[Any]) -> list[Tool]:
     """The tools that were added by hand. The public way to ask is a coroutine."""
-    return [each for each in server.local_provider._components.values() if isinstance(each, Tool)]
+    return [each for each in local_components(server) if isinstance(each, Tool)]
 
 
 def local_names(server: FastMCP[Any]) -> set[str]:
     """The names and URIs of all that was added by hand."""
-    return _names_of(server.local_provider._components.values())
+    return _names_of(local_components(server))
 
 
 def _names_of(components: Iterable[object]) -> set[str]:

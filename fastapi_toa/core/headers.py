@@ -60,6 +60,7 @@ def csp_hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
+@lru_cache(maxsize=64)
 def media_type_of(content_type: str) -> str:
     return content_type.partition(";")[0].strip().lower()
 

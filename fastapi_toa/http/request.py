@@ -106,24 +106,25 @@ class OuterRequest:
         if self.scope["method"] != "POST":
             raise Problem(405, "This endpoint takes POST.", headers=[(b"allow", b"POST")])
         content_type = self.headers.get(b"content-type", b"").decode("latin-1")
-        if content_type not in media_types and media_type_of(content_type) not in media_types:
+        if media_type_of(content_type) not in media_types:
             raise Problem(415, f"Send Content-Type: application/json, not {excerpt(content_type)!r}.")
         if b"content-encoding" in self.headers and self.header(b"content-encoding").lower() not in ("", "identity"):
             raise Problem(415, "Send the body as it is, with no Content-Encoding.")
         declared = self.headers.get(b"content-length", b"")
         if declared.isdigit() and float(declared) > limit:
             raise _too_large(limit)
-        body = bytearray()
+        chunks, length = [], 0
         while True:
             message = await self.receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            body += message.get("body", b"")
-            if len(body) > limit:
+            chunks.append(chunk := message.get("body", b""))
+            length += len(chunk)
+            if length > limit:
                 raise _too_large(limit)
             if not message.get("more_body"):
                 self.receive = HangUp(self.receive)
-                return bytes(body)
+                return b"".join(chunks)
 
     async def wait_for_hang_up(self) -> None:
         if not isinstance(self.receive, HangUp):

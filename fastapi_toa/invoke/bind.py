@@ -142,7 +142,9 @@ def _path(operation: Operation, variables: dict[str, str]) -> str:
         return operation.path
     if len(variables) < len(names):
         raise invalid_arguments([argument_error(name, "Field required") for name in names if name not in variables])
-    path = "".join([variables[part] if index % 2 else part for index, part in enumerate(operation.path_parts)])
+    parts = list(operation.path_parts)
+    parts[1::2] = map(variables.__getitem__, parts[1::2])
+    path = "".join(parts)
     # Reading the path back catches a value that a converter refuses, or that spills into its neighbour.
     read_back = operation.pattern.fullmatch(path)
     if read_back is None or read_back.groupdict() != variables:

@@ -9,7 +9,6 @@ import asyncio
 import logging
 import math
 import os
-import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
@@ -45,7 +44,6 @@ AtRouter = Callable[[FastAPI, ASGIApp, Scope, Receive, Send], Awaitable[None]]
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
 # A request without this header accepts any content coding (RFC 9110, section 12.5.3).
 _NO_COMPRESSION = (b"accept-encoding", b"identity")
-_NEEDS_NO_QUOTING = re.compile("[A-Za-z0-9/._-]*")
 # How long a response may go on sending after it was told that the client has gone.
 _GRACE_SECONDS = 5
 _CHUNK_BYTES = 64 * 1024
@@ -65,7 +63,7 @@ def inner_scope(
         "toa": form,
         "method": method,
         "path": path,
-        "raw_path": (path if _NEEDS_NO_QUOTING.fullmatch(path) else quote(path, safe="/:@!$&'()*+,;=")).encode(),
+        "raw_path": quote(path, safe="/:@!$&'()*+,;=").encode(),
         "query_string": _query_string(query) if query else b"",
         "headers": [*credentials.headers, _NO_COMPRESSION],
         "state": dict(outer_scope.get("state", ())),
@@ -169,16 +167,16 @@ class RawResponse:
     status: int
     headers: list[Header]
     body: bytearray = field(default_factory=bytearray)
+    media_type: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.media_type = media_type_of(self.header(b"content-type"))
 
     def header(self, name: bytes) -> str:
         for key, value in self.headers:
             if key == name:
                 return value.decode("latin-1")
         return ""
-
-    @property
-    def media_type(self) -> str:
-        return media_type_of(self.header(b"content-type"))
 
 
 def result_too_large(limit: int) -> Problem:

@@ -41,7 +41,10 @@ class NameCheck:
                 break
 
     def check_additions(self, catalog: Catalog) -> None:
-        additions = fastmcp_compat.added_components(self._server)
+        """Checks again if something was added. This runs for every message."""
+        server = self._server
+        is_alone = server.providers == self._own_providers
+        additions = fastmcp_compat.local_components(server) if is_alone else fastmcp_compat.added_components(server)
         if additions != self._checked_additions:
             self.check(catalog)
             self._checked_additions = additions

@@ -218,8 +218,7 @@ def for_agent(headers: Sequence[Header]) -> list[Header]:
 
 
 def result_response(id_: str | int | None, result: bytes) -> bytes:
-    written = b"%d" % id_ if type(id_) is int else jsontext.encode(id_)
-    return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (written, result)
+    return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (jsontext.encode(id_), result)
 
 
 def error_message(id_: str | int | None, code: int, text: str, data: Any = None) -> dict[str, Any]:

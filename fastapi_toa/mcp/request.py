@@ -121,7 +121,7 @@ def _is_plain_meta(meta: Any, version: str) -> bool:
     if type(meta) is not dict or "fastmcp" in meta or not is_id(meta.get("progressToken", 0)):
         return False
     # A client says the same of itself on every call, so the SDK's verdict on it is remembered.
-    lasting = meta | {"progressToken": 0}
+    lasting = meta | {"progressToken": 0} if "progressToken" in meta else meta
     try:
         text = to_json(lasting)
     except ValueError:

@@ -109,17 +109,18 @@ class McpView:
         # Whatever the method, a mistake in set-up is raised here, where the engine would mask it.
         toolbox, name = request.context.toolbox, request.tool_name
         self.engine.names.check_additions(toolbox.catalog)
-        if name and request.id is not None and not isinstance(request.params.get("arguments"), dict | None):
+        arguments = request.params.get("arguments")
+        if type(arguments) is not dict and arguments is not None and name and request.id is not None:
             try:
-                request.params["arguments"] = decode_arguments(request.params["arguments"])
+                request.params["arguments"] = decode_arguments(arguments)
             except Problem as problem:
                 request.context.audit(name, problem.code, problem.status)
                 return reply.respond(problem_response(request.id, INVALID_PARAMS, problem))
         if self.engine.is_unchanged:
-            if name and toolbox.has(name) and is_plain_call(request):
-                if definition := toolbox.find(name):
-                    call = ToolCall(definition, request.params.get("arguments", {}))
-                    return self._call_directly(request, reply, call)
+            definition = toolbox.find(name) if name else None
+            if definition and is_plain_call(request):
+                return self._call_directly(request, reply, ToolCall(definition, request.params.get("arguments", {})))
+            if name and name in toolbox.search_tools and is_plain_call(request):
                 return self._search_directly(request, reply, name)
             if request.method == "tools/list" and not self.engine.has_other_tools and is_plain_list(request):
                 return self._list_directly(request, reply, toolbox)

@@ -59,7 +59,7 @@ def read_request(member: Any) -> Request:
     if params is None:
         # The specification has no null here, but clients send it for a call with no arguments.
         params = {}
-    elif not isinstance(params, dict | list):
+    elif not isinstance(params, (dict, list)):
         return Request(id_, fault='"params" must be an object or an array, or left out.')
     return Request(id_, method, params, "id" not in member)
 

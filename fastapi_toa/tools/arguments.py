@@ -28,9 +28,7 @@ def route_arguments(definition: Definition, given: Mapping[str, Any]) -> dict[st
     arguments, unknown = {}, []
     for name, value in given.items():
         if argument := offered.get(name):
-            if type(value) is int:
-                arguments[name] = value
-            elif value or not _is_left_out(definition, argument, value):
+            if value or not _is_left_out(definition, argument, value):
                 arguments[name] = _tidied(definition, argument, value)
                 if edit and argument.place is Place.FIELD and _is_emptied(value, arguments[name]):
                     del arguments[name]

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -10,6 +9,7 @@ from ..core.limits import Limits
 from ..core.problems import Problem
 from ..http.request import Credentials
 from ..invoke.invoker import Call, Invoker, Origin, Outcome
+from ..invoke.response import Result
 from ..redact.redactor import Redactor
 from ..routes.operation import Operation
 from .bind import BoundCall
@@ -42,7 +42,7 @@ class Requester:
         call.begin()
         if bound.change:
             return self._send_edit(session, call, bound, plan, respond)
-        return session.retrying(partial(self._send, session, call, bound, plan, respond, None))
+        return session.retrying(lambda: self._send(session, call, bound, plan, respond, None))
 
     async def read_record(self, session: Session, bound: BoundCall, *, to_edit: bool) -> Stored | Problem:
         """The reader's response, or with `to_edit` the record in it. A Problem says why there is none."""
@@ -98,7 +98,7 @@ class Requester:
 
         async def deliver(response: Outcome) -> None:
             # A write is never repeated.
-            if not (isinstance(response, Problem) and session.note_refusal(response, may_retry=operation.read_only)):
+            if isinstance(response, Result) or not session.note_refusal(response, may_retry=operation.read_only):
                 await respond(response, redactor)
 
         request = Call(_origin(session.context, session.credentials), operation, arguments, plan.read_limit, deliver)

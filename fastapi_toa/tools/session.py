@@ -30,8 +30,11 @@ class Session:
         self._must_retry = can_renew and may_retry and not self._has_renewed
         return self._must_retry
 
-    async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    def retrying(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Runs the attempt, and runs it again with a new token if it noted a refusal of the old one."""
+        return self._retry_once(attempt) if self.context.gate else attempt()
+
+    async def _retry_once(self, attempt: Callable[[], Awaitable[T]]) -> T:
         result = await attempt()
         if not self._must_retry:
             return result

@@ -1,6 +1,7 @@
 """A successful response on its way through the steps, and the result that is made of it."""
 
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from pydantic_core import from_json
 
@@ -14,7 +15,8 @@ from .plan import ResultPlan
 from .shaping import Shaping
 
 
-class Document(NamedTuple):
+@dataclass(slots=True, repr=False)
+class Document:
     """A response's body, as far as the steps have changed it."""
 
     kind: Literal["json", "text", "csv", "redirect", "empty", "page"]
@@ -32,8 +34,8 @@ class Document(NamedTuple):
         """The value, with every digit of its numbers."""
         return exact_value(self.response.json, self.value) if self.is_unchanged else self.value
 
-    def changed(self, value: Any) -> "Document":
-        return self._replace(value=value, is_unchanged=False)
+    def changed(self, value: Any, before_fields: Any = None, table: Table | None = None) -> "Document":
+        return Document(self.kind, value, self.response, False, before_fields, table)
 
 
 def read_document(response: Result, plan: ResultPlan) -> Document:

@@ -119,14 +119,14 @@ def _keep_fields(document: Document, plan: ResultPlan) -> Document:
         return document
     if document.kind == "json":
         whole = document.exact_value
-        return document.changed(narrowed(plan.definition, whole, plan.fields))._replace(before_fields=whole)
+        return document.changed(narrowed(plan.definition, whole, plan.fields), before_fields=whole)
     if document.kind == "csv" and document.value:
         table = Table.of(document.value)
         for name in plan.fields:
             if name not in table.columns:
                 raise invalid_argument("fields", not_there(name, "", table.columns))
         kept = table.only(plan.fields)
-        return document._replace(value=kept.text, before_fields=table, table=kept)
+        return document.changed(kept.text, before_fields=table, table=kept)
     return document
 
 
