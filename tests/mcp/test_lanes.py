@@ -1,5 +1,6 @@
 """The direct lane and FastMCP's engine give the same answers, refusals included."""
 
+from collections import Counter
 from collections.abc import AsyncIterable
 from contextlib import ExitStack
 
@@ -7,13 +8,13 @@ import pytest
 from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import RedirectResponse
 from fastapi.testclient import TestClient
-from fastmcp.server.dependencies import get_http_headers
 from fastmcp.server.middleware import Middleware
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastapi_toa import Limits, OAuth, tool
-from tests.support.wire import LEGACY, MODERN, bearer, mcp_request, messages_in
+from fastapi_toa.assembly import assembly_of
+from tests.support.wire import LEGACY, MODERN, bearer, mcp_request, messages_in, record_requests
 
 VERSIONS = [MODERN, LEGACY, "2025-06-18", "2025-03-26", None]
 RESPONSES = {
@@ -32,12 +33,8 @@ NAMES = [*RESPONSES, "refuse", "stream", "misfit", "scoped", "personal", "unknow
 
 def build(issuer, *, engine, oauth):
     app = FastAPI()
+    app.state.requests = record_requests(app)
     app.state.lanes = []
-
-    @app.middleware("http")
-    async def note_lane(request, call_next):
-        app.state.lanes.append("engine" if get_http_headers(include_all=True) else "direct")
-        return await call_next(request)
 
     for name, respond in RESPONSES.items():
         app.get(f"/{name}", operation_id=name)(respond)
@@ -57,6 +54,10 @@ def build(issuer, *, engine, oauth):
     settings = oauth and OAuth(resource=issuer.resource, issuer=issuer.url, exchange=None, step_up=oauth == "step-up")
     toa = app.include_toa(tools=lambda operation: True, oauth=settings, limits=Limits(tool_result_bytes=1000))
     toa.mcp.middleware += [Middleware()] * engine
+
+    # Nothing in a reply shows its lane, so note each message on its way to FastMCP.
+    serve = assembly_of(app).mcp.engine.serve
+    assembly_of(app).mcp.engine.serve = lambda *message: app.state.lanes.append("engine") or serve(*message)
     return app
 
 
@@ -68,17 +69,21 @@ def compare(issuer, request):
         clients = [stack.enter_context(TestClient(app, headers=headers)) for app in apps]
 
         def compare(post):
-            """Gives the lane that the plain app took, if a route ran."""
+            """Asserts that both apps reply alike. Returns the plain app's lane, or None if neither app needed one."""
             answers = []
             for http in clients:
                 http.app.state.lanes.clear()
+                http.app.state.requests.clear()
                 reply = http.post("/mcp", **post)
                 names = ("x-left", "retry-after", "www-authenticate", "set-cookie")
-                ran = len(http.app.state.lanes)
+                ran = list(http.app.state.requests)
                 answers.append((reply.status_code, messages_in(reply), list(map(reply.headers.get, names)), ran))
             assert answers[0] == answers[1]
-            assert "direct" not in apps[1].state.lanes
-            return list(apps[0].state.lanes)
+            if not apps[1].state.lanes:
+                # The message was refused before a lane was chosen.
+                assert (apps[0].state.lanes, ran) == ([], [])
+                return None
+            return "engine" if apps[0].state.lanes else "direct"
 
         yield compare
 
@@ -87,9 +92,9 @@ def compare(issuer, request):
 @pytest.mark.parametrize("meta", [None, {"progressToken": "p"}])
 def test_every_outcome(compare, version, meta):
     calls = [(name, {}) for name in NAMES] + [("refuse", {"n": n}) for n in (401, 403, "x", [1])] + [("null", {"a": 1})]
-    lanes = [compare(mcp_request("tools/call", {"name": n, "arguments": a}, version, meta)) for n, a in calls]
-    assert lanes.count(["direct"]) >= 15
-    assert ["engine"] not in lanes
+    for name, arguments in calls:
+        lane = compare(mcp_request("tools/call", {"name": name, "arguments": arguments}, version, meta))
+        assert lane == ("engine" if name == "unknown" else "direct"), name
 
 
 junk = st.sampled_from([None, True, 0, 1.5, 2**70, "", "x", MODERN, LEGACY, [], {}, {"name": 1}, {"roots": 1}])
@@ -105,14 +110,22 @@ PLACES = [
 ]
 
 
-@settings(max_examples=120)
-@given(
-    st.sampled_from([MODERN, *VERSIONS]),
-    st.sampled_from(["object", "stream", "scoped"]),
-    st.lists(st.tuples(st.sampled_from(PLACES), junk | st.just(...)), min_size=1, max_size=2),
-)
-def test_malformed_calls(compare, version, name, changes):
-    compare(changed(mcp_request("tools/call", {"name": name, "arguments": {}}, version, {"note": 1}), changes))
+def changes_at(places):
+    return st.lists(st.tuples(st.sampled_from(places), junk | st.just(...)), min_size=1, max_size=2)
+
+
+def test_malformed_calls(compare):
+    lanes = Counter()
+
+    @settings(max_examples=120)
+    @given(st.sampled_from([MODERN, *VERSIONS]), st.sampled_from(["object", "stream", "scoped"]), changes_at(PLACES))
+    def check(version, name, changes):
+        post = mcp_request("tools/call", {"name": name, "arguments": {}}, version, {"note": 1})
+        lanes[compare(changed(post, changes))] += 1
+
+    check()
+    # Only the cases that took the direct lane compare us with FastMCP.
+    assert min(lanes["direct"], lanes["engine"]) >= 15
 
 
 def changed(post, changes):
@@ -127,13 +140,16 @@ def changed(post, changes):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_list(compare, version):
-    assert compare(mcp_request("tools/list", None, version)) == ["direct"]
+    assert compare(mcp_request("tools/list", None, version)) == "direct"
 
 
-@settings(max_examples=50)
-@given(
-    st.sampled_from([MODERN, *VERSIONS]),
-    st.lists(st.tuples(st.sampled_from([("params", "cursor"), *PLACES]), junk | st.just(...)), min_size=1, max_size=2),
-)
-def test_malformed_lists(compare, version, changes):
-    compare(changed(mcp_request("tools/list", {}, version, {"note": 1}), changes))
+def test_malformed_lists(compare):
+    lanes = Counter()
+
+    @settings(max_examples=50)
+    @given(st.sampled_from([MODERN, *VERSIONS]), changes_at([("params", "cursor"), *PLACES]))
+    def check(version, changes):
+        lanes[compare(changed(mcp_request("tools/list", {}, version, {"note": 1}), changes))] += 1
+
+    check()
+    assert min(lanes["direct"], lanes["engine"]) >= 5
