@@ -78,7 +78,7 @@ def _risks(tools: Sequence[Definition], planner: Planner, *, can_confirm: bool) 
         if secrets := _secrets(each):
             yield about(each, "secret-in-result", "gives a model fields that look like secrets", secrets)
         plan = planner.plan(operation)
-        if not (operation.read_only or tool.scopes or any(map(_asks_who_calls, plan.guards + plan.passed_over))):
+        if not (operation.read_only or tool.scopes or any(map(_asks_who_calls, plan.guards + plan.skipped))):
             yield about(each, "unguarded-write", "writes and has no guard")
         if tool.destructive and tool.question is None:
             may_read = operation.method == "POST" and route.status_code not in (201, 202, 204)
@@ -130,7 +130,7 @@ def _asks_who_calls(dependency: Dependency) -> bool:
     """Stricter than a listing's rule, which also runs a dependency that reads a version or a language."""
     needs = dependency.needs
     has_credential = any(part in name for name in needs.headers for part in vocabulary.ACCESS_HEADER_PARTS)
-    is_own = dependency.mark or needs.scheme or needs.cookies or has_credential
+    is_own = dependency.guard_mark or needs.scheme or needs.cookies or has_credential
     return is_own or any(_asks_who_calls(child) for _, child in dependency.children)
 
 

@@ -1,4 +1,4 @@
-"""Tells which of a route's dependencies are guards that a listing can run, and lays them out as a row of steps."""
+"""Finds the guards among a route's dependencies, and flattens them into the steps that a listing runs."""
 
 from __future__ import annotations
 
@@ -19,25 +19,28 @@ from ..routes.table import RouteTable
 
 Overrides = Mapping[Callable[..., Any], Callable[..., Any]]
 
-# We set these from the body of each call, so a survey cannot know them.
+# These headers are set from the body of each call, so a listing cannot know their values.
 BODY_HEADERS = frozenset({"content-type", "content-length"})
 
 
 @dataclass(frozen=True, eq=False)
 class Dependency:
-    """A dependency with all that is beneath it. Routes that would get the same result share one object."""
+    """A dependency and its sub-dependencies. Routes that would get the same result share one instance."""
 
     dependant: fastapi_compat.Dependant
     needs: fastapi_compat.Needs
     children: tuple[tuple[str | None, Dependency], ...]
     name: str
-    mark: bool | None
-    asked_scopes: frozenset[str]
-    # Whether it is marked `@guard`, or some parameter takes its value. Any other may be there only to write.
+    # True for `@guard`, False for `@guard(False)`, and None if unmarked. `is_guard=` overrides the decorator.
+    guard_mark: bool | None
+    # The `Security` scopes, if the dependency takes `SecurityScopes`.
+    required_scopes: frozenset[str]
+    # True if the dependency is marked `@guard`, or a parameter uses its value. Otherwise it may exist only to write.
     may_commit: bool
-    # These three also hold if they hold for anything beneath.
+    # Each of the next three flags is also true if it is true for any sub-dependency.
     checks_access: bool
     needs_arguments: bool
+    # Marked `@guard(False)`.
     excluded: bool
 
     @property
@@ -50,178 +53,190 @@ class Dependency:
 
     @functools.cached_property
     def holds_open(self) -> bool:
-        """Whether it keeps something, such as a connection, until the request ends."""
+        """Whether this is a `yield` dependency, which may keep a connection open until the request ends."""
         return self.needs.yields and not self.needs.lifespan
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
-    """One run of a dependency. Routes share the object where all the steps before it are the same too."""
+    """One run of a dependency. Routes share a Step only if all their earlier steps are the same too."""
 
     dependency: Dependency
-    # For each of its own dependencies, the parameter and the number of the step that gives it.
+    # For each sub-dependency: the name of its parameter, and the index of the step that produces its value.
     inputs: tuple[tuple[str | None, int], ...]
-    # Whether a dependency that only a real call can run comes before it, and whether one of those takes the Request.
-    follows_unrun: bool
+    # True if this step comes after a dependency that only a real call can run.
+    follows_call_only: bool
+    # True if such a dependency takes the Request, and so may set state that is missing in a listing.
     may_lack_state: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """What a listing runs for one route, and what it passes over."""
+    """The dependencies that a listing runs for one route, and those that it skips."""
 
     guards: tuple[Dependency, ...]
-    passed_over: tuple[Dependency, ...]
-    # The guards and all beneath them, as FastAPI would run them.
+    skipped: tuple[Dependency, ...]
+    # The guards and their sub-dependencies, in the order that FastAPI runs them.
     steps: tuple[Step, ...]
-    yielding: tuple[Dependency, ...]
+    yield_dependencies: tuple[Dependency, ...]
 
 
-class Use(NamedTuple):
-    """One `Depends` in a route's tree."""
+class DependencyNode(NamedTuple):
+    """One `Depends` in a route's dependency tree."""
 
     dependency: Dependency
+    # The dependant as the route declares it, before `dependency_overrides` apply.
     declared: fastapi_compat.Dependant
-    beneath: list[Use]
+    children: list[DependencyNode]
 
 
-class Layout:
-    """Lays one route's tree out as a row of steps."""
+class PlanBuilder:
+    """Flattens one route's dependency tree into a Plan."""
 
-    def __init__(self, shared: dict[Hashable, Step]) -> None:
-        self._shared = shared
+    def __init__(self, shared_steps: dict[Hashable, Step]) -> None:
+        self._shared_steps = shared_steps
         self._steps: list[Step] = []
-        self._numbers: dict[Hashable, int] = {}
-        self._met: dict[Dependency, None] = {}
-        self._unrun: list[Dependency] = []
+        self._index_by_cache_key: dict[Hashable, int] = {}
+        self._visited: dict[Dependency, None] = {}
+        self._call_only: list[Dependency] = []
 
-    def add(self, use: Use) -> None:
-        dependency = use.dependency
-        self._met[dependency] = None
+    def add(self, node: DependencyNode) -> None:
+        """Adds the steps of a guard. For any other dependency, looks for guards among its sub-dependencies."""
+        dependency = node.dependency
+        self._visited[dependency] = None
         if dependency.is_guard:
-            self._step_for(use)
+            self._add_step(node)
             return
-        for each in use.beneath:
-            self.add(each)
+        for child in node.children:
+            self.add(child)
         if dependency.needs_arguments or dependency.excluded:
-            self._unrun.append(dependency)
+            self._call_only.append(dependency)
 
     def plan(self) -> Plan:
         return Plan(
-            guards=tuple(each for each in self._met if each.is_guard),
-            passed_over=tuple(each for each in self._met if not each.is_guard),
+            guards=tuple(dependency for dependency in self._visited if dependency.is_guard),
+            skipped=tuple(dependency for dependency in self._visited if not dependency.is_guard),
             steps=tuple(self._steps),
-            yielding=tuple(step.dependency for step in self._steps if step.dependency.holds_open),
+            yield_dependencies=tuple(step.dependency for step in self._steps if step.dependency.holds_open),
         )
 
-    def _step_for(self, use: Use) -> int:
-        inputs = tuple((each.declared.name, self._step_for(each)) for each in use.beneath)
-        key = fastapi_compat.cache_key_of(use.declared)
-        if use.declared.use_cache and key in self._numbers:
-            return self._numbers[key]
-        facts = (use.dependency, inputs, bool(self._unrun), any(each.needs.request for each in self._unrun))
-        number, before = len(self._steps), self._steps[-1] if self._steps else None
-        self._steps.append(self._shared.setdefault((before, facts), Step(*facts)))
-        self._numbers.setdefault(key, number)
-        return number
+    def _add_step(self, node: DependencyNode) -> int:
+        """Adds steps for a dependency and its sub-dependencies, and returns the index of its own step."""
+        inputs = tuple((child.declared.name, self._add_step(child)) for child in node.children)
+        key = fastapi_compat.cache_key_of(node.declared)
+        if node.declared.use_cache and key in self._index_by_cache_key:
+            return self._index_by_cache_key[key]
+        fields = (
+            node.dependency,
+            inputs,
+            bool(self._call_only),
+            any(earlier.needs.request for earlier in self._call_only),
+        )
+        index, previous = len(self._steps), self._steps[-1] if self._steps else None
+        self._steps.append(self._shared_steps.setdefault((previous, fields), Step(*fields)))
+        self._index_by_cache_key.setdefault(key, index)
+        return index
 
 
 class Planner:
-    """Makes and keeps the Plan of each operation."""
+    """Builds and caches the Plan of each operation."""
 
     def __init__(self, is_guard: Callable[[Any], bool | None] | None, header_arguments: Collection[str]) -> None:
         self._is_guard = is_guard
         self._argument_headers = BODY_HEADERS | {name.replace("_", "-") for name in header_arguments}
-        self._taken: set[Callable[..., Any] | None] = set()
-        self._shared: dict[Hashable, Dependency] = {}
-        self._steps: dict[Hashable, Step] = {}
+        self._used_dependencies: set[Callable[..., Any] | None] = set()
+        self._shared_dependencies: dict[Hashable, Dependency] = {}
+        self._shared_steps: dict[Hashable, Step] = {}
         self._plans: WeakKeyDictionary[Operation, tuple[Overrides, Plan]] = WeakKeyDictionary()
 
     def read(self, routes: RouteTable) -> None:
-        """Notes the dependencies whose value a parameter takes anywhere in the app, served or not."""
+        """Finds the dependencies whose value is used by a parameter anywhere in the app, even in an unserved route."""
         roots = (fastapi_compat.dependant_of(node.route) for node in routes.walk() if isinstance(node.route, APIRoute))
-        self._taken = {
-            each.call for root in roots for each in fastapi_compat.walk_dependencies(root) if _is_taken(each)
+        self._used_dependencies = {
+            dependant.call
+            for root in roots
+            for dependant in fastapi_compat.walk_dependencies(root)
+            if _value_is_used(dependant)
         }
 
     def plan(self, operation: Operation) -> Plan:
-        """The operation's guards in the order that FastAPI runs them, under today's overrides."""
+        """Returns the operation's Plan under the current `dependency_overrides`."""
         route = operation.route
         overrides = fastapi_compat.overrides_of(route)
-        known = self._plans.get(operation)
-        if known is None or known[0] != overrides:
-            layout = Layout(self._steps)
+        cached = self._plans.get(operation)
+        if cached is None or cached[0] != overrides:
+            builder = PlanBuilder(self._shared_steps)
             for child in fastapi_compat.dependant_of(route).dependencies:
-                layout.add(self._use(child, overrides))
-            known = self._plans[operation] = dict(overrides), layout.plan()
-        return known[1]
+                builder.add(self._build_node(child, overrides))
+            cached = self._plans[operation] = dict(overrides), builder.plan()
+        return cached[1]
 
-    def _use(self, declared: fastapi_compat.Dependant, overrides: Overrides) -> Use:
+    def _build_node(self, declared: fastapi_compat.Dependant, overrides: Overrides) -> DependencyNode:
         dependant = declared
         call = cast(Callable[..., Any], dependant.call)
-        name, mark = _name_of(call), self._mark_of(call)
-        was_a_check = fastapi_compat.has_own_scopes(dependant)
+        name, guard_mark = _display_name(call), self._guard_mark(call)
+        declares_check = fastapi_compat.has_own_scopes(dependant)
         needs = fastapi_compat.needs_of(dependant)
         if call in overrides and not needs.lifespan:
-            # A stand-in user reads no credential, yet the checks built on it must still run.
-            was_a_check = self._use(dependant, {}).dependency.checks_access
+            # An override, such as a fake user, reads no credential. Guards that depend on it must still run.
+            declares_check = self._build_node(dependant, {}).dependency.checks_access
             dependant = fastapi_compat.overridden(dependant, call := overrides[call])
             needs = fastapi_compat.needs_of(dependant)
-            if (own_mark := self._mark_of(call)) is not None:
-                mark = own_mark
-        beneath = [] if needs.lifespan else [self._use(child, overrides) for child in dependant.dependencies]
-        children = tuple((each.declared.name, each.dependency) for each in beneath)
-        asked_scopes = frozenset(fastapi_compat.scopes_of(dependant) if needs.security_scopes else ())
+            if (override_mark := self._guard_mark(call)) is not None:
+                guard_mark = override_mark
+        child_nodes = [] if needs.lifespan else [self._build_node(child, overrides) for child in dependant.dependencies]
+        children = tuple((node.declared.name, node.dependency) for node in child_nodes)
+        required_scopes = frozenset(fastapi_compat.scopes_of(dependant) if needs.security_scopes else ())
         reads_credential = needs.scheme or needs.cookies or needs.headers - self._argument_headers
-        below = [child for _, child in children]
-        found = Dependency(
+        sub_dependencies = [child for _, child in children]
+        dependency = Dependency(
             dependant=dependant,
             needs=needs,
             children=children,
             name=name,
-            mark=mark,
-            asked_scopes=asked_scopes,
-            may_commit=bool(mark) or declared.call in self._taken or _is_taken(declared),
-            checks_access=bool(mark or was_a_check or asked_scopes or reads_credential)
-            or any(child.checks_access for child in below),
+            guard_mark=guard_mark,
+            required_scopes=required_scopes,
+            may_commit=bool(guard_mark) or declared.call in self._used_dependencies or _value_is_used(declared),
+            checks_access=bool(guard_mark or declares_check or required_scopes or reads_credential)
+            or any(child.checks_access for child in sub_dependencies),
             needs_arguments=needs.arguments
             or bool(needs.headers & self._argument_headers)
-            or any(child.needs_arguments for child in below),
-            excluded=mark is False or any(child.excluded for child in below),
+            or any(child.needs_arguments for child in sub_dependencies),
+            excluded=guard_mark is False or any(child.excluded for child in sub_dependencies),
         )
-        key = (call, needs, children, mark, asked_scopes, found.checks_access, found.may_commit)
-        return Use(self._shared.setdefault(key, found), declared, beneath)
+        key = (call, needs, children, guard_mark, required_scopes, dependency.checks_access, dependency.may_commit)
+        return DependencyNode(self._shared_dependencies.setdefault(key, dependency), declared, child_nodes)
 
-    def _mark_of(self, call: Callable[..., Any]) -> bool | None:
-        response = self._is_guard(call) if self._is_guard else None
-        return guard_mark_of(call) if response is None else bool(response)
+    def _guard_mark(self, call: Callable[..., Any]) -> bool | None:
+        chosen = self._is_guard(call) if self._is_guard else None
+        return guard_mark_of(call) if chosen is None else bool(chosen)
 
 
-def _is_taken(dependant: fastapi_compat.Dependant) -> bool:
+def _value_is_used(dependant: fastapi_compat.Dependant) -> bool:
     return bool(dependant.name and not dependant.name.startswith("_"))
 
 
-def _name_of(call: Callable[..., Any]) -> str:
+def _display_name(call: Callable[..., Any]) -> str:
     if isinstance(call, functools.partial):
-        return _name_of(call.func)
+        return _display_name(call.func)
     qualified = str(getattr(call, "__qualname__", type(call).__qualname__))
     return ".".join(qualified.replace(".<locals>", "").split(".")[-2:])
 
 
 def notices_about(plan: Plan) -> Iterator[Notice]:
-    """What the developer should know of the dependencies that a listing does not run."""
-    for each in plan.passed_over:
-        if each.mark is False or each.needs_arguments or each.dependant.call is current_caller:
+    """Yields a notice for each skipped dependency that might be an access check."""
+    for dependency in plan.skipped:
+        if dependency.guard_mark is False or dependency.needs_arguments or dependency.dependant.call is current_caller:
             continue
-        if each.excluded and each.checks_access:
+        if dependency.excluded and dependency.checks_access:
             yield Notice(
                 "guard-not-run",
-                f"The dependency {each.name} is not run for listings, because one beneath it is marked "
-                "@guard(False). Callers whom it would refuse are still listed its routes.",
+                f"The dependency {dependency.name} is not run for listings, because a sub-dependency is marked "
+                "@guard(False). Its routes are listed even for callers that it would refuse.",
             )
-        elif each.needs.request and not each.excluded:
+        elif dependency.needs.request and not dependency.excluded:
             yield Notice(
                 "unmarked-dependency",
-                f"The dependency {each.name} takes only the Request, so it may or may not be an access check, "
+                f"The dependency {dependency.name} takes only the Request, so it may or may not be an access check, "
                 "and listings do not run it. Mark it @guard or @guard(False).",
             )

@@ -1,4 +1,4 @@
-"""The Request that guards are handed in a listing. It stands for each route in turn, and notes what they read of it."""
+"""The Request that guards get in a listing. It represents each route in turn, and tracks what the guards read."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from ..compat import fastapi as fastapi_compat
 from ..routes.operation import Operation
 from ..routes.signature import Place
 from .plan import BODY_HEADERS
-from .state import RequestState, hold_the_same
+from .state import RequestState, have_identical_items
 
-# A part of the request that differs between routes: one of these three, or the name of a route variable.
+# A part of the request that differs between routes: one of the constants below, or the name of a path parameter.
 RoutePart = str
 
 METHOD: RoutePart = "<method>"
@@ -27,25 +27,27 @@ BODY: RoutePart = "<body>"
 
 
 @dataclass(slots=True)
-class Reads:
-    """What a dependency read of its route.
+class RequestReads:
+    """What a dependency read from the request."""
 
-    `seen` tells for which other routes its result also holds. The two flags say that it looked for something that
-    only a real call has: an argument, or state that nothing had set.
-    """
+    # The route parts that were read, with their values. The result applies to any route with the same values.
+    route_parts: dict[RoutePart, object] = field(default_factory=dict)
+    # True if the dependency looked for an argument, which only a real call has.
+    read_arguments: bool = False
+    # True if the dependency looked for state that nothing had set.
+    read_missing_state: bool = False
 
-    seen: dict[RoutePart, object] = field(default_factory=dict)
-    wanted_arguments: bool = False
-    missed_state: bool = False
+    def add(self, part: RoutePart, operation: Operation) -> None:
+        self.route_parts[part] = _route_part_value(part, operation)
 
-    def note(self, part: RoutePart, operation: Operation) -> None:
-        self.seen[part] = _value_of(part, operation)
+    def applies_to(self, operation: Operation) -> bool:
+        """Whether the dependency would read the same values on this operation's route."""
+        return not self.route_parts or all(
+            _route_part_value(part, operation) == value for part, value in self.route_parts.items()
+        )
 
-    def holds_for(self, operation: Operation) -> bool:
-        return not self.seen or all(_value_of(part, operation) == value for part, value in self.seen.items())
 
-
-def _value_of(part: RoutePart, operation: Operation) -> object:
+def _route_part_value(part: RoutePart, operation: Operation) -> object:
     if part == ROUTE:
         return operation
     if part == METHOD:
@@ -55,20 +57,22 @@ def _value_of(part: RoutePart, operation: Operation) -> object:
     return part in operation.pattern.groupindex
 
 
-# Stands for the key where all are read at once.
-EVERY_KEY = "*"
+# Reported as the key when all keys are read at once.
+ALL_KEYS = "*"
 
 
-class WatchedStore(dict[str, Any]):
-    """A request's scope or state, as a dictionary that tells when it is read or written."""
+class WatchedDict(dict[str, Any]):
+    """A request's scope or state, as a dictionary that tracks reads and writes."""
 
     is_written = False
-    on_read: Callable[[WatchedStore, str], None] | None = None
+    on_read: Callable[[WatchedDict, str], None] | None = None
 
     def contents(self) -> dict[str, Any]:
+        """Returns a plain copy, without reporting a read."""
         return dict(dict.items(self))
 
     def fill(self, contents: dict[str, Any]) -> None:
+        """Replaces the contents, without reporting a write."""
         dict.clear(self)
         dict.update(self, contents)
         self.is_written = False
@@ -77,16 +81,16 @@ class WatchedStore(dict[str, Any]):
 def _watch(name: str, *, reads: str | None = None, writes: bool = False) -> None:
     method = getattr(dict, name)
 
-    def watched(store: WatchedStore, /, *arguments: Any, **keywords: Any) -> Any:
-        if reads and store.on_read:
-            store.on_read(store, EVERY_KEY if reads == "all" else arguments[0])
-        store.is_written |= writes
-        return method(store, *arguments, **keywords)
+    def watched(watched_dict: WatchedDict, /, *arguments: Any, **keywords: Any) -> Any:
+        if reads and watched_dict.on_read:
+            watched_dict.on_read(watched_dict, ALL_KEYS if reads == "all" else arguments[0])
+        watched_dict.is_written |= writes
+        return method(watched_dict, *arguments, **keywords)
 
-    setattr(WatchedStore, name, watched)
+    setattr(WatchedDict, name, watched)
 
 
-# No method of `dict` goes through another, so each needs watching.
+# The methods of `dict` do not call each other, so each must be wrapped.
 for _name in ("__getitem__", "__contains__", "get"):
     _watch(_name, reads="one")
 for _name in ("__iter__", "keys", "copy", "items", "values"):
@@ -98,158 +102,169 @@ for _name in ("__setitem__", "update", "__ior__", "popitem", "clear"):
 
 
 class WatchedRequest(Request):
-    """A Request that notes in `reads` what each dependency reads of it.
+    """A Request that tracks, in `reads`, what each dependency reads from it.
 
-    One object serves the whole survey, so a shared result that kept it sees the current route.
+    One instance serves the whole survey, so a cached result that keeps a reference to it sees the current route.
     """
 
-    # In slots, so that `vars()` holds only what a guard may set or change.
+    # These are slots so that `vars()` contains only the attributes that a guard may set or change.
     __slots__ = (
         "_argument_headers",
         "_has_read_all",
-        "_missed",
-        "_posed",
+        "_loaded_state",
+        "_missing_keys",
         "_prefix",
         "_real_scope",
-        "_shown",
-        "_state_store",
+        "_route_scope",
+        "_state_dict",
         "context",
         "in_security_scheme",
-        "left_by_middleware",
+        "middleware_state",
         "operation",
         "reads",
         "scope",
     )
 
-    scope: WatchedStore
+    scope: WatchedDict
     operation: Operation
-    known_variables: dict[str, Any]
+    known_path_params: dict[str, Any]
 
     def __init__(self, scope: Scope, prefix: str, argument_headers: Collection[str]) -> None:
-        self.reads = Reads()
+        self.reads = RequestReads()
         self.in_security_scheme = False
         self.context: Context = copy_context()
         self._prefix = prefix
         self._argument_headers = argument_headers
-        self._missed: list[tuple[dict[str, Any], str]] = []
+        self._missing_keys: list[tuple[dict[str, Any], str]] = []
         self._has_read_all = False
-        self._posed: dict[str, Any] = {}
-        self._shown: RequestState | None = None
-        # Middleware may have kept its own Request for guards to use, and the two must share their state.
+        self._route_scope: dict[str, Any] = {}
+        self._loaded_state: RequestState | None = None
+        # Guards may use a Request that middleware has kept, so both Requests must share one state dictionary.
         state = scope.get("state", {})
-        self._state_store = state if isinstance(state, WatchedStore) else WatchedStore(state)
-        left_state = self._state_store.contents()
-        self._real_scope = {**scope, "state": left_state}
-        super().__init__(WatchedStore(scope))
-        self.scope.on_read = self._state_store.on_read = self._note_key
+        self._state_dict = state if isinstance(state, WatchedDict) else WatchedDict(state)
+        initial_state = self._state_dict.contents()
+        self._real_scope = {**scope, "state": initial_state}
+        super().__init__(WatchedDict(scope))
+        self.scope.on_read = self._state_dict.on_read = self._on_key_read
 
-        left = {key: value for key, value in scope.items() if key not in ("method", "path", "raw_path")}
-        left = {key: value for key, value in left.items() if key not in fastapi_compat.ROUTE_KEYS}
-        left |= {"state": self._state_store, "path_params": _WatchedVariables(self)}
+        initial_scope = {key: value for key, value in scope.items() if key not in ("method", "path", "raw_path")}
+        initial_scope = {key: value for key, value in initial_scope.items() if key not in fastapi_compat.ROUTE_KEYS}
+        initial_scope |= {"state": self._state_dict, "path_params": _WatchedPathParams(self)}
         attributes = vars(self) | {
             "sent_headers": scope["headers"],
             "sent_cookies": Request(dict(scope)).cookies,
-            "known_variables": dict(scope.get("path_params", ())),
+            "known_path_params": dict(scope.get("path_params", ())),
         }
-        self.left_by_middleware = RequestState(left, left_state, attributes, copy_context())
+        self.middleware_state = RequestState(initial_scope, initial_state, attributes, copy_context())
 
-    def pose_as(self, operation: Operation) -> None:
+    def set_route(self, operation: Operation) -> None:
+        """Makes this look like a request to the operation's route, from the next `load_state` on."""
         self.operation = operation
         path = self._prefix + operation.path
         routed = operation.node.routed_scope
-        self._posed = {**routed, "method": operation.method, "path": path, "raw_path": path.encode()}
-        self._shown = None
+        self._route_scope = {**routed, "method": operation.method, "path": path, "raw_path": path.encode()}
+        self._loaded_state = None
 
-    def show(self, request_state: RequestState) -> None:
-        """Makes this state what the next dependency finds, and begins to note its reads."""
-        self.reads = Reads()
-        self._missed.clear()
+    def load_state(self, request_state: RequestState) -> None:
+        """Loads the state that the next dependency will see, and starts tracking that dependency's reads."""
+        self.reads = RequestReads()
+        self._missing_keys.clear()
         self._has_read_all = False
-        if request_state is not self._shown:
-            self._shown = request_state
-            self.scope.fill(self._posed | request_state.scope)
-            self._state_store.fill(request_state.state)
+        if request_state is not self._loaded_state:
+            self._loaded_state = request_state
+            self.scope.fill(self._route_scope | request_state.scope)
+            self._state_dict.fill(request_state.state)
             vars(self).clear()
             vars(self).update(request_state.attributes)
-            # A variable cannot be unset, so it takes another context to be rid of one.
-            if not hold_the_same(self.context, request_state.context):
+            # A context variable cannot be unset, so switch to a new context instead.
+            if not have_identical_items(self.context, request_state.context):
                 self.context = request_state.context.copy()
 
-    def left_after(self, before: RequestState) -> RequestState:
-        """The state that the dependency has left, which is `before` itself if it changed nothing."""
-        if self._missed:
-            self.reads.missed_state = any(not dict.__contains__(place, key) for place, key in self._missed)
+    def state_after(self, before: RequestState) -> RequestState:
+        """Returns the state after a dependency has run. That is `before` itself if nothing changed."""
+        if self._missing_keys:
+            self.reads.read_missing_state = any(
+                not dict.__contains__(mapping, key) for mapping, key in self._missing_keys
+            )
         if (
             self.scope.is_written
-            or self._state_store.is_written
-            or not hold_the_same(vars(self), before.attributes)
-            or not hold_the_same(self.context, before.context)
+            or self._state_dict.is_written
+            or not have_identical_items(vars(self), before.attributes)
+            or not have_identical_items(self.context, before.context)
         ):
-            posed = self._posed
-            scope = {key: value for key, value in dict.items(self.scope) if key not in posed or posed[key] is not value}
-            after = RequestState(scope, self._state_store.contents(), dict(vars(self)), self.context.copy())
-            self._shown = before if after.is_same_as(before) else after
-            return self._shown
+            route_scope = self._route_scope
+            scope = {
+                key: value
+                for key, value in dict.items(self.scope)
+                if key not in route_scope or route_scope[key] is not value
+            }
+            after = RequestState(scope, self._state_dict.contents(), dict(vars(self)), self.context.copy())
+            self._loaded_state = before if after.is_same_as(before) else after
+            return self._loaded_state
         return before
 
-    def forget_what_is_shown(self) -> None:
-        self._shown = None
+    def forget_loaded_state(self) -> None:
+        self._loaded_state = None
 
-    def hand_back(self) -> None:
-        """Restores `request.state`, so that on the way out middleware finds it as it left it."""
-        self._state_store.on_read = None
-        self._state_store.fill(self.left_by_middleware.state)
+    def restore_state(self) -> None:
+        """Restores `request.state`, so that middleware finds it unchanged when the response passes back through."""
+        self._state_dict.on_read = None
+        self._state_dict.fill(self.middleware_state.state)
 
     @property
-    def own_stores(self) -> set[int]:
-        return {id(self.scope), id(self._state_store)}
+    def watched_dict_ids(self) -> set[int]:
+        return {id(self.scope), id(self._state_dict)}
 
     def for_solver(self) -> Request:
-        """The same request unwatched, from which FastAPI takes a dependency's declared parameters."""
-        return _SolversRequest(dict(self._real_scope), self.sent_headers, self.cookies)
+        """Returns an untracked copy of the request, from which FastAPI reads a dependency's declared parameters."""
+        return _UnwatchedRequest(dict(self._real_scope), self.sent_headers, self.cookies)
 
-    def note(self, part: RoutePart, *, is_argument: bool = False) -> None:
-        self.reads.note(part, self.operation)
-        self.reads.wanted_arguments |= is_argument
+    def track_read(self, part: RoutePart, *, is_argument: bool = False) -> None:
+        self.reads.add(part, self.operation)
+        self.reads.read_arguments |= is_argument
 
-    def note_path(self) -> None:
-        self.note(ROUTE, is_argument=bool(self.operation.pattern.groupindex))
+    def track_path_read(self) -> None:
+        self.track_read(ROUTE, is_argument=bool(self.operation.pattern.groupindex))
 
-    def note_address(self) -> None:
-        """Notes a read of the whole URL. That is mostly for a log, so only a query that the route declares counts."""
-        self.note_path()
+    def track_url_read(self) -> None:
+        """Tracks a read of the whole URL.
+
+        That is usually for a log, so the query string counts as an argument only if the route declares a query
+        parameter.
+        """
+        self.track_path_read()
         if any(argument.place is Place.QUERY for argument in self.operation.signature.arguments):
-            self.note_argument()
+            self.track_argument_read()
 
-    def note_argument(self) -> None:
-        self.reads.wanted_arguments = True
+    def track_argument_read(self) -> None:
+        self.reads.read_arguments = True
 
-    def _note_key(self, store: WatchedStore, key: str) -> None:
-        if key != EVERY_KEY and not dict.__contains__(store, key):
-            self._missed.append((store, key))
-        if store is not self.scope:
+    def _on_key_read(self, watched_dict: WatchedDict, key: str) -> None:
+        if key != ALL_KEYS and not dict.__contains__(watched_dict, key):
+            self._missing_keys.append((watched_dict, key))
+        if watched_dict is not self.scope:
             return
         if key == "method":
-            self.note(METHOD)
+            self.track_read(METHOD)
         elif key in ("path", "raw_path"):
-            self.note_path()
+            self.track_path_read()
         elif key in fastapi_compat.ROUTE_KEYS:
-            self.note(ROUTE)
-        elif key == EVERY_KEY:
-            # Copying the scope goes on to read each key, which tells no more than this.
+            self.track_read(ROUTE)
+        elif key == ALL_KEYS:
+            # Copying the scope then reads every key. That must not count as a deliberate read of the query string.
             self._has_read_all = True
-            self.note_address()
+            self.track_url_read()
         elif key == "query_string" and not self.in_security_scheme and not self._has_read_all:
-            self.note_argument()
+            self.track_argument_read()
 
-    def _note_header(self, name: str) -> None:
+    def _on_header_read(self, name: str) -> None:
         if name in self._argument_headers:
-            self.note_argument()
+            self.track_argument_read()
         elif name in BODY_HEADERS:
-            self.note(BODY, is_argument=self.operation.signature.body is not None)
+            self.track_read(BODY, is_argument=self.operation.signature.body is not None)
 
     def __getattr__(self, name: str) -> Any:
-        self._missed.append((vars(self), name))
+        self._missing_keys.append((vars(self), name))
         raise AttributeError(f"'Request' object has no attribute {name!r}")
 
     @property
@@ -270,7 +285,7 @@ class WatchedRequest(Request):
 
     @property
     def headers(self) -> Headers:
-        return _WatchedHeaders(self.sent_headers, self._note_header)
+        return _WatchedHeaders(self.sent_headers, self._on_header_read)
 
     @property
     def cookies(self) -> dict[str, str]:
@@ -278,17 +293,19 @@ class WatchedRequest(Request):
         return cookies
 
     def stream(self) -> AsyncGenerator[bytes, None]:
-        self._no_body()
+        self._raise_no_body()
 
     def form(self, **limits: Any) -> Any:
-        self._no_body()
+        self._raise_no_body()
 
-    def _no_body(self) -> NoReturn:
-        self.note_argument()
+    def _raise_no_body(self) -> NoReturn:
+        self.track_argument_read()
         raise LookupError("A listing has no request body.")
 
 
-class _SolversRequest(Request):
+class _UnwatchedRequest(Request):
+    """A plain Request with the headers and cookies that earlier guards may have changed."""
+
     def __init__(self, scope: Scope, headers: list[tuple[bytes, bytes]], cookies: dict[str, str]) -> None:
         super().__init__(scope)
         self._sent_headers = Headers(raw=headers)
@@ -303,37 +320,37 @@ class _SolversRequest(Request):
         return self._sent_cookies
 
 
-class _WatchedVariables(MutableMapping[str, Any]):
-    """`request.path_params`, with only the variables that are real: a parent mount's, and those that a guard set."""
+class _WatchedPathParams(MutableMapping[str, Any]):
+    """`request.path_params`. It has values only for a parent mount's parameters and for those that a guard set."""
 
     def __init__(self, request: WatchedRequest) -> None:
         self._request = request
 
     def __getitem__(self, key: str) -> Any:
-        self._request.note(key, is_argument=key in self._request.operation.pattern.groupindex)
-        return self._request.known_variables[key]
+        self._request.track_read(key, is_argument=key in self._request.operation.pattern.groupindex)
+        return self._request.known_path_params[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self._request.known_variables[key] = value
+        self._request.known_path_params[key] = value
 
     def __delitem__(self, key: str) -> None:
         self.__getitem__(key)
-        del self._request.known_variables[key]
+        del self._request.known_path_params[key]
 
     def __iter__(self) -> Iterator[str]:
-        self._request.note_path()
-        return iter(self._request.known_variables)
+        self._request.track_path_read()
+        return iter(self._request.known_path_params)
 
     def __len__(self) -> int:
-        self._request.note_path()
-        return len(self._request.known_variables)
+        self._request.track_path_read()
+        return len(self._request.known_path_params)
 
     def copy(self) -> dict[str, Any]:
         return dict(self)
 
 
 class _WatchedURL(URL):
-    """`request.url`, which follows the current route. Reading only the scheme or the host ties a guard to none."""
+    """`request.url`, which follows the current route. Reading the scheme or host does not tie a guard to a route."""
 
     def __init__(self, request: WatchedRequest) -> None:
         self._request = request
@@ -344,19 +361,19 @@ class _WatchedURL(URL):
 
     @property
     def path(self) -> str:
-        self._request.note_path()
+        self._request.track_path_read()
         return super().path
 
     @property
     def query(self) -> str:
-        self._request.note_argument()
+        self._request.track_argument_read()
         return super().query
 
     def replace(self, **parts: Any) -> URL:
         return URL(str(self)).replace(**parts)
 
     def __str__(self) -> str:
-        self._request.note_address()
+        self._request.track_url_read()
         return self.components.geturl()
 
 

@@ -1,4 +1,4 @@
-"""Takes one caller through the guards of route after route, and tells which routes refuse."""
+"""Runs the guards of each route for one caller, and decides which routes refuse that caller."""
 
 from __future__ import annotations
 
@@ -17,44 +17,48 @@ from ..invoke.request import RawResponse
 from ..invoke.response import read_refusal
 from ..routes.operation import Operation
 from .plan import Plan, Step
-from .request import Reads, WatchedRequest
+from .request import RequestReads, WatchedRequest
 from .sessions import in_listing
-from .state import Baseline, run_in
+from .state import Baseline, run_in_context
 from .steps import StepResult, StepRunner
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """Why an operation is not listed: the name of what refused, and its answer."""
+    """The reason why an operation is not listed."""
 
+    # The name of the dependency that refused, or "middleware".
     guard: str
     problem: Problem
 
 
 @dataclass(frozen=True)
 class Access:
-    """The answer of a listing. An operation past its limit may be neither allowed nor refused."""
+    """The result of a listing. With a limit, operations past the limit may be in neither collection."""
 
     allowed: list[Operation]
     refused: dict[Operation, Refusal]
 
 
-class Findings:
-    """What a listing has found out so far, and which operations it has yet to ask about."""
+class ListingProgress:
+    """The operations that a listing has allowed or refused so far."""
 
     def __init__(self, operations: Sequence[Operation], limit: int | None) -> None:
-        """With a `limit`, `operations` come best first."""
+        """With a `limit`, `operations` must be sorted best first."""
         self.limit = limit
         self._operations = operations
         self._rank = {operation: rank for rank, operation in enumerate(operations)}
         self._allowed_ranks: list[int] = []
         self._refused: dict[Operation, Refusal] = {}
 
-    def is_wanted(self, operation: Operation, unrecorded: int = 0) -> bool:
-        """Whether it could be among the first that are allowed, given so many better ones not yet recorded."""
-        return self.limit is None or bisect(self._allowed_ranks, self._rank[operation]) + unrecorded < self.limit
+    def is_needed(self, operation: Operation, not_yet_added: int = 0) -> bool:
+        """Whether the operation could still be within the limit.
 
-    def record(self, operation: Operation, refusal: Refusal | None) -> None:
+        `not_yet_added` is the number of better operations that are allowed, but have not been passed to `add`.
+        """
+        return self.limit is None or bisect(self._allowed_ranks, self._rank[operation]) + not_yet_added < self.limit
+
+    def add(self, operation: Operation, refusal: Refusal | None) -> None:
         if refusal:
             self._refused[operation] = refusal
         else:
@@ -68,65 +72,70 @@ class Findings:
         return Access([self._operations[rank] for rank in self._allowed_ranks[: self.limit]], self._refused)
 
 
-# What code raises when a value that it counted on is missing, or is the placeholder `{id}`.
-_FOR_LACK_OF_A_VALUE = (LookupError, ValueError, TypeError, AttributeError)
+# What a guard raises when a value that it expects is missing, or is a placeholder such as `{id}`.
+_MISSING_VALUE_ERRORS = (LookupError, ValueError, TypeError, AttributeError)
 
 
 class GuardCrashError(Exception):
-    """A guard failed, so nothing true can be said of its operation."""
+    """A guard crashed, so the listing cannot tell whether its operation is allowed."""
 
 
 class RateLimitedError(Exception):
-    """A guard answered 429, which is then the answer to the whole listing."""
+    """A guard responded with 429, which becomes the response to the whole listing."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
 
-class ExceptionReader:
-    """Tells what a guard's exception means for its route: a refusal, nothing, or the end of the listing."""
+class GuardErrorHandler:
+    """Decides whether a guard's exception refuses its route, is ignored, or fails the whole listing."""
 
     def __init__(self, request: WatchedRequest, granted: frozenset[str] | None, warn: Callable[[str], None]) -> None:
-        """Where `granted` is given, a guard that asks for a scope beyond it decides nothing (step-up)."""
+        """If `granted` is given, a guard that requires any other scope is ignored, since the caller can step up."""
         self._request = request
         self._granted = granted
         self._warn = warn
-        self._last: tuple[BaseException, Problem | None, int] | None = None
+        self._last_handled: tuple[BaseException, Problem | None, int] | None = None
 
-    async def refusal(self, error: BaseException, step: Step, reads: Reads, *, after_failure: bool) -> Refusal | None:
-        """The refusal, or None if it decides nothing. `after_failure` says that an earlier guard did not finish."""
+    async def refusal(
+        self, error: BaseException, step: Step, reads: RequestReads, *, after_failure: bool
+    ) -> Refusal | None:
+        """Returns the refusal that the exception stands for, or None if the exception is ignored.
+
+        `after_failure` is true if an earlier guard of the route did not finish.
+        """
         dependency = step.dependency
-        # A shared failure ends many routes in a row.
-        if self._last is None or self._last[0] is not error:
-            response = await run_in(self._request.context, self._answer_to(error))
-            self._last = (error, read_refusal(response), response.status) if response else (error, None, 500)
-        _, problem, status = self._last
+        # A cached exception fails many routes in a row, so the handlers' last response is reused.
+        if self._last_handled is None or self._last_handled[0] is not error:
+            response = await run_in_context(self._request.context, self._handler_response(error))
+            self._last_handled = (error, read_refusal(response), response.status) if response else (error, None, 500)
+        _, problem, status = self._last_handled
         if problem and status == 429:
             raise RateLimitedError(problem)
 
-        was_blind = reads.wanted_arguments
-        if status != 401 and reads.missed_state:
-            was_blind |= step.may_lack_state or after_failure
-        # Reads of a context variable or of an object's attribute are not watched, but these say that one was unset.
+        needed_real_call = reads.read_arguments
+        if status != 401 and reads.read_missing_state:
+            needed_real_call |= step.may_lack_state or after_failure
+        # Reads of context variables and object attributes are not tracked, but these errors show that one was unset.
         if status >= 500 and (type(error) is LookupError or isinstance(error, AttributeError)):
-            was_blind |= step.follows_unrun or after_failure
-        if was_blind and (status < 500 or isinstance(error, _FOR_LACK_OF_A_VALUE)):
+            needed_real_call |= step.follows_call_only or after_failure
+        if needed_real_call and (status < 500 or isinstance(error, _MISSING_VALUE_ERRORS)):
             self._warn(
-                f"The guard {dependency.name} looked for something that only a real call has, and then refused. A "
-                "listing leaves its routes to the other guards. Move what it can decide from the credential alone "
-                "into a dependency."
+                f"The guard {dependency.name} looked for something that only a real call has, such as the body or a "
+                "path parameter, and then refused. Listings ignore that refusal and let the other guards decide. Move "
+                "the checks that need only the credential into a separate dependency."
             )
             return None
         if problem is None or status >= 500:
             raise GuardCrashError(
-                f"The guard {dependency.name} of {self._request.operation} failed in a listing. If that was a "
-                "refusal, give its exception a handler. If it is no access check, mark it @guard(False)."
+                f"The guard {dependency.name} of {self._request.operation} failed in a listing. If its exception is a "
+                "refusal, add an exception handler for it. If it is not an access check, mark it @guard(False)."
             ) from error
-        lacks_scope = self._granted is not None and not dependency.asked_scopes <= self._granted
+        lacks_scope = self._granted is not None and not dependency.required_scopes <= self._granted
         return None if lacks_scope else Refusal(dependency.name, problem)
 
-    async def _answer_to(self, error: BaseException) -> RawResponse | None:
-        """What the app's exception handlers make of an exception, if they know it."""
+    async def _handler_response(self, error: BaseException) -> RawResponse | None:
+        """Returns the response of the app's exception handlers, or None if they do not handle the exception."""
         request = Request(self._request.scope.contents())
         vars(request).update(vars(self._request))
         response = RawResponse(500, [])
@@ -137,7 +146,7 @@ class ExceptionReader:
         with suppress(Exception):
             app = self._request.operation.node.table.app
             await fastapi_compat.handle_crash(error, app, request, _collect_into(response))
-        # A handler for every exception also answers real crashes, so only a clear no from it counts.
+        # A handler for `Exception` also handles real crashes, so only its 401 or 403 counts as a refusal.
         return response if response.status in (401, 403) else None
 
 
@@ -151,16 +160,16 @@ def _collect_into(response: RawResponse) -> Send:
 
 
 class BaselineChangedError(Exception):
-    """A guard has changed an object of the middleware's, so the next route needs another pass."""
+    """A guard changed an object that middleware created, so the next route needs a new pass through middleware."""
 
 
 class GuardRunner:
-    """Judges operations for one caller, over as many passes through the middleware as that takes."""
+    """Checks one caller's access to operations, over as many passes through the middleware as needed."""
 
-    # These four are set for each pass of the middleware.
+    # `middleware_pass` sets these four for each pass.
     _request: WatchedRequest
-    _steps: StepRunner
-    _exceptions: ExceptionReader
+    _step_runner: StepRunner
+    _error_handler: GuardErrorHandler
     _has_run: bool
 
     def __init__(
@@ -168,108 +177,109 @@ class GuardRunner:
         prefix: str,
         argument_headers: Collection[str],
         granted: frozenset[str] | None,
-        lasting: Iterable[Any],
+        shared_objects: Iterable[Any],
         warn: Callable[[str], None],
     ) -> None:
-        """`lasting` are objects that all requests share, such as those of the lifespan's state."""
+        """`shared_objects` are shared by all requests, such as the values in the lifespan's state."""
         self._prefix = prefix
         self._argument_headers = argument_headers
         self._granted = granted
         self._warn = warn
-        self._lasting = set(map(id, lasting))
+        self._shared_ids = set(map(id, shared_objects))
         self._baseline: Baseline | None = None
-        # The same steps from the same start come to the same end, whatever they change on the way.
-        self._refused_at: dict[Step, tuple[Reads, Refusal]] = {}
-        self._passed_at: dict[Step, Reads] = {}
-        self._stopped_at: dict[Step, tuple[Reads, StepResult]] = {}
+        # The same steps from the same starting state have the same outcome, so outcomes are cached by their last step.
+        self._refused_at: dict[Step, tuple[RequestReads, Refusal]] = {}
+        self._passed_at: dict[Step, RequestReads] = {}
+        self._stopped_at: dict[Step, tuple[RequestReads, StepResult]] = {}
 
     @asynccontextmanager
-    async def behind_middleware(self, scope: Scope) -> AsyncIterator[None]:
-        """One pass: operations are judged inside it, and what their guards opened is closed at its end."""
-        was_in_listing = in_listing.set(True)
+    async def middleware_pass(self, scope: Scope) -> AsyncIterator[None]:
+        """Wraps one pass through the middleware. On exit, closes the `yield` dependencies that guards opened."""
+        token = in_listing.set(True)
         self._request = request = WatchedRequest(scope, self._prefix, self._argument_headers)
-        unwatched = self._lasting | request.own_stores
-        self._baseline = Baseline(request.left_by_middleware, unwatched, self._baseline)
-        self._steps = StepRunner(request, self._baseline, unwatched, self._warn)
-        self._exceptions = ExceptionReader(request, self._granted, self._warn)
+        ignored_ids = self._shared_ids | request.watched_dict_ids
+        self._baseline = Baseline(request.middleware_state, ignored_ids, self._baseline)
+        self._step_runner = StepRunner(request, self._baseline, ignored_ids, self._warn)
+        self._error_handler = GuardErrorHandler(request, self._granted, self._warn)
         self._has_run = False
         try:
             yield
-            await self._steps.close_from(0)
+            await self._step_runner.close_from(0)
         except BaseException as error:
-            await self._steps.unwind(error)
+            await self._step_runner.unwind(error)
             raise
         finally:
-            request.hand_back()
-            in_listing.reset(was_in_listing)
+            request.restore_state()
+            in_listing.reset(token)
 
-    async def judge(self, operation: Operation, plan: Plan) -> Refusal | None:
+    async def check_access(self, operation: Operation, plan: Plan) -> Refusal | None:
+        """Returns the refusal, or None if the operation is allowed. Call this inside `middleware_pass`."""
         if not plan.steps:
             return None
         for step in plan.steps if self._refused_at else ():
-            if (refused := self._refused_at.get(step)) and refused[0].holds_for(operation):
+            if (refused := self._refused_at.get(step)) and refused[0].applies_to(operation):
                 return refused[1]
-        if (passed := self._passed_at.get(plan.steps[-1])) and passed.holds_for(operation):
+        if (passed := self._passed_at.get(plan.steps[-1])) and passed.applies_to(operation):
             return None
-        return await self._begin(operation, plan)
+        return await self._start_route(operation, plan)
 
-    async def _begin(self, operation: Operation, plan: Plan) -> Refusal | None:
-        await self._steps.begin(operation, plan)
+    async def _start_route(self, operation: Operation, plan: Plan) -> Refusal | None:
+        await self._step_runner.start_route(operation, plan)
         if self._has_run and self._baseline and self._baseline.is_changed:
             raise BaselineChangedError
         self._has_run = True
         return await self._run(operation, plan)
 
     async def _run(self, operation: Operation, plan: Plan) -> Refusal | None:
-        steps, reads = plan.steps, Reads()
+        steps, reads = plan.steps, RequestReads()
         results: dict[int, StepResult] = {}
         skipped: set[int] = set()
-        undecided: Exception | None = None
+        ignored_error: Exception | None = None
         after_failure = False
         pending = list(reversed(range(len(steps))))
         while pending:
-            number = pending.pop()
-            step = steps[number]
-            if (stopped := self._stopped_at.get(step)) and stopped[0].holds_for(operation):
-                reads.seen |= stopped[0].seen
-                results[number], after_failure = stopped[1], True
+            index = pending.pop()
+            step = steps[index]
+            if (stopped := self._stopped_at.get(step)) and stopped[0].applies_to(operation):
+                reads.route_parts |= stopped[0].route_parts
+                results[index], after_failure = stopped[1], True
                 continue
-            result = await self._steps.solve(step, [results[each] for _, each in step.inputs])
+            result = await self._step_runner.solve(step, [results[each] for _, each in step.inputs])
             must_begin_again = result is None
             if result:
-                results[number] = result
-                reads.seen |= result.reads.seen
+                results[index] = result
+                reads.route_parts |= result.reads.route_parts
             if result and result.was_stopped:
-                # The rollback has also undone the steps before it, so the route starts over without this one.
+                # The rollback also undid the earlier steps, so start the route again without this step.
                 self._stopped_at[step] = reads, result
-                return await self._begin(operation, plan)
+                return await self._start_route(operation, plan)
             if result and result.error:
-                must_begin_again = self._steps.has_opened
-                error = await self._steps.refuse(result.error)
-                refusal = await self._exceptions.refusal(error, step, result.reads, after_failure=after_failure)
-                fallen = _with_dependents(number, steps)
-                # A guard's own 404 decides nothing. One beneath a guard, such as for a deleted user, does.
-                deciding = fallen[1:] if refusal and refusal.problem.status == 404 else fallen
+                must_begin_again = self._step_runner.has_open_dependencies
+                error = await self._step_runner.fail_route(result.error)
+                refusal = await self._error_handler.refusal(error, step, result.reads, after_failure=after_failure)
+                failed = _with_dependents(index, steps)
+                # A guard's own 404 is ignored. A 404 from its sub-dependency, as for a deleted user, is a refusal.
+                deciding = failed[1:] if refusal and refusal.problem.status == 404 else failed
                 if refusal and deciding:
                     self._refused_at[steps[deciding[0]]] = reads, refusal
                     return refusal
-                undecided, after_failure = result.error, True
-                skipped.update(fallen)
+                ignored_error, after_failure = result.error, True
+                skipped.update(failed)
                 pending = [each for each in pending if each not in skipped]
             if must_begin_again and (pending or result is None):
-                await self._steps.begin(operation, plan)
+                await self._step_runner.start_route(operation, plan)
                 pending = [each for each in reversed(range(len(steps))) if each not in skipped]
-        if undecided:
-            # What was opened again for the other guards must not commit either.
-            await self._steps.refuse(undecided)
+        if ignored_error:
+            # Dependencies that were reopened for the other guards must roll back too.
+            await self._step_runner.fail_route(ignored_error)
         self._passed_at[steps[-1]] = reads
         return None
 
 
-def _with_dependents(number: int, steps: tuple[Step, ...]) -> list[int]:
-    """The numbers of a step and of all those that need its result."""
-    fallen = [number]
-    for later in range(number + 1, len(steps)):
-        if any(each in fallen for _, each in steps[later].inputs):
-            fallen.append(later)
-    return fallen
+def _with_dependents(index: int, steps: tuple[Step, ...]) -> list[int]:
+    """Returns the index of a step, followed by the indexes of all steps that depend on it."""
+    indexes = [index]
+    for later in range(index + 1, len(steps)):
+        if any(source in indexes for _, source in steps[later].inputs):
+            indexes.append(later)
+    return indexes

@@ -1,7 +1,7 @@
-"""Keeps a dependency from writing to the database in a listing, through the SQLAlchemy sessions in its reach.
+"""Stops a dependency from writing to the database in a listing, through the SQLAlchemy sessions that it can reach.
 
-Only those sessions and their connections are listened to, and only while the dependency runs. SQLAlchemy is imported
-once one is met.
+Listeners are attached only to those sessions and their connections, and only while the dependency runs. SQLAlchemy is
+not imported until a session is found.
 """
 
 import re
@@ -15,7 +15,7 @@ from starlette.concurrency import run_in_threadpool
 
 from .state import are_identical
 
-# An app may hand one session to all its requests, whose commits must go through.
+# An app may share one session between all requests, and the commits of other requests must not be stopped.
 in_listing: ContextVar[bool] = ContextVar("fastapi_toa.in_listing", default=False)
 
 _WRITING_SQL = re.compile(
@@ -24,51 +24,55 @@ _WRITING_SQL = re.compile(
 
 
 class _CommitStopped(BaseException):
-    """Not an Exception, which the dependency might catch, and then carry on or retry."""
+    """Aborts a commit. It is a BaseException so that the dependency does not catch it and carry on or retry."""
 
 
 class WriteBarrier:
-    """Around one run of a dependency: stops it at a commit, and rolls back whatever it wrote.
+    """Wraps one run of a dependency: stops the dependency when it commits, and rolls back its writes.
 
-    One that `may_commit` is rolled back only if it raises, as its request would be by middleware that goes by status.
+    A dependency that `may_commit` is rolled back only if it raises. In a real request, middleware that looks at the
+    response status would do the same.
     """
 
     def __init__(self, sessions: Iterable[Any], *, may_commit: bool) -> None:
-        self._watches = [_SessionWatch(session, may_commit) for session in dict.fromkeys(sessions)]
+        self._watchers = [_SessionWatcher(session, may_commit) for session in dict.fromkeys(sessions)]
         self._may_commit = may_commit
         self.rolled_back = False
 
     @asynccontextmanager
     async def applied(self) -> AsyncIterator[None]:
-        """Swallows what the dependency raises once it has been stopped."""
-        for watch in self._watches:
-            watch.start()
+        """Watches the sessions during the block. Once a commit is stopped, suppresses the dependency's exception."""
+        for watcher in self._watchers:
+            watcher.start()
         keeps_writes = False
         try:
             yield
             keeps_writes = self._may_commit
         except BaseException as error:
-            if isinstance(error, CancelledError) or not any(watch.was_stopped for watch in self._watches):
+            if isinstance(error, CancelledError) or not any(watcher.was_stopped for watcher in self._watchers):
                 raise
         finally:
-            for watch in self._watches:
-                watch.stop()
-            for watch in self._watches:
-                if not keeps_writes and (watch.was_stopped or watch.has_written()):
+            for watcher in self._watchers:
+                watcher.stop()
+            for watcher in self._watchers:
+                if not keeps_writes and (watcher.was_stopped or watcher.has_written()):
                     self.rolled_back = True
-                    await watch.roll_back()
+                    await watcher.roll_back()
 
 
-class _SessionWatch:
-    """Tells a dependency's own writes from those that an earlier one left pending, which any query may flush."""
+class _SessionWatcher:
+    """Detects a dependency's writes to one session.
+
+    Changes that an earlier dependency left pending do not count, although any query may flush them.
+    """
 
     def __init__(self, session: Any, may_commit: bool) -> None:
-        self._handed = session
+        self._app_session = session
         self._may_commit = may_commit
-        # An AsyncSession has its events on the Session inside it.
+        # An AsyncSession fires its events on the Session that it wraps.
         self.session = getattr(session, "sync_session", session)
         self.was_stopped = False
-        self._has_sent = False
+        self._has_sent_write = False
         self._is_flushing = False
         self._pending_before = self._pending()
         self._listeners: list[tuple[Any, str, Callable[..., None]]] = []
@@ -76,7 +80,7 @@ class _SessionWatch:
     def start(self) -> None:
         self._listen(self.session, before_commit=self._on_commit, after_begin=self._on_begin)
         self._listen(self.session, before_flush=self._on_flush, after_flush=self._after_flush)
-        # `Session.connection()` would open one where there is none yet.
+        # `Session.connection()` would open a connection if there is none yet.
         for connection, *_ in getattr(self.session.get_transaction(), "_connections", {}).values():
             self._listen(connection, before_cursor_execute=self._on_sql)
 
@@ -89,25 +93,25 @@ class _SessionWatch:
     def _listen(self, target: Any, **handlers: Callable[..., None]) -> None:
         from sqlalchemy import event
 
-        for listener in ((target, *each) for each in handlers.items()):
+        for listener in ((target, *handler) for handler in handlers.items()):
             if listener not in self._listeners:
                 event.listen(*listener)
                 self._listeners.append(listener)
 
     def has_written(self) -> bool:
         before = self._pending_before
-        return self._has_sent or any(
+        return self._has_sent_write or any(
             key not in before or not are_identical(values, before[key]) for key, values in self._pending().items()
         )
 
     async def roll_back(self) -> None:
-        if self._handed is self.session:
+        if self._app_session is self.session:
             await run_in_threadpool(self.session.rollback)
         else:
-            await self._handed.rollback()
+            await self._app_session.rollback()
 
     def _pending(self) -> dict[tuple[str, int], list[Any]]:
-        """Each object that the next flush would write, with the values that it holds."""
+        """Returns each object that the next flush would write, with its current attribute values."""
         return {
             (change, id(row)): [row, *vars(row).values()]
             for change in ("new", "dirty", "deleted")
@@ -121,7 +125,7 @@ class _SessionWatch:
 
     def _on_flush(self, *arguments: Any) -> None:
         if in_listing.get():
-            self._has_sent, self._is_flushing = self.has_written(), True
+            self._has_sent_write, self._is_flushing = self.has_written(), True
 
     def _after_flush(self, *arguments: Any) -> None:
         self._is_flushing = False
@@ -131,6 +135,6 @@ class _SessionWatch:
             self._listen(connection, before_cursor_execute=self._on_sql)
 
     def _on_sql(self, connection: Any, cursor: Any, statement: str, *rest: Any) -> None:
-        """Listens on the connection, since the session has no event for a bulk save or for SQL that is sent past it."""
+        """Detects a write on the connection. The session has no event for bulk saves or for SQL that bypasses it."""
         if in_listing.get() and not self._is_flushing:
-            self._has_sent |= bool(_WRITING_SQL.search(statement))
+            self._has_sent_write |= bool(_WRITING_SQL.search(statement))

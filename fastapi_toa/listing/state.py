@@ -1,6 +1,6 @@
-"""What dependencies leave on a request for those that follow: copying it, and noticing when it is changed in place.
+"""The state that dependencies leave on a request for later dependencies, and how it is copied.
 
-A listing runs the guards of many routes in one request, and each route must find that request as middleware left it.
+A listing runs the guards of many routes in one request, and each route must see that request as middleware left it.
 """
 
 from __future__ import annotations
@@ -26,127 +26,134 @@ from ..compat import fastapi as fastapi_compat
 from ..invoke.request import AT_ROUTER
 
 T = TypeVar("T")
-Reader = Callable[[Any], list[Any]]
+ContentReader = Callable[[Any], list[Any]]
 
-# For each value. The check after a guard takes time in proportion.
-MOST_REFERENCES = 2000
+# The limit for each value in a Snapshot. The check after every guard takes time in proportion to it.
+MAX_REFERENCES = 2000
 
-_NOT_DATA = (str, bytes, int, float, Enum, type, ModuleType, HTTPConnection, Starlette, Router, BaseRoute)
+_UNTRACKED_TYPES = (str, bytes, int, float, Enum, type, ModuleType, HTTPConnection, Starlette, Router, BaseRoute)
 _COLLECTIONS = (list, set, deque, bytearray, tuple, frozenset)
-# Their objects change with each query or log line, and no guard decides by that. Those of any other package count
-# as the app's data, which at worst has a guard run again.
+# Objects of these libraries change with every query or log line, and no guard depends on those changes. Objects of any
+# other package count as the app's data, which at worst makes a guard run again.
 _CLIENT_LIBRARIES = frozenset(
     {"aiobotocore", "aiohttp", "aiomysql", "aiosqlite", "anyio", "asyncpg", "botocore", "databases", "ddtrace"}
     | {"elasticsearch", "grpc", "httpcore", "httpcore2", "httpx", "httpx2", "motor", "opentelemetry", "psycopg"}
     | {"psycopg2", "psycopg_pool", "pymongo", "pymysql", "redis", "requests", "sentry_sdk", "sqlalchemy", "urllib3"}
     | {"valkey"}
 )
-_MACHINERY = _CLIENT_LIBRARIES | (sys.stdlib_module_names - {"abc", "argparse", "builtins", "collections", "types"})
-_CLOSERS = ("close", "aclose", "__exit__", "__aexit__")
-_PLAIN = (dict, list, set, deque, defaultdict, OrderedDict, Counter)
+_UNTRACKED_PACKAGES = _CLIENT_LIBRARIES | (
+    sys.stdlib_module_names - {"abc", "argparse", "builtins", "collections", "types"}
+)
+_CLOSE_METHODS = ("close", "aclose", "__exit__", "__aexit__")
+_COPIED_TYPES = (dict, list, set, deque, defaultdict, OrderedDict, Counter)
 _UNSET = object()
 
 
 class Snapshot:
-    """What some objects hold at one moment, to tell later whether anything in them was changed in place.
+    """The contents of some objects at one moment, used to detect later whether any of them was changed in place."""
 
-    `is_complete` is false where a value was too large to note, or is an iterator, whose place cannot be read.
-    `sessions` are the SQLAlchemy sessions among the objects that were `reached`.
-    """
+    __slots__ = ("_tracked", "is_complete", "reached", "sessions")
 
-    __slots__ = ("_noted", "is_complete", "reached", "sessions")
-
-    def __init__(self, values: Iterable[Any], skipped: Container[int] = ()) -> None:
+    def __init__(self, values: Iterable[Any], ignored_ids: Container[int] = ()) -> None:
+        # False if a value was too large to track, or is an iterator, whose position cannot be read.
         self.is_complete = True
+        # Every object that was visited, by id.
         self.reached: dict[int, Any] = {}
+        # The SQLAlchemy sessions among those objects.
         self.sessions: list[Any] = []
-        self._noted: list[tuple[Any, Reader, list[Any]]] = []
+        self._tracked: list[tuple[Any, ContentReader, list[Any]]] = []
         for value in values:
-            kind: type = type(value)
-            if _readers_of(kind) != ():
-                self._note(value, skipped)
+            cls: type = type(value)
+            if _content_readers(cls) != ():
+                self._track(value, ignored_ids)
 
     def __bool__(self) -> bool:
-        return bool(self._noted)
+        return bool(self._tracked)
 
     def changed(self) -> list[Any]:
-        return [value for value, read, then in self._noted if not are_identical(read(value), then)]
+        """Returns the objects whose contents have changed since the snapshot was taken."""
+        return [value for value, read, before in self._tracked if not are_identical(read(value), before)]
 
-    def _note(self, root: Any, skipped: Container[int]) -> None:
-        pending, room = deque([root]), MOST_REFERENCES
+    def _track(self, root: Any, ignored_ids: Container[int]) -> None:
+        pending, remaining = deque([root]), MAX_REFERENCES
         while pending:
             value = pending.popleft()
-            kind: type = type(value)
-            readers = _readers_of(kind)
+            cls: type = type(value)
+            readers = _content_readers(cls)
             if readers is None:
                 self.is_complete = False
-            if not readers or id(value) in self.reached or id(value) in skipped:
+            if not readers or id(value) in self.reached or id(value) in ignored_ids:
                 continue
             self.reached[id(value)] = value
-            if readers[0] is _session_info:
+            if readers[0] is _read_session_info:
                 self.sessions.append(value)
             for read in readers:
                 contents = read(value)
-                if len(contents) > room:
+                if len(contents) > remaining:
                     self.is_complete = False
                     continue
-                room -= len(contents)
+                remaining -= len(contents)
                 pending += contents
-                if kind not in (tuple, frozenset):
-                    self._noted.append((value, read, contents))
+                if cls not in (tuple, frozenset):
+                    self._tracked.append((value, read, contents))
 
 
-def are_identical(these: Collection[Any], those: Collection[Any]) -> bool:
-    """Compares members by identity. An app's `__eq__` may be slow, raise, or ignore what a guard decides by."""
-    return len(these) == len(those) and all(map(is_, these, those))
+def are_identical(first: Collection[Any], second: Collection[Any]) -> bool:
+    """Compares members by identity. An app's `__eq__` may be slow, raise, or ignore a field that a guard checks."""
+    return len(first) == len(second) and all(map(is_, first, second))
 
 
 @functools.lru_cache(maxsize=1024)
-def _readers_of(kind: type) -> tuple[Reader, ...] | None:
-    """Ways to list all that an object holds, none of which runs the app's code. None where there is no way."""
-    if issubclass(kind, _NOT_DATA):
+def _content_readers(cls: type) -> tuple[ContentReader, ...] | None:
+    """Returns functions that list an object's contents without running the app's code.
+
+    The result is empty for a type that need not be tracked, and None for a type that cannot be tracked.
+    """
+    if issubclass(cls, _UNTRACKED_TYPES):
         return ()
-    if kind in _OF_CALLABLES:
-        return (_OF_CALLABLES[kind],)
-    readers: list[Reader] = [_entries] if issubclass(kind, dict) else []
-    readers += [functools.partial(_members, base) for base in _COLLECTIONS if issubclass(kind, base)]
-    if hasattr(kind, "expunge_all") and hasattr(kind, "in_transaction"):
-        return (_session_info,)
-    if _package_of(kind) in _MACHINERY or _is_connection(kind):
+    if cls in _CALLABLE_READERS:
+        return (_CALLABLE_READERS[cls],)
+    readers: list[ContentReader] = [_read_dict] if issubclass(cls, dict) else []
+    readers += [functools.partial(_read_collection, base) for base in _COLLECTIONS if issubclass(cls, base)]
+    if hasattr(cls, "expunge_all") and hasattr(cls, "in_transaction"):
+        return (_read_session_info,)
+    if _package_name(cls) in _UNTRACKED_PACKAGES or _is_connection(cls):
         return tuple(readers)
-    if issubclass(kind, Iterator):
+    if issubclass(cls, Iterator):
         return None
-    # Starlette's session notes in an attribute that it was read.
-    if kind.__dictoffset__ and not (readers and _package_of(kind) == "starlette"):
-        readers.append(_attributes)
-    owners = [owner for owner in kind.__mro__ if "__slots__" in vars(owner)]
-    if slots := [each for owner in owners for each in vars(owner).values() if isinstance(each, MemberDescriptorType)]:
-        readers.append(functools.partial(_in_slots, slots))
+    # Skip the attributes of Starlette's session, since merely reading the session changes one of them.
+    if cls.__dictoffset__ and not (readers and _package_name(cls) == "starlette"):
+        readers.append(_read_attributes)
+    owners = [owner for owner in cls.__mro__ if "__slots__" in vars(owner)]
+    if slots := [
+        member for owner in owners for member in vars(owner).values() if isinstance(member, MemberDescriptorType)
+    ]:
+        readers.append(functools.partial(_read_slots, slots))
     return tuple(readers)
 
 
-def _is_connection(kind: type) -> bool:
+def _is_connection(cls: type) -> bool:
     """Whether a class derives from a client library's connection, client, pool or lock."""
-    return any(_package_of(base) in _CLIENT_LIBRARIES for base in kind.__mro__ if vars(base).keys() & _CLOSERS)
+    return any(_package_name(base) in _CLIENT_LIBRARIES for base in cls.__mro__ if vars(base).keys() & _CLOSE_METHODS)
 
 
-def _package_of(kind: type) -> str:
-    return kind.__module__.partition(".")[0]
+def _package_name(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
 
 
-def _entries(value: dict[Any, Any]) -> list[Any]:
+def _read_dict(value: dict[Any, Any]) -> list[Any]:
     return [*dict.keys(value), *dict.values(value)]
 
 
-def _members(base: Any, value: Any) -> list[Any]:
+def _read_collection(base: Any, value: Any) -> list[Any]:
     return [*base.__iter__(value)]
 
 
-def _attributes(value: Any) -> list[Any]:
-    return _entries(object.__getattribute__(value, "__dict__"))
+def _read_attributes(value: Any) -> list[Any]:
+    return _read_dict(object.__getattribute__(value, "__dict__"))
 
 
-def _in_slots(slots: list[MemberDescriptorType], value: Any) -> list[Any]:
+def _read_slots(slots: list[MemberDescriptorType], value: Any) -> list[Any]:
     contents = []
     for slot in slots:
         try:
@@ -156,21 +163,21 @@ def _in_slots(slots: list[MemberDescriptorType], value: Any) -> list[Any]:
     return contents
 
 
-def _session_info(session: Any) -> list[Any]:
-    """The one part of a SQLAlchemy session that is the app's to fill."""
+def _read_session_info(session: Any) -> list[Any]:
+    """Reads `info`, the only part of a SQLAlchemy session where the app stores its own data."""
     return [getattr(session, "info", None)]
 
 
-def _in_cell(cell: CellType) -> list[Any]:
+def _read_cell(cell: CellType) -> list[Any]:
     try:
         return [cell.cell_contents]
     except ValueError:
         return []
 
 
-_OF_CALLABLES: dict[type, Reader] = {
+_CALLABLE_READERS: dict[type, ContentReader] = {
     FunctionType: lambda function: [*(function.__closure__ or ())],
-    CellType: _in_cell,
+    CellType: _read_cell,
     MethodType: lambda method: [method.__self__],
     functools.partial: lambda call: [call.func, call.args, call.keywords],
 }
@@ -178,9 +185,9 @@ _OF_CALLABLES: dict[type, Reader] = {
 
 @dataclass(frozen=True, eq=False, slots=True, repr=False)
 class RequestState:
-    """Where one dependency can leave something for the next, as it was at one moment. Never written to.
+    """An immutable copy of every place where one dependency can leave a value for the next.
 
-    That is the request's scope, its `state` and its other attributes, and the context variables.
+    Those places are the request's scope, its `state`, its other attributes, and the context variables.
     """
 
     scope: dict[str, Any]
@@ -189,33 +196,33 @@ class RequestState:
     context: Context
 
     def values(self) -> Iterator[Any]:
-        """The values that the app put there, as against the framework or this package."""
-        yield from (value for key, value in self.scope.items() if is_the_apps(key))
+        """Yields the values that the app stored, without those of the framework or this package."""
+        yield from (value for key, value in self.scope.items() if is_app_key(key))
         yield from self.state.values()
         yield from self.attributes.values()
         yield from self.context.values()
 
     def is_same_as(self, other: RequestState) -> bool:
         return (
-            hold_the_same(self.scope, other.scope)
-            and hold_the_same(self.state, other.state)
-            and hold_the_same(self.attributes, other.attributes)
-            and hold_the_same(self.context, other.context)
+            have_identical_items(self.scope, other.scope)
+            and have_identical_items(self.state, other.state)
+            and have_identical_items(self.attributes, other.attributes)
+            and have_identical_items(self.context, other.context)
         )
 
 
-def is_the_apps(scope_key: str) -> bool:
-    is_ours = scope_key in ("state", "path_params", "asgi", AT_ROUTER)
-    return not is_ours and not fastapi_compat.owns_key(scope_key)
+def is_app_key(scope_key: str) -> bool:
+    is_internal = scope_key in ("state", "path_params", "asgi", AT_ROUTER)
+    return not is_internal and not fastapi_compat.owns_key(scope_key)
 
 
-def hold_the_same(these: Mapping[Any, Any], those: Mapping[Any, Any]) -> bool:
-    return are_identical(these, those) and (not these or are_identical(these.values(), those.values()))
+def have_identical_items(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> bool:
+    return are_identical(first, second) and (not first or are_identical(first.values(), second.values()))
 
 
 @types.coroutine
-def run_in(context: Context, awaitable: Awaitable[T]) -> Generator[Any, Any, T]:
-    """Awaits with other context variables, yet in this task: a `yield` dependency must end in the one it began in."""
+def run_in_context(context: Context, awaitable: Awaitable[T]) -> Generator[Any, Any, T]:
+    """Awaits in another context without starting a task: a `yield` dependency must exit in the task that entered it."""
     running = awaitable.__await__()
     resume: Callable[[Any], Any] = running.send
     value = None
@@ -232,59 +239,61 @@ def run_in(context: Context, awaitable: Awaitable[T]) -> Generator[Any, Any, T]:
 
 
 class Baseline:
-    """The request's state as middleware left it, of which each route gets a fresh copy.
+    """The request state as middleware left it. Each route gets a fresh copy.
 
-    Only plain collections are copied. Other objects may be shared with requests in flight, so they are neither copied
-    nor put back: once a guard has changed one, only another pass through the middleware gives a fresh one.
+    Only plain collections are copied. Other objects may be shared with concurrent requests, so they are neither copied
+    nor restored. Once a guard has changed such an object, only a new pass through the middleware can recreate it.
     """
 
-    def __init__(self, left: RequestState, unwatched: Collection[int], earlier: Baseline | None) -> None:
-        """`unwatched` are the ids of objects that outlive the request, such as the lifespan's."""
-        self._left = left
-        self._unwatched = unwatched
-        too_large = {id(value) for value in left.values() if not Snapshot([value], unwatched).is_complete}
-        trial = _Copier({*unwatched, *too_large})
-        trial.copy_all(left)
-        self._objects = Snapshot(trial.not_copied, unwatched)
-        # An object's own collections stay with it.
-        self._kept = {*unwatched, *too_large, *self._objects.reached}
-        self._lasting = earlier._objects.reached if earlier else {}
+    def __init__(self, source: RequestState, ignored_ids: Collection[int], previous: Baseline | None) -> None:
+        """`ignored_ids` are the ids of objects that outlive the request, such as those in the lifespan's state."""
+        self._source = source
+        self._ignored_ids = ignored_ids
+        too_large = {id(value) for value in source.values() if not Snapshot([value], ignored_ids).is_complete}
+        copier = _Copier({*ignored_ids, *too_large})
+        copier.copy_all(source)
+        self._not_copied = Snapshot(copier.not_copied, ignored_ids)
+        # Collections inside an object that is not copied are not copied either.
+        self._kept_ids = {*ignored_ids, *too_large, *self._not_copied.reached}
+        self._previous_objects = previous._not_copied.reached if previous else {}
 
     @property
     def is_changed(self) -> bool:
-        """Whether a guard has changed an object that another pass through the middleware would make anew."""
-        # An object that an earlier pass also had belongs to the whole app.
-        return any(id(value) not in self._lasting for value in self._objects.changed())
+        """Whether a guard has changed an object that a new pass through the middleware would recreate."""
+        # An object that the previous pass also had is shared by the whole app, so it would not be recreated.
+        return any(id(value) not in self._previous_objects for value in self._not_copied.changed())
 
-    def fresh(self) -> tuple[RequestState, Snapshot]:
-        request_state = _Copier(self._kept).copy_all(self._left)
-        return request_state, Snapshot(request_state.values(), self._unwatched)
+    def fresh_copy(self) -> tuple[RequestState, Snapshot]:
+        request_state = _Copier(self._kept_ids).copy_all(self._source)
+        return request_state, Snapshot(request_state.values(), self._ignored_ids)
 
 
 class _Copier:
-    """Copies plain collections at any depth, but for those whose ids are `kept`."""
+    """Copies plain collections at any depth, except those whose ids are in `kept_ids`."""
 
-    def __init__(self, kept: Container[int]) -> None:
+    def __init__(self, kept_ids: Container[int]) -> None:
         self.not_copied: list[Any] = []
-        self._kept = kept
+        self._kept_ids = kept_ids
         self._copies: dict[int, Any] = {}
 
-    def copy_all(self, left: RequestState) -> RequestState:
-        context = left.context.copy()
-        # A session is a dictionary of some middleware's own class.
+    def copy_all(self, source: RequestState) -> RequestState:
+        context = source.context.copy()
+        # The session is usually a dict subclass that belongs to some middleware, and is copied too.
         scope = {
-            key: self._copy(value, is_plain=key == "session" and isinstance(value, dict)) if is_the_apps(key) else value
-            for key, value in left.scope.items()
+            key: self._copy(value, is_plain=key == "session" and isinstance(value, dict)) if is_app_key(key) else value
+            for key, value in source.scope.items()
         }
-        for variable, value in left.context.items():
+        for variable, value in source.context.items():
             context.run(variable.set, self._copy(value))
-        state = {key: self._copy(value) for key, value in left.state.items()}
-        return RequestState(scope, state, {name: self._copy(value) for name, value in left.attributes.items()}, context)
+        state = {key: self._copy(value) for key, value in source.state.items()}
+        return RequestState(
+            scope, state, {name: self._copy(value) for name, value in source.attributes.items()}, context
+        )
 
     def _copy(self, value: Any, *, is_plain: bool = False) -> Any:
         if id(value) in self._copies:
             return self._copies[id(value)]
-        if id(value) in self._kept or not (is_plain or type(value) in _PLAIN):
+        if id(value) in self._kept_ids or not (is_plain or type(value) in _COPIED_TYPES):
             self.not_copied.append(value)
             return value
         duplicate = self._copies[id(value)] = copy.copy(value)

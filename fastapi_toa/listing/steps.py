@@ -1,7 +1,7 @@
-"""Runs the steps of route after route in one pass of the middleware, and shares the results that must be the same.
+"""Runs the steps of many routes in one pass through the middleware, and caches the results that routes can share.
 
-A result is used again only for the same dependency, handed the very same objects in the very same request state,
-on a route that is alike in all that it read. A change to any of those objects in place ends all sharing so far.
+A cached result is reused only for the same dependency, with identical inputs and identical request state, on a route
+that matches everything the dependency read. If any of those objects is changed in place, the cache is cleared.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
@@ -12,34 +12,35 @@ from typing import Any
 
 from ..routes.operation import Operation
 from .plan import Dependency, Plan, Step
-from .request import Reads, WatchedRequest
+from .request import RequestReads, WatchedRequest
 from .sessions import WriteBarrier
-from .state import Baseline, RequestState, Snapshot, run_in
+from .state import Baseline, RequestState, Snapshot, run_in_context
 
-_NOTHING = Snapshot([])
+_EMPTY_SNAPSHOT = Snapshot([])
 _STOPPED = object()
 
 
 @dataclass(eq=False, slots=True, repr=False)
 class StepResult:
-    """What one run of a dependency gave or raised, what it read, and the request state that it `left`.
+    """The outcome of one run of a dependency.
 
-    It has no `repr`, which an error tracker would send: the value is often a credential.
+    It has no `repr`, because error trackers would send that, and the value is often a credential.
     """
 
     value: Any
     error: Exception | None
-    reads: Reads
-    left: RequestState
-    # The value, and all that the step added to the request state, as it made them.
-    made: Snapshot
-    # It wrote where it may not, and that was rolled back. It has no value, and decides nothing.
+    reads: RequestReads
+    # The request state after the step.
+    state: RequestState
+    # A snapshot of the objects that the step created: its value, and whatever it added to the request state.
+    created: Snapshot
+    # True if the step's writes were not allowed and were rolled back. The step then has no value, and does not refuse.
     was_stopped: bool = False
 
 
 @dataclass(slots=True)
-class _Held:
-    """A `yield` dependency whose exit code has yet to run."""
+class _OpenDependency:
+    """A `yield` dependency whose exit code has not run yet."""
 
     dependency: Dependency
     result: StepResult
@@ -49,118 +50,120 @@ class _Held:
 
 
 class StepRunner:
-    """Runs or reuses each step, and keeps `yield` dependencies open for as long as routes can share them."""
+    """Runs each step or reuses its result, and keeps `yield` dependencies open while routes can share them."""
 
     def __init__(
-        self, request: WatchedRequest, baseline: Baseline, unwatched: Collection[int], warn: Callable[[str], None]
+        self, request: WatchedRequest, baseline: Baseline, ignored_ids: Collection[int], warn: Callable[[str], None]
     ) -> None:
         self._warn = warn
         self._request = request
         self._baseline = baseline
-        self._unwatched = unwatched
-        self._shared: dict[Hashable, StepResult] = {}
-        self._held: list[_Held] = []
-        self._start, self._at_start = baseline.fresh()
-        # Whether a shared object has been changed, so that the next route must start afresh.
+        self._ignored_ids = ignored_ids
+        self._cache: dict[Hashable, StepResult] = {}
+        self._open: list[_OpenDependency] = []
+        self._start_state, self._start_snapshot = baseline.fresh_copy()
+        # True once a shared object has changed, so that the next route must start with an empty cache.
         self._is_stale = False
-        # Of the current route: its request state, the objects in its reach, and how many of those held are its own.
-        self._now = self._start
-        self._in_reach = [self._at_start]
-        self._opened = 0
+        # For the current route: its request state, snapshots of the objects that it can reach, and how many of the open
+        # dependencies it has used so far.
+        self._current_state = self._start_state
+        self._reachable = [self._start_snapshot]
+        self._used_count = 0
 
-    async def begin(self, operation: Operation, plan: Plan) -> None:
-        """Starts a route, or starts it over. Closes what is open and not the route's own."""
-        # Holding more than the route's own request would, listings could take a whole pool and wait for more.
+    async def start_route(self, operation: Operation, plan: Plan) -> None:
+        """Starts or restarts a route, and closes the open dependencies that this route does not use."""
+        # Close unused yield dependencies, or concurrent listings can exhaust the connection pool.
         kept = 0
-        for held, wanted in zip(self._held, plan.yielding, strict=False):
-            if held.dependency is not wanted or not held.result.reads.holds_for(operation):
+        for opened, wanted in zip(self._open, plan.yield_dependencies, strict=False):
+            if opened.dependency is not wanted or not opened.result.reads.applies_to(operation):
                 break
             kept += 1
-        if kept < len(self._held):
+        if kept < len(self._open):
             await self.close_from(kept)
         if self._is_stale:
             await self.close_from(0)
-            self._shared.clear()
-            self._start, self._at_start = self._baseline.fresh()
+            self._cache.clear()
+            self._start_state, self._start_snapshot = self._baseline.fresh_copy()
             self._is_stale = False
-        self._request.pose_as(operation)
-        self._now, self._in_reach, self._opened = self._start, [self._at_start], 0
+        self._request.set_route(operation)
+        self._current_state, self._reachable, self._used_count = self._start_state, [self._start_snapshot], 0
 
     async def solve(self, step: Step, inputs: Sequence[StepResult]) -> StepResult | None:
-        """The step's result, or None if another route has changed its objects, so that this one must begin again."""
+        """Returns the step's result, or None if another route changed its objects and this route must restart."""
         dependency = step.dependency
-        key: Hashable = (dependency, self._now, *inputs)
-        result = None if self._is_stale else self._shared.get(key)
-        # Where FastAPI runs a dependency twice in one request, each run makes objects of its own.
-        while result and result.made in self._in_reach:
+        key: Hashable = (dependency, self._current_state, *inputs)
+        result = None if self._is_stale else self._cache.get(key)
+        # If FastAPI runs a dependency twice in one request, each run creates its own objects and needs its own entry.
+        while result and result.created in self._reachable:
             key = (result,)
-            result = self._shared.get(key)
-        if result and self._still_holds(dependency, result):
-            if result.made and result.made.changed():
+            result = self._cache.get(key)
+        if result and self._can_reuse(dependency, result):
+            if result.created and result.created.changed():
                 self._is_stale = True
                 return None
         else:
-            if dependency.holds_open and self._opened < len(self._held):
+            if dependency.holds_open and self._used_count < len(self._open):
                 was_stale = self._is_stale
-                await self.close_from(self._opened)
+                await self.close_from(self._used_count)
                 if self._is_stale and not was_stale:
                     return None
             result = await self._run(step, inputs)
-            if result.made.is_complete:
-                self._shared[key] = result
-        self._now = result.left
-        if result.made:
-            self._in_reach.append(result.made)
-        self._opened += dependency.holds_open and not result.error
+            if result.created.is_complete:
+                self._cache[key] = result
+        self._current_state = result.state
+        if result.created:
+            self._reachable.append(result.created)
+        self._used_count += dependency.holds_open and not result.error
         return result
 
-    def _still_holds(self, dependency: Dependency, result: StepResult) -> bool:
+    def _can_reuse(self, dependency: Dependency, result: StepResult) -> bool:
         if dependency.holds_open and not result.error:
-            is_open = self._opened < len(self._held) and self._held[self._opened].result is result
+            is_open = self._used_count < len(self._open) and self._open[self._used_count].result is result
             if not is_open:
                 return False
-        return result.reads.holds_for(self._request.operation)
+        return result.reads.applies_to(self._request.operation)
 
     async def _run(self, step: Step, inputs: Sequence[StepResult]) -> StepResult:
-        dependency, request, before = step.dependency, self._request, self._now
-        given = {name: each.value for (name, _), each in zip(step.inputs, inputs, strict=True) if name}
-        request.show(before)
+        dependency, request, before = step.dependency, self._request, self._current_state
+        arguments = {name: source.value for (name, _), source in zip(step.inputs, inputs, strict=True) if name}
+        request.load_state(before)
         request.in_security_scheme = dependency.needs.scheme
-        result = StepResult(None, None, request.reads, before, _NOTHING)
+        result = StepResult(None, None, request.reads, before, _EMPTY_SNAPSHOT)
         solver, stack = dependency.solver, None
-        # A `yield` dependency rolls its own session back at a refusal. Middleware is never told of one.
-        watched = [self._at_start] if dependency.may_commit else self._in_reach
+        # A `yield` dependency sees a refusal and rolls back its own session. Middleware never sees the refusal, so its
+        # sessions are always watched.
+        watched = [self._start_snapshot] if dependency.may_commit else self._reachable
         sessions = [session for snapshot in watched for session in snapshot.sessions]
         if dependency.holds_open:
             stack = AsyncExitStack()
-            self._held.append(_Held(dependency, result, stack, request.context, sessions))
+            self._open.append(_OpenDependency(dependency, result, stack, request.context, sessions))
         try:
-            running = run_in(request.context, solver.run(given, request, request.for_solver, stack))
-            value = await (self._behind_barrier(dependency, sessions, running) if sessions else running)
+            running = run_in_context(request.context, solver.run(arguments, request, request.for_solver, stack))
+            value = await (self._run_with_barrier(dependency, sessions, running) if sessions else running)
             if value is _STOPPED:
                 result.was_stopped = True
             else:
                 result.value = value
         except Exception as error:
-            result.error = _without_our_frames(error)
-        result.left = request.left_after(before)
-        request.reads = Reads()
-        for each in inputs:
-            result.reads.wanted_arguments |= each.reads.wanted_arguments
-            result.reads.missed_state |= each.reads.missed_state
-        made = [] if result.value is None or dependency.needs.lifespan else [result.value]
-        if result.left is not before:
-            old = set(map(id, before.values()))
-            made += (value for value in result.left.values() if id(value) not in old)
-        if made:
-            result.made = Snapshot(made, self._unwatched)
-        self._look_for_changes()
+            result.error = _strip_package_frames(error)
+        result.state = request.state_after(before)
+        request.reads = RequestReads()
+        for source in inputs:
+            result.reads.read_arguments |= source.reads.read_arguments
+            result.reads.read_missing_state |= source.reads.read_missing_state
+        created = [] if result.value is None or dependency.needs.lifespan else [result.value]
+        if result.state is not before:
+            old_ids = set(map(id, before.values()))
+            created += (value for value in result.state.values() if id(value) not in old_ids)
+        if created:
+            result.created = Snapshot(created, self._ignored_ids)
+        self._check_for_changes()
         if stack and result.error:
-            await self._held.pop().stack.aclose()
+            await self._open.pop().stack.aclose()
         return result
 
-    async def _behind_barrier(self, dependency: Dependency, sessions: list[Any], running: Awaitable[Any]) -> Any:
-        """Awaits a dependency's code, and gives its value, or `_STOPPED` if it wrote where it may not."""
+    async def _run_with_barrier(self, dependency: Dependency, sessions: list[Any], running: Awaitable[Any]) -> Any:
+        """Awaits a dependency's code. Returns its value, or `_STOPPED` if its writes were rolled back."""
         barrier = WriteBarrier(sessions, may_commit=dependency.may_commit)
         try:
             async with barrier.applied():
@@ -170,44 +173,46 @@ class StepRunner:
             self._is_stale |= barrier.rolled_back
             if barrier.rolled_back and not dependency.may_commit:
                 self._warn(
-                    f"The dependency {dependency.name} writes to the database. Listings stop it and roll that back, "
-                    "since no parameter takes its value. Mark it @guard to let it commit, or @guard(False) to skip it."
+                    f"The dependency {dependency.name} writes to the database. No parameter uses its value, so "
+                    "listings stop it and roll back its writes. Mark it @guard to let it commit, or @guard(False) to "
+                    "skip it."
                 )
         return _STOPPED if barrier.rolled_back else value
 
-    async def _exit(self, held: _Held, exit_code: Awaitable[Any]) -> None:
-        running = run_in(held.context, exit_code)
-        await (self._behind_barrier(held.dependency, held.sessions, running) if held.sessions else running)
+    async def _run_exit_code(self, opened: _OpenDependency, exit_code: Awaitable[Any]) -> None:
+        running = run_in_context(opened.context, exit_code)
+        await (self._run_with_barrier(opened.dependency, opened.sessions, running) if opened.sessions else running)
 
-    def _look_for_changes(self) -> None:
-        for snapshot in self._in_reach:
+    def _check_for_changes(self) -> None:
+        for snapshot in self._reachable:
             self._is_stale = self._is_stale or bool(snapshot.changed())
 
     @property
-    def has_opened(self) -> bool:
-        return self._opened > 0
+    def has_open_dependencies(self) -> bool:
+        return self._used_count > 0
 
-    async def refuse(self, error: BaseException) -> BaseException:
-        """Ends the route as an exception ends a request, and gives back the exception that comes out."""
-        if self._opened:
-            await self.close_from(self._opened)
-        self._request.show(self._now)
-        return await self.unwind(error) if self._opened else error
+    async def fail_route(self, error: BaseException) -> BaseException:
+        """Ends the route as an exception would end a request. Returns the exception, which exit code may replace."""
+        if self._used_count:
+            await self.close_from(self._used_count)
+        self._request.load_state(self._current_state)
+        return await self.unwind(error) if self._used_count else error
 
     async def close_from(self, index: int) -> None:
-        while len(self._held) > index:
-            held = self._held.pop()
-            self._request.show(held.result.left)
-            await self._exit(held, held.stack.aclose())
+        """Closes the open dependencies from this index on, last first."""
+        while len(self._open) > index:
+            opened = self._open.pop()
+            self._request.load_state(opened.result.state)
+            await self._run_exit_code(opened, opened.stack.aclose())
             self._after_exit_code()
 
     async def unwind(self, error: BaseException) -> BaseException:
-        """Throws an exception into all that is held open, so that each rolls back and may raise another."""
-        self._opened = 0
-        while self._held:
-            held = self._held.pop()
+        """Throws an exception into every open dependency, so that each can roll back or raise a different one."""
+        self._used_count = 0
+        while self._open:
+            opened = self._open.pop()
             try:
-                await self._exit(held, held.stack.__aexit__(type(error), error, error.__traceback__))
+                await self._run_exit_code(opened, opened.stack.__aexit__(type(error), error, error.__traceback__))
             except BaseException as replacement:
                 error = replacement
             self._after_exit_code()
@@ -216,12 +221,12 @@ class StepRunner:
         return error
 
     def _after_exit_code(self) -> None:
-        self._request.forget_what_is_shown()
-        self._look_for_changes()
+        self._request.forget_loaded_state()
+        self._check_for_changes()
 
 
-def _without_our_frames(error: Exception) -> Exception:
-    """Drops this package's frames, which hold what the dependency was handed, from an error tracker's report."""
+def _strip_package_frames(error: Exception) -> Exception:
+    """Removes this package's frames from a traceback, so that error trackers do not see the dependency's inputs."""
     trace = error.__traceback__
     while trace and trace.tb_frame.f_globals.get("__name__", "").startswith("fastapi_toa."):
         trace = trace.tb_next

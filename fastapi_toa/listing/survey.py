@@ -1,4 +1,8 @@
-"""Finds out what a caller may call: sorts operations by where middleware must be asked, and surveys each place."""
+"""Finds out what a caller may call.
+
+Operations are grouped by the middleware that applies to them. Each group gets a survey: a request that passes through
+the middleware, stops before the router, and runs guards there.
+"""
 
 from __future__ import annotations
 
@@ -19,19 +23,19 @@ from ..routes.operation import Operation
 from ..routes.registry import Catalog, Registry
 from ..routes.table import RouteTable
 from .plan import Planner, notices_about
-from .request import WatchedStore
-from .runner import Access, BaselineChangedError, Findings, GuardRunner, RateLimitedError, Refusal
+from .request import WatchedDict
+from .runner import Access, BaselineChangedError, GuardRunner, ListingProgress, RateLimitedError, Refusal
 
 logger = logging.getLogger("fastapi_toa")
 
 __all__ = ["Access", "Lister"]
 
-# An app, and one of `survey_prefixes` in it or None for the rest of its routes.
-_Place = tuple[RouteTable, str | None]
+# The routes that share a survey: an app, and one of `survey_prefixes` or None for the app's other routes.
+_RouteGroup = tuple[RouteTable, str | None]
 
 
 class Lister:
-    """Makes listings: one survey for each app, and for each of `survey_prefixes`."""
+    """Builds listings, with one survey for each mounted app and for each of `survey_prefixes`."""
 
     def __init__(
         self,
@@ -49,13 +53,13 @@ class Lister:
         self._registry = registry
         self._survey_path = survey_path
         longest_first = sorted(survey_prefixes, key=len, reverse=True)
-        self._prefixes = [(prefix, _as_folder(prefix)) for prefix in longest_first]
+        self._prefixes = [(prefix, _with_trailing_slash(prefix)) for prefix in longest_first]
         self._header_arguments = header_arguments
-        self._seconds = seconds
+        self._timeout = seconds
         self._warn_once: Callable[[str], None] = cache(partial(logger.warning, "%s"))
 
     def read(self, catalog: Catalog) -> Iterator[Notice]:
-        """Plans the guards of a new reading of the app, and gives its notices."""
+        """Plans the guards of a new catalog, and yields notices about them."""
         self.planner.read(catalog.routes)
         for operation in catalog.served:
             yield from notices_about(self.planner.plan(operation))
@@ -69,72 +73,77 @@ class Lister:
         granted: frozenset[str] | None = None,
         limit: int | None = None,
     ) -> Access:
-        """Which of the operations this caller is allowed. Raises a Problem where that cannot be known.
+        """Returns which of the operations this caller may call. Raises a Problem if that cannot be determined.
 
-        With a `limit`, `operations` come best first, and guards run only until so many are allowed.
+        With a `limit`, `operations` must be sorted best first, and guards run only until that many are allowed.
         """
-        findings = Findings(operations, limit)
+        progress = ListingProgress(operations, limit)
         survey = Survey(
             self._app,
             self.planner,
             outer,
             credentials,
-            findings,
+            progress,
             granted=granted,
             header_arguments=self._header_arguments,
-            seconds=self._seconds,
+            seconds=self._timeout,
             warn=self._warn_once,
         )
-        main: _Place = (self._registry.current().routes, None)
-        refusals: dict[_Place, Problem | None] = {}
-        for place, members in self._by_place(operations).items():
-            if not findings.is_wanted(members[0]):
+        main_group: _RouteGroup = (self._registry.current().routes, None)
+        refusals: dict[_RouteGroup, Problem | None] = {}
+        for group, members in self._group_operations(operations).items():
+            if not progress.is_needed(members[0]):
                 continue
-            refusals[place] = problem = await survey.run(place[0], self._path_of(place), members)
-            if problem and place == main and not self._prefixes:
+            refusals[group] = problem = await survey.run(group[0], self._survey_path_for(group), members)
+            if problem and group == main_group and not self._prefixes:
                 raise problem
-        if not findings.allows_any:
-            # A challenge tells the caller more than an empty list does.
-            problem = refusals[main] if main in refusals else await survey.run(main[0], self._survey_path, [])
+        if not progress.allows_any:
+            # Middleware's refusal, such as a 401 challenge, tells the caller more than an empty list does.
+            problem = (
+                refusals[main_group]
+                if main_group in refusals
+                else await survey.run(main_group[0], self._survey_path, [])
+            )
             if problem:
                 raise problem
-        return findings.access()
+        return progress.access()
 
-    def _by_place(self, operations: Sequence[Operation]) -> dict[_Place, list[Operation]]:
-        places: dict[_Place, list[Operation]] = {}
+    def _group_operations(self, operations: Sequence[Operation]) -> dict[_RouteGroup, list[Operation]]:
+        groups: dict[_RouteGroup, list[Operation]] = {}
         for operation in operations:
-            prefix = self._prefix_of(operation) if self._prefixes else None
-            places.setdefault((operation.node.table, prefix), []).append(operation)
-        return places
+            prefix = self._matching_prefix(operation) if self._prefixes else None
+            groups.setdefault((operation.node.table, prefix), []).append(operation)
+        return groups
 
-    def _prefix_of(self, operation: Operation) -> str | None:
+    def _matching_prefix(self, operation: Operation) -> str | None:
         path = f"{operation.path}/"
-        for prefix, folder in self._prefixes:
-            if path.startswith(folder):
-                # A path above a mount would not pass the mounted app's middleware. The mount's own is under both.
-                return prefix if folder.startswith(f"{operation.node.table.prefix}/") else None
+        for prefix, with_slash in self._prefixes:
+            if path.startswith(with_slash):
+                # A prefix above a mount would skip the mounted app's middleware. The mount's own path passes through
+                # the middleware of both apps.
+                return prefix if with_slash.startswith(f"{operation.node.table.prefix}/") else None
         return None
 
-    def _path_of(self, place: _Place) -> str:
-        table, prefix = place
+    def _survey_path_for(self, group: _RouteGroup) -> str:
+        table, prefix = group
         if prefix:
             return prefix
         is_inside = self._survey_path.startswith(f"{table.prefix}/")
         return self._survey_path if is_inside else table.prefix + self._survey_path
 
 
-def _as_folder(prefix: str) -> str:
-    """The prefix with a final slash, so that it matches whole segments only."""
+def _with_trailing_slash(prefix: str) -> str:
+    """Adds a trailing slash to a prefix, so that it matches only whole path segments."""
     return f"{prefix.rstrip('/')}/"
 
 
-_LONGEST_REFUSAL = 64 * 1024
+_MAX_REFUSAL_BYTES = 64 * 1024
 
 _Refusals = dict[Operation, Refusal | None]
 
 
 class Survey:
-    """A request through an app's middleware that is met before the router, where guards run and no endpoint."""
+    """A request that passes through an app's middleware and stops before the router, to run guards but no endpoint."""
 
     def __init__(
         self,
@@ -142,7 +151,7 @@ class Survey:
         planner: Planner,
         outer: OuterRequest,
         credentials: Credentials,
-        findings: Findings,
+        progress: ListingProgress,
         *,
         granted: frozenset[str] | None,
         header_arguments: Collection[str],
@@ -154,39 +163,42 @@ class Survey:
         self._planner = planner
         self._outer = outer
         self._credentials = credentials
-        self._findings = findings
+        self._progress = progress
         self._granted = granted
         self._header_arguments = header_arguments
-        self._seconds = seconds
+        self._timeout = seconds
         self._refusals: _Refusals | Problem | None = None
         self._response: RawResponse | Problem = crashed()
 
     async def run(self, table: RouteTable, path: str, operations: list[Operation]) -> Problem | None:
-        """Records in the findings whether each operation is allowed. Gives middleware's refusal, if it refused."""
+        """Adds the outcome of each operation to the listing's progress. Returns middleware's refusal, if any."""
         keys = {key for operation in operations for key in operation.credential_keys}
         query = self._credentials.query_credentials(keys)
-        lasting = self._outer.scope.get("state", {}).values()
-        runner = GuardRunner(self._outer.prefix, self._header_arguments, self._granted, lasting, self._warn)
-        pending = self._in_order(operations)
+        shared_objects = self._outer.scope.get("state", {}).values()
+        runner = GuardRunner(self._outer.prefix, self._header_arguments, self._granted, shared_objects, self._warn)
+        pending = self._sort_for_sharing(operations)
         while True:
             scope = inner_scope(self._outer, "survey", self._credentials, "GET", path, query)
-            scope["state"] = WatchedStore(scope["state"])
-            scope[AT_ROUTER] = partial(self._at_router, table, partial(self._judge, runner, pending))
+            scope["state"] = WatchedDict(scope["state"])
+            scope[AT_ROUTER] = partial(self._at_router, table, partial(self._check_operations, runner, pending))
             self._refusals = None
-            inner = InnerRequest(self._outer, b"", limit=_LONGEST_REFUSAL, seconds=self._seconds, finish=self._keep)
+            inner = InnerRequest(
+                self._outer, b"", limit=_MAX_REFUSAL_BYTES, seconds=self._timeout, finish=self._store_response
+            )
             await inner.run(self._app, scope, "A listing")
-            refusals = self._conclude(path)
+            refusals = self._read_outcome(path)
             if isinstance(refusals, Problem):
                 for operation in pending:
-                    self._findings.record(operation, Refusal("middleware", refusals))
+                    self._progress.add(operation, Refusal("middleware", refusals))
                 return refusals
             for operation, refusal in refusals.items():
-                self._findings.record(operation, refusal)
+                self._progress.add(operation, refusal)
             pending = pending[len(refusals) :]
-            if not pending or not self._findings.is_wanted(pending[0]):
+            if not pending or not self._progress.is_needed(pending[0]):
                 return None
 
-    def _conclude(self, path: str) -> _Refusals | Problem:
+    def _read_outcome(self, path: str) -> _Refusals | Problem:
+        """Returns the guards' results or middleware's refusal. Raises a Problem if the whole listing must fail."""
         response = self._response
         if isinstance(self._refusals, Problem):
             raise self._refusals
@@ -198,33 +210,37 @@ class Survey:
             return read_refusal(response)
         if self._refusals is None or isinstance(response, Problem):
             logger.error(
-                "A listing's request for %s did not come back from the router. See survey_path= and survey_prefixes=.",
+                "A listing's request for %s never reached the router, or its response was lost in middleware. "
+                "Check survey_path= and survey_prefixes=.",
                 path,
             )
             raise crashed()
         return self._refusals
 
-    async def _keep(self, response: RawResponse | Problem) -> None:
+    async def _store_response(self, response: RawResponse | Problem) -> None:
         self._response = response
 
     async def _at_router(
         self,
         table: RouteTable,
-        judge: Callable[[Scope], Awaitable[_Refusals]],
+        check_access: Callable[[Scope], Awaitable[_Refusals]],
         app: FastAPI,
         router: ASGIApp,
         scope: Scope,
         receive: Receive,
         send: Send,
     ) -> None:
+        """Runs the guards in place of the router. The checkpoint before each app's router calls this."""
         if app is not table.app:
-            # Straight to the mount: the router might pick a real route that stands before it.
-            mount = next(each.mount for each in table.lineage if each.mount and each.mount.table.app is app)
+            # Go straight to the mount, because the router might match a route that was declared before it.
+            mount = next(
+                ancestor.mount for ancestor in table.lineage if ancestor.mount and ancestor.mount.table.app is app
+            )
             fastapi_compat.note_mount(scope, mount.template.removeprefix(mount.table.prefix))
             return await mount.route.handle(scope, receive, send)
         fastapi_compat.note_router(scope, self._app)
         try:
-            self._refusals = await judge(scope)
+            self._refusals = await check_access(scope)
         except RateLimitedError as limited:
             self._refusals = limited.problem
         except Exception:
@@ -233,25 +249,31 @@ class Survey:
         status = self._refusals.status if isinstance(self._refusals, Problem) else 204
         return await OuterRequest(scope, receive, send).reply(status, None, [PRIVATE])
 
-    async def _judge(self, runner: GuardRunner, pending: list[Operation], scope: Scope) -> _Refusals:
-        """Judges operations from the first on, until enough are allowed or the middleware must be passed again."""
+    async def _check_operations(self, runner: GuardRunner, pending: list[Operation], scope: Scope) -> _Refusals:
+        """Checks operations in order, until enough are allowed or a new pass through the middleware is needed."""
         refusals: _Refusals = {}
         allowed = 0
-        async with runner.behind_middleware(scope):
+        async with runner.middleware_pass(scope):
             for operation in pending:
-                if not self._findings.is_wanted(operation, allowed):
+                if not self._progress.is_needed(operation, allowed):
                     break
                 try:
-                    refusals[operation] = refusal = await runner.judge(operation, self._planner.plan(operation))
+                    refusals[operation] = refusal = await runner.check_access(operation, self._planner.plan(operation))
                 except BaselineChangedError:
                     break
                 allowed += refusal is None
         return refusals
 
-    def _in_order(self, operations: list[Operation]) -> list[Operation]:
-        if self._findings.limit is not None:
+    def _sort_for_sharing(self, operations: list[Operation]) -> list[Operation]:
+        if self._progress.limit is not None:
             return operations
-        # Side by side, operations that open the same things can share them, and all that stands on them.
+        # Put operations with the same `yield` dependencies together, so they can share those and all that depends on
+        # them.
         rank: dict[object, int] = {}
         plan = self._planner.plan
-        return sorted(operations, key=lambda each: [rank.setdefault(held, len(rank)) for held in plan(each).yielding])
+        return sorted(
+            operations,
+            key=lambda operation: [
+                rank.setdefault(dependency, len(rank)) for dependency in plan(operation).yield_dependencies
+            ],
+        )

@@ -452,7 +452,7 @@ def test_middleware_that_answers_a_survey_itself_fails_the_listing(app, caplog):
         return Response("from the cache")
 
     assert serve(app).http.get("/discovery").status_code == 500
-    assert "did not come back from the router" in caplog.text
+    assert "never reached the router" in caplog.text
 
 
 def test_dependency_overrides(app):
