@@ -1,6 +1,6 @@
-"""`fastapi-toa check`: finds what can do harm, what hosts refuse, what is unclear, and what keeps sign-in from working.
+"""`fastapi-toa check`: finds risky tools, tools that hosts reject, unclear wording, and mistakes in sign-in's set-up.
 
-A ConfigurationError has already been raised by the time the catalog exists.
+Mistakes that raise ConfigurationError have already stopped the command when the catalog was built.
 """
 
 import json
@@ -30,198 +30,234 @@ from ..tools.catalog.definition import Definition
 from ..tools.catalog.tool_list import ToolList
 from . import guesses
 from .grants import missing_store_file
-from .inspect import tool_list_of
-from .report import Finding, Report, about, check_codes
+from .inspect import full_tool_list
+from .report import Finding, Report, check_codes, tool_finding
 
-# At about four bytes a token, 10,000 tokens of every conversation.
-MOST_LIST_BYTES = 40_000
+# At about four bytes per token, this adds 10,000 tokens to every conversation.
+MAX_LIST_BYTES = 40_000
 
-# The manual's page on the command gives the source of each host's limit.
-_MOST_TOOLS = {"older Cursor": 40, "Windsurf": 100, "VS Code": 128, "Gemini": 512}
-_CURSOR_NAME = 60
-_USUAL_SERVER_NAME = 10
+# docs/command-line.md gives the source of each host's limit.
+_MAX_TOOLS = {"older Cursor": 40, "Windsurf": 100, "VS Code": 128, "Gemini": 512}
+_CURSOR_MAX_NAME_LENGTH = 60
+_TYPICAL_SERVER_NAME_LENGTH = 10
 _ANNOTATIONS = frozenset({"title", "description", "default", "examples"})
-_CLAUDE_SCHEMA, _LONGEST_DESCRIPTION = 16_384, 1024
+_CLAUDE_SCHEMA_LIMIT, _MAX_DESCRIPTION_LENGTH = 16_384, 1024
 
 
-async def run(assembly: Assembly, most_list_bytes: int, ignored: Collection[str]) -> Report:
+async def run(assembly: Assembly, max_list_bytes: int, ignored: Collection[str]) -> Report:
     check_codes(ignored)
     catalog = assembly.registry.current()
-    tool_list = await tool_list_of(assembly)
-    tools = sorted(tool_list.routes.values(), key=lambda each: each.name)
+    tool_list = await full_tool_list(assembly)
+    tools = sorted(tool_list.routes.values(), key=lambda tool: tool.name)
     findings = [
         *(Finding(*notice, is_note=notice.code == "left-out") for notice in catalog.notices),
-        *await _sign_in_faults(assembly, ignored),
-        *_risks(tools, assembly.lister.planner, can_confirm=assembly.settings.secret_keys is not None),
-        *_misfits(tools, catalog),
-        *_host_limits(tool_list, most_list_bytes),
-        *_wording(tools, catalog.operations),
+        *await _check_sign_in(assembly, ignored),
+        *_check_risks(tools, assembly.lister.planner, can_confirm=assembly.settings.secret_keys is not None),
+        *_check_options(tools, catalog),
+        *_check_host_limits(tool_list, max_list_bytes),
+        *_check_wording(tools, catalog.operations),
     ]
     return Report(
         procedures=len(catalog.procedures),
         tools=len(tool_list.entries),
-        searchable=sum(each.name not in tool_list.entries for each in tools),
+        searchable=sum(tool.name not in tool_list.entries for tool in tools),
         list_bytes=tool_list.list_bytes,
-        findings=[each for each in findings if each.code not in ignored],
-        ignored=sum(each.code in ignored for each in findings),
+        findings=[finding for finding in findings if finding.code not in ignored],
+        ignored=sum(finding.code in ignored for finding in findings),
     )
 
 
-def _risks(tools: Sequence[Definition], planner: Planner, *, can_confirm: bool) -> Iterator[Finding]:
-    for each in tools:
-        operation, tool = each.operation, each.tool
+def _check_risks(tools: Sequence[Definition], planner: Planner, *, can_confirm: bool) -> Iterator[Finding]:
+    """Finds tools that can leak or destroy data."""
+    for definition in tools:
+        operation, tool = definition.operation, definition.tool
         route = operation.route
         if tool.question is None and (reason := sensitivity(operation)):
-            yield about(each, "sensitive-route", f"may give an agent lasting access: {reason}")
-        if each.resets_fields:
-            yield about(each, "put-resets-fields", "is a PUT and no edit, so fields that a model leaves out are reset")
-        if secrets := _secrets(each):
-            yield about(each, "secret-in-result", "gives a model fields that look like secrets", secrets)
+            yield tool_finding(definition, "sensitive-route", f"may give an agent lasting access: {reason}")
+        if definition.resets_fields:
+            yield tool_finding(
+                definition,
+                "put-resets-fields",
+                "is a PUT that is not an edit, so it resets any field that a model leaves out",
+            )
+        if secrets := _exposed_secrets(definition):
+            yield tool_finding(
+                definition, "secret-in-result", "returns fields that look like secrets to a model", secrets
+            )
         plan = planner.plan(operation)
-        if not (operation.read_only or tool.scopes or any(map(_asks_who_calls, plan.guards + plan.skipped))):
-            yield about(each, "unguarded-write", "writes and has no guard")
+        if not (operation.read_only or tool.scopes or any(map(_reads_credential, plan.guards + plan.skipped))):
+            yield tool_finding(definition, "unguarded-write", "writes and has no guard")
         if tool.destructive and tool.question is None:
             may_read = operation.method == "POST" and route.status_code not in (201, 202, 204)
-            if may_read and guesses.is_a_read(route.name, operation.path):
-                yield about(each, "read-marked-destructive", "looks like a read, and is marked destructive")
+            if may_read and guesses.looks_like_read(route.name, operation.path):
+                yield tool_finding(
+                    definition, "read-marked-destructive", "looks like a read, but is marked destructive"
+                )
             else:
-                # An app with no secret_key has not taken up confirmation, and --strict does not force that on it.
-                yield about(each, "unconfirmed-destructive", "is destructive and does not ask", is_note=not can_confirm)
+                # An app without secret_key has not opted in to confirmation, and --strict should not force it to.
+                yield tool_finding(
+                    definition,
+                    "unconfirmed-destructive",
+                    "is destructive and does not ask for confirmation",
+                    is_note=not can_confirm,
+                )
 
 
-def _misfits(tools: Sequence[Definition], catalog: Catalog) -> Iterator[Finding]:
-    """Options that a route needs and lacks, or has and cannot use."""
+def _check_options(tools: Sequence[Definition], catalog: Catalog) -> Iterator[Finding]:
+    """Finds options that a tool needs but lacks, or has but cannot use."""
     if catalog.has_search:
-        message = "ChatGPT's directory does not take a server whose tools are reached through search="
+        message = "ChatGPT's directory does not accept a server whose tools are reached through search="
         yield Finding("search-not-in-directory", message, is_note=True)
-    for each in tools:
-        operation, tool = each.operation, each.tool
+    for definition in tools:
+        operation, tool = definition.operation, definition.tool
         route = operation.route
         if tool.preview and catalog.readers.for_preview(operation) is None:
-            yield about(each, "preview-without-reader", "has preview=True, and no GET gives its record")
+            yield tool_finding(
+                definition, "preview-without-reader", "has preview=True, but no GET route returns its record"
+            )
         can_pick = operation.signature.by_tool_name.keys().isdisjoint(("pick", "fields"))
-        if tool.listed and not tool.pick and can_pick and guesses.is_a_list(each.output.result_schema):
-            yield about(each, "list-without-pick", "returns a list, which a model gets whole")
-        if not tool.links and guesses.may_answer(route, 202):
-            yield about(each, "accepted-without-links", "answers 202, and a model gets no Location or Retry-After")
-        if tool.hide and (kinds := guesses.beside_json(route)):
-            yield about(each, "hide-needs-json", f"hides fields, and declares {' and '.join(kinds)}")
+        if tool.listed and not tool.pick and can_pick and guesses.is_list_result(definition.output.result_schema):
+            yield tool_finding(
+                definition, "list-without-pick", "returns a list, which a model gets in full however long it is"
+            )
+        if not tool.links and guesses.declares_status(route, 202):
+            yield tool_finding(
+                definition, "accepted-without-links", "responds with 202, but a model gets no Location or Retry-After"
+            )
+        if tool.hide and (media_types := guesses.non_json_media_types(route)):
+            yield tool_finding(
+                definition, "hide-needs-json", f"has hide=, but its route can return {' and '.join(media_types)}"
+            )
 
 
-def _secrets(definition: Definition) -> list[str]:
-    """The result's fields that look like secrets, and that a model does not get as `[hidden]`."""
-    found = []
+def _exposed_secrets(definition: Definition) -> list[str]:
+    """Returns the result's fields that look like secrets and are not masked as `[hidden]`."""
+    paths = []
     schema, is_text_masked = definition.output.result_schema, definition.tool.reveal is not True
     for field in declared_fields(schema, schema.get("$defs", {})):
-        is_named = bool(field.path) and is_credential_name(field.path[-1])
-        if is_named and any(_may_hold_a_secret(each, is_text_masked) for each in field.choices):
-            found.append(".".join(field.path))
-    return list(dict.fromkeys(found))
+        has_secret_name = bool(field.path) and is_credential_name(field.path[-1])
+        if has_secret_name and any(_may_hold_a_secret(choice, is_text_masked) for choice in field.choices):
+            paths.append(".".join(field.path))
+    return list(dict.fromkeys(paths))
 
 
 def _may_hold_a_secret(node: Schema, is_text_masked: bool) -> bool:
-    """A model's own fields are judged one by one. Pydantic writes a SecretStr as stars."""
+    """Whether a value can show a secret. A model's fields are checked separately, and a SecretStr is sent as stars."""
     is_starred = node.get("writeOnly") and node.get("format") == "password"
     is_harmless = is_starred or node.keys() & {"properties", "enum", "const"}
     return not is_harmless and bool(own_types(node) & ({"object"} if is_text_masked else {"string", "object"}))
 
 
-def _asks_who_calls(dependency: Dependency) -> bool:
-    """Stricter than a listing's rule, which also runs a dependency that reads a version or a language."""
+def _reads_credential(dependency: Dependency) -> bool:
+    """Whether a dependency reads a credential.
+
+    This is stricter than a listing, which also runs dependencies that read a version or language header.
+    """
     needs = dependency.needs
     has_credential = any(part in name for name in needs.headers for part in vocabulary.ACCESS_HEADER_PARTS)
-    is_own = dependency.guard_mark or needs.scheme or needs.cookies or has_credential
-    return is_own or any(_asks_who_calls(child) for _, child in dependency.children)
+    reads_directly = dependency.guard_mark or needs.scheme or needs.cookies or has_credential
+    return reads_directly or any(_reads_credential(child) for _, child in dependency.children)
 
 
-def _host_limits(tool_list: ToolList, most_list_bytes: int) -> Iterator[Finding]:
-    """A searchable tool is held to none of these: its name and schema reach a model as text."""
+def _check_host_limits(tool_list: ToolList, max_list_bytes: int) -> Iterator[Finding]:
+    """Checks the tool list against hosts' limits. Searchable tools are exempt, since a model gets them as text."""
     count = len(tool_list.entries)
-    if passed := [f"{host} ({most})" for host, most in _MOST_TOOLS.items() if count > most]:
-        yield Finding("too-many-tools", f"The tool list has {count} tools, over the limit of {', '.join(passed)}")
-    if tool_list.list_bytes > most_list_bytes:
+    if exceeded := [f"{host} ({limit})" for host, limit in _MAX_TOOLS.items() if count > limit]:
+        yield Finding("too-many-tools", f"The tool list has {count} tools, over the limit of {', '.join(exceeded)}")
+    if tool_list.list_bytes > max_list_bytes:
         largest = sorted(tool_list.entries.items(), key=lambda item: len(item[1]), reverse=True)
         yield Finding(
             "large-list",
-            f"The tool list is {tool_list.list_bytes:,} bytes, over {most_list_bytes:,}, and a model reads it on every "
+            f"The tool list is {tool_list.list_bytes:,} bytes, over {max_list_bytes:,}, and a model reads it on every "
             "turn. Bytes for each tool:",
             details=[f"{len(entry):>8,}  {name}" for name, entry in largest],
         )
-    routes = {each.name: each for each in tool_list.routes.values()}
+    routes = {definition.name: definition for definition in tool_list.routes.values()}
     for name, entry in sorted(tool_list.entries.items()):
         tool = routes.get(name, name)
-        if len(name) > _CURSOR_NAME - _USUAL_SERVER_NAME:
-            fault = f"has a name of {len(name)} characters, and Cursor allows {_CURSOR_NAME} with the server's name"
-            yield about(tool, "long-name", fault, is_note=len(name) <= _CURSOR_NAME)
+        if len(name) > _CURSOR_MAX_NAME_LENGTH - _TYPICAL_SERVER_NAME_LENGTH:
+            message = (
+                f"has a name of {len(name)} characters. "
+                f"Cursor allows {_CURSOR_MAX_NAME_LENGTH}, including the server's name"
+            )
+            yield tool_finding(tool, "long-name", message, is_note=len(name) <= _CURSOR_MAX_NAME_LENGTH)
         listed = json.loads(entry)
-        if (length := len(listed.get("description") or "")) > _LONGEST_DESCRIPTION:
-            fault = f"has a description of {length:,} characters, and some model APIs allow {_LONGEST_DESCRIPTION:,}"
-            yield about(tool, "long-description", fault)
-        yield from _in_arguments(tool, listed["inputSchema"])
+        if (length := len(listed.get("description") or "")) > _MAX_DESCRIPTION_LENGTH:
+            message = f"has a description of {length:,} characters. Some model APIs allow {_MAX_DESCRIPTION_LENGTH:,}"
+            yield tool_finding(tool, "long-description", message)
+        yield from _check_input_schema(tool, listed["inputSchema"])
 
 
-def _in_arguments(tool: Definition | str, schema: Schema) -> Iterator[Finding]:
-    if (length := len(json.dumps(schema, separators=(",", ":"), ensure_ascii=False))) >= _CLAUDE_SCHEMA:
-        fault = (
-            f"has an input schema of {length:,} characters, and Claude is reported to drop it from {_CLAUDE_SCHEMA:,}"
+def _check_input_schema(tool: Definition | str, schema: Schema) -> Iterator[Finding]:
+    """Finds the parts of an input schema that some hosts reject."""
+    if (length := len(json.dumps(schema, separators=(",", ":"), ensure_ascii=False))) >= _CLAUDE_SCHEMA_LIMIT:
+        message = (
+            f"has an input schema of {length:,} characters. "
+            f"Claude is reported to drop tools with {_CLAUDE_SCHEMA_LIMIT:,} or more"
         )
-        yield about(tool, "large-input-schema", fault)
+        yield tool_finding(tool, "large-input-schema", message)
     if "config" in schema.get("properties", ()):
-        yield about(tool, "argument-named-config", "has an argument that LangChain takes for its own", ["config"])
+        yield tool_finding(tool, "argument-named-config", "has an argument whose name LangChain reserves", ["config"])
     declared = declared_fields(schema, schema.get("$defs", {}))
     fields = [(".".join(field.path), field.choices) for field in declared if field.path]
-    if enums := list(dict.fromkeys(path for path, choices in fields if any(map(_has_enum_beyond_text, choices)))):
-        yield about(tool, "enum-not-text", "has enums with a number, a boolean or '', which Gemini refuses", enums)
-    if untyped := list(dict.fromkeys(path for path, choices in fields if any(map(_takes_anything, choices)))):
-        yield about(tool, "untyped-argument", "has arguments that take any value", untyped)
+    if enums := list(dict.fromkeys(path for path, choices in fields if any(map(_has_non_text_enum, choices)))):
+        yield tool_finding(
+            tool, "enum-not-text", "has enums with a number, a boolean or '', which Gemini refuses", enums
+        )
+    if untyped := list(dict.fromkeys(path for path, choices in fields if any(map(_is_untyped, choices)))):
+        yield tool_finding(tool, "untyped-argument", "has arguments that take any value", untyped)
     if definitions := schema.get("$defs"):
-        recursive = [name for name, each in definitions.items() if name in reached_from(each, definitions)]
-        at_fault = recursive or list(definitions)
+        recursive = [name for name, model in definitions.items() if name in reached_from(model, definitions)]
+        offending = recursive or list(definitions)
         arguments = schema.get("properties", {}).items()
-        holders = [name for name, field in arguments if reached_from(field, definitions).intersection(at_fault)]
-        fault = "has a recursive argument" if recursive else "has an argument that needs $ref"
-        yield about(tool, "recursive-argument", f"{fault} ({', '.join(at_fault)})", holders)
+        argument_names = [name for name, field in arguments if reached_from(field, definitions).intersection(offending)]
+        message = "has a recursive argument" if recursive else "has an argument that needs $ref"
+        yield tool_finding(tool, "recursive-argument", f"{message} ({', '.join(offending)})", argument_names)
 
 
-def _has_enum_beyond_text(node: Schema) -> bool:
+def _has_non_text_enum(node: Schema) -> bool:
     return any(value == "" or isinstance(value, int | float) for value in node.get("enum", ()))
 
 
-def _takes_anything(node: Schema) -> bool:
+def _is_untyped(node: Schema) -> bool:
     return node.keys() <= _ANNOTATIONS
 
 
-def _wording(tools: Sequence[Definition], operations: Sequence[Operation]) -> Iterator[Finding]:
-    for each in tools:
-        # With no description of its own, a tool is listed with its title as one.
-        if not each.tool.description and each.description == each.tool.title:
-            yield about(each, "no-description", "has no description")
-        arguments = each.input_schema.get("properties", {})
-        if bare := [name for name, schema in arguments.items() if not schema.get("description")]:
-            yield about(each, "undescribed-argument", "has arguments with no description", bare)
-    yield from _vague_titles(tools)
-    yield from _unstable_names(tools, operations)
+def _check_wording(tools: Sequence[Definition], operations: Sequence[Operation]) -> Iterator[Finding]:
+    for definition in tools:
+        # A tool without a description is listed with its title as the description.
+        if not definition.tool.description and definition.description == definition.tool.title:
+            yield tool_finding(definition, "no-description", "has no description")
+        arguments = definition.input_schema.get("properties", {})
+        if undescribed := [name for name, schema in arguments.items() if not schema.get("description")]:
+            yield tool_finding(definition, "undescribed-argument", "has arguments with no description", undescribed)
+    yield from _check_titles(tools)
+    yield from _check_names(tools, operations)
 
 
-def _vague_titles(tools: Sequence[Definition]) -> Iterator[Finding]:
+def _check_titles(tools: Sequence[Definition]) -> Iterator[Finding]:
     by_title = defaultdict(list)
-    for each in tools:
-        by_title[each.title.casefold()].append(each)
-    for _, sharing in sorted(by_title.items()):
-        for each in sharing:
-            if len(sharing) > 1:
-                yield about(each, "vague-title", f"is one of {len(sharing)} tools with the title {each.title!r}")
-            elif guesses.says_nothing(each.title):
-                yield about(each, "vague-title", f"has the title {each.title!r}, which does not say of what")
+    for definition in tools:
+        by_title[definition.title.casefold()].append(definition)
+    for _, same_title in sorted(by_title.items()):
+        for definition in same_title:
+            if len(same_title) > 1:
+                yield tool_finding(
+                    definition, "vague-title", f"is one of {len(same_title)} tools with the title {definition.title!r}"
+                )
+            elif guesses.is_vague_title(definition.title):
+                yield tool_finding(
+                    definition, "vague-title", f"has the title {definition.title!r}, which does not say what it acts on"
+                )
 
 
-def _unstable_names(tools: Sequence[Definition], operations: Sequence[Operation]) -> Iterator[Finding]:
-    """Two tools that want one name both get another. It is only a note while no other route wants it."""
+def _check_names(tools: Sequence[Definition], operations: Sequence[Operation]) -> Iterator[Finding]:
+    """Finds tools that a name conflict would rename. This is only a note while no other route has the same name."""
     by_name = defaultdict(list)
     for operation in operations:
         by_name[default_name(operation)].append(operation)
-    for each in tools:
-        operation, tool = each.operation, each.tool
+    for definition in tools:
+        operation, tool = definition.operation, definition.tool
         default = default_name(operation)
         if (
             not tool.listed
@@ -229,54 +265,64 @@ def _unstable_names(tools: Sequence[Definition], operations: Sequence[Operation]
             or tool.name not in (default, f"{default}_{operation.method.lower()}")
         ):
             continue
-        if rivals := [other for other in by_name[default] if other.node is not operation.node]:
-            yield about(each, "unstable-name", f"would be renamed if {rivals[0]} were listed too")
+        if conflicts := [other for other in by_name[default] if other.node is not operation.node]:
+            yield tool_finding(definition, "unstable-name", f"would be renamed if {conflicts[0]} were listed too")
         elif not operation.route.operation_id:
-            yield about(each, "unstable-name", "would be renamed if a function of that name were listed", is_note=True)
+            yield tool_finding(
+                definition,
+                "unstable-name",
+                "would be renamed if another listed function had the same name",
+                is_note=True,
+            )
 
 
-async def _sign_in_faults(assembly: Assembly, ignored: Collection[str]) -> list[Finding]:
+async def _check_sign_in(assembly: Assembly, ignored: Collection[str]) -> list[Finding]:
     oauth = assembly.settings.oauth
     if not (assembly.sign_in and oauth and isinstance(oauth.issuer, SignIn)):
         return []
-    found = list(_in_dependencies(oauth.issuer, is_exchanged=oauth.exchange is not None))
+    findings = list(_check_sign_in_dependencies(oauth.issuer, is_exchanged=oauth.exchange is not None))
     database = assembly.sign_in.database
     if "signin-store-unusable" in ignored or database.is_in_memory:
-        return found
+        return findings
     if file := missing_store_file(assembly):
-        # Opening it would make it.
-        return found + list(_in_folder(file.parent))
+        # Opening the store would create the file.
+        return findings + list(_check_store_folder(file.parent))
     try:
         notice = await database.check()
     finally:
         await database.close()
-    return [*found, Finding(*notice)] if notice else found
+    return [*findings, Finding(*notice)] if notice else findings
 
 
-def _in_dependencies(sign_in: SignIn, *, is_exchanged: bool) -> Iterator[Finding]:
+def _check_sign_in_dependencies(sign_in: SignIn, *, is_exchanged: bool) -> Iterator[Finding]:
     for keyword, call in (("subject", sign_in.subject), ("grantable", sign_in.grantable)):
-        if call and any(fastapi_compat.needs_of(each).arguments for each in _with_all_beneath(call)):
-            yield Finding("signin-needs-arguments", f"SignIn's {keyword} needs a body or a parameter, and gets none")
-    if not any(_may_know_an_agent(each, is_exchanged=is_exchanged) for each in _with_all_beneath(sign_in.subject)):
-        given = "a token and no cookie" if is_exchanged else "no token and no cookie"
-        message = f"SignIn's subject reads nothing that names the person in an agent's call, which has {given}"
+        if call and any(fastapi_compat.needs_of(dependant).arguments for dependant in _dependency_tree(call)):
+            yield Finding(
+                "signin-needs-arguments", f"SignIn's {keyword} needs a body or a parameter, which sign-in does not send"
+            )
+    if not any(
+        _can_identify_agent(dependant, is_exchanged=is_exchanged) for dependant in _dependency_tree(sign_in.subject)
+    ):
+        credentials = "a token and no cookie" if is_exchanged else "no token and no cookie"
+        message = f"SignIn's subject cannot identify the user in an agent's call, which has {credentials}"
         yield Finding("signin-agent-unknown", message)
 
 
-def _with_all_beneath(call: Callable[..., Any]) -> Iterator[fastapi_compat.Dependant]:
+def _dependency_tree(call: Callable[..., Any]) -> Iterator[fastapi_compat.Dependant]:
     route = APIRoute("/", lambda: None, dependencies=[Depends(call)])
     return fastapi_compat.walk_dependencies(fastapi_compat.dependant_of(route))
 
 
-def _may_know_an_agent(dependant: fastapi_compat.Dependant, *, is_exchanged: bool) -> bool:
+def _can_identify_agent(dependant: fastapi_compat.Dependant, *, is_exchanged: bool) -> bool:
+    """Whether a dependency reads anything that an agent's call carries."""
     if scheme := fastapi_compat.security_scheme_of(dependant):
         return is_exchanged and not isinstance(scheme, APIKeyCookie | APIKeyQuery)
     needs = fastapi_compat.needs_of(dependant)
-    # One that takes the Request may read anything, and `current_caller` is such a one.
+    # A dependency that takes the Request, such as `current_caller`, may read anything.
     return needs.request or (is_exchanged and bool(needs.headers))
 
 
-def _in_folder(folder: Path) -> Iterator[Finding]:
-    """One that is missing is among the catalog's notices."""
+def _check_store_folder(folder: Path) -> Iterator[Finding]:
+    """Checks that the store's folder is writable. A missing folder is already among the catalog's notices."""
     if folder.is_dir() and not os.access(folder, os.W_OK):
-        yield Finding("signin-store-unusable", f"SignIn's store is to be in {folder}, which cannot be written to")
+        yield Finding("signin-store-unusable", f"SignIn cannot create its store, because {folder} is not writable")

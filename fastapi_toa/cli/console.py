@@ -1,19 +1,19 @@
-"""What the commands share in talking to a terminal."""
+"""Terminal output and errors that the commands share."""
 
 from collections.abc import Mapping, Sequence
 
 
 class UsageError(Exception):
-    """The command cannot run as it was given."""
+    """The command cannot run with the given arguments."""
 
 
-def aligned(rows: Sequence[Mapping[str, str]]) -> str:
-    """A table, under the keys of its first row."""
-    lines = [list(rows[0]), *(list(map(printable, each.values())) for each in rows)]
+def format_table(rows: Sequence[Mapping[str, str]]) -> str:
+    """Formats rows as a table, with the keys of the first row as headings."""
+    lines = [list(rows[0]), *(list(map(printable, row.values())) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def printable(text: str) -> str:
-    """With control and direction characters spelled out, so that a client's name cannot move the cursor."""
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+    """Escapes control and direction characters, so that text such as a client's name cannot move the cursor."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

@@ -1,4 +1,4 @@
-"""What `check` makes of a route from its English names and its declared responses. Each answer is a guess."""
+"""The heuristics of `check`, which guess what a route does from its English names and its declared responses."""
 
 import inspect
 import re
@@ -17,32 +17,33 @@ from ..schema.choices import choices_of, types_of
 from ..schema.walk import Schema
 
 
-def is_a_read(function: str, path: str) -> bool:
+def looks_like_read(function: str, path: str) -> bool:
+    """Whether a route's function name and path suggest that it only reads."""
     name = name_words(function)
-    # The colon is that of `/orders:search`.
+    # Split on colons too, for paths such as `/orders:search`.
     literals = [part for part in re.split("[/:]", re.sub(r"\{.*?\}", "", path)) if part]
     ending = name_words(literals[-1]) if literals else []
     if vocabulary.WRITE_WORDS.intersection(name + ending):
         return False
-    # `/messages/{id}/read` marks one as read, and `/list/{id}` names a thing.
-    is_no_verb = ending == ["read"] or path.rstrip("/").endswith("}")
-    verbs = {_verb_of(name), None if is_no_verb else _verb_of(ending)}
+    # The last word is not a read verb in `/messages/{id}/read`, which marks a message, or in `/list/{id}`.
+    ending_is_not_verb = ending == ["read"] or path.rstrip("/").endswith("}")
+    verbs = {_leading_verb(name), None if ending_is_not_verb else _leading_verb(ending)}
     return bool(
         verbs & (vocabulary.READ_VERBS | vocabulary.READ_WORDS)
         or vocabulary.READ_WORDS.intersection(name[-1:] + ending[-1:])
     )
 
 
-def says_nothing(title: str) -> bool:
+def is_vague_title(title: str) -> bool:
     return vocabulary.VAGUE_WORDS.issuperset(name_words(title))
 
 
-def _verb_of(words: list[str]) -> str | None:
+def _leading_verb(words: list[str]) -> str | None:
     return next((word for word in words if word not in vocabulary.WORDS_BEFORE_VERB), None)
 
 
-def is_a_list(result: Schema) -> bool:
-    """Whether a result is a list, or a page or a wrapper around one. A record that has a list is neither."""
+def is_list_result(result: Schema) -> bool:
+    """Whether a result is a list, or a page or wrapper around a list. A record with a list field does not count."""
     definitions = result.get("$defs", {})
     for node in choices_of(result, definitions):
         fields = node.get("properties", {})
@@ -53,28 +54,31 @@ def is_a_list(result: Schema) -> bool:
     return False
 
 
-def may_answer(route: APIRoute, status: int) -> bool:
-    return route.status_code == status or any(code == str(status) for code, _ in _documented(route))
+def declares_status(route: APIRoute, status: int) -> bool:
+    return route.status_code == status or any(code == str(status) for code, _ in _documented_responses(route))
 
 
-def beside_json(route: APIRoute) -> list[str]:
-    """The kinds of success that are neither JSON nor a stream of it."""
+def non_json_media_types(route: APIRoute) -> list[str]:
+    """Returns the media types of the route's successful responses, except JSON and streams of JSON."""
     classes = list(_response_classes(route)) if route.status_code != 204 else []
     media_types = [each.media_type for each in classes if each.media_type]
-    media_types += (name for code, each in _documented(route) if code[0] == "2" for name in each.get("content", ()))
+    media_types += (
+        name for code, each in _documented_responses(route) if code[0] == "2" for name in each.get("content", ())
+    )
     others = {each for each in map(media_type_of, media_types) if not is_json(each) and not is_item_stream(each)}
     if not others and any(issubclass(each, FileResponse) for each in classes):
         return ["a file"]
     return sorted(others)
 
 
-def _documented(route: APIRoute) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _documented_responses(route: APIRoute) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Yields the status code and description of each response in `responses=` and `openapi_extra=`."""
     for responses in (route.responses, (route.openapi_extra or {}).get("responses", {})):
-        yield from ((str(code), each) for code, each in responses.items())
+        yield from ((str(code), response) for code, response in responses.items())
 
 
 def _response_classes(route: APIRoute) -> Iterator[type[Response]]:
     returned = fastapi_compat.return_annotation_of(endpoint_of(route))
-    for each in (fastapi_compat.response_class_of(route), returned, *get_args(returned)):
-        if inspect.isclass(each) and issubclass(each, Response):
-            yield each
+    for candidate in (fastapi_compat.response_class_of(route), returned, *get_args(returned)):
+        if inspect.isclass(candidate) and issubclass(candidate, Response):
+            yield candidate

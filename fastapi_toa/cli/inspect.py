@@ -1,4 +1,4 @@
-"""`fastapi-toa inspect`: asks the app what it serves, lists and finds, and prints that."""
+"""`fastapi-toa inspect`: shows the app's routes and tools, who may call them, and what a search finds."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -19,7 +19,7 @@ from ..tools.context import CallContext
 from ..tools.listing import ToolLister
 from ..tools.result.outcome import CallResult
 from ..tools.search.tools import Search
-from .console import UsageError, aligned
+from .console import UsageError, format_table
 
 Row = dict[str, Any]
 
@@ -29,10 +29,10 @@ _RULES = (
 )
 
 
-def request_with(assembly: Assembly, headers: list[Header], state: dict[str, Any]) -> OuterRequest:
-    """A request from this machine with these headers."""
+def build_request(assembly: Assembly, headers: list[Header], state: dict[str, Any]) -> OuterRequest:
+    """Builds a request from localhost with these headers."""
 
-    async def silence(message: Message | None = None) -> Any:
+    async def wait_forever(message: Message | None = None) -> Any:
         await anyio.sleep_forever()
 
     scope = {
@@ -46,23 +46,23 @@ def request_with(assembly: Assembly, headers: list[Header], state: dict[str, Any
         "server": ("localhost", 443),
         "state": state,
     }
-    return OuterRequest(scope, silence, silence)
+    return OuterRequest(scope, wait_forever, wait_forever)
 
 
-async def access_of(assembly: Assembly, outer: OuterRequest) -> Access:
+async def read_access(assembly: Assembly, outer: OuterRequest) -> Access:
     try:
         return await assembly.lister.survey(outer, outer.credentials(), assembly.registry.current().served)
     except Problem as problem:
-        raise UsageError(f"A listing for this caller is answered with {problem.status}: {problem}") from None
+        raise UsageError(f"The listing for this caller failed with status {problem.status}: {problem}") from None
 
 
-async def tool_list_of(assembly: Assembly) -> ToolList:
-    """The tools of a caller who may use everything."""
+async def full_tool_list(assembly: Assembly) -> ToolList:
+    """Returns the tool list of a caller who may use every tool."""
     catalog = assembly.registry.current()
     if assembly.mcp is None or assembly.read_tool_list is None:
         return ToolList()
     if assembly.mcp.engine.server.middleware:
-        print("note: toa.mcp has middleware, which runs only for a real message. What it changes is not shown.")
+        print("note: toa.mcp has middleware, which runs only for real requests. Its changes are not shown.")
     try:
         return await assembly.read_tool_list(catalog.served)
     except ConfigurationError:
@@ -74,24 +74,24 @@ async def tool_list_of(assembly: Assembly) -> ToolList:
 async def search(
     assembly: Assembly, outer: OuterRequest, allowed: Collection[Operation], query: str, limit: int | None
 ) -> list[dict[str, Any]]:
-    """What `search_tools` answers to a caller whose guards allow these routes."""
+    """Returns what `search_tools` finds for a caller whose guards allow these routes."""
     if assembly.mcp is None:
         raise UsageError("There is nothing to search: the app has mcp=None.")
     toolbox = assembly.mcp.catalog.toolbox()
     if not toolbox.catalog.has_search:
         print("note: the app has no search=, so a model cannot search. This is what it would find among its tools.")
     context = CallContext(outer, toolbox, directory=assembly.mcp.engine.server)
-    searching = Search(_KnownAccess(assembly.lister, allowed), context)
-    result = await searching.run("search_tools", {"query": query, "limit": limit})
+    searcher = Search(_KnownAccess(assembly.lister, allowed), context)
+    result = await searcher.run("search_tools", {"query": query, "limit": limit})
     if isinstance(result, Problem):
-        raise UsageError(f"search_tools refuses this: {result}")
+        raise UsageError(f"search_tools refused the search: {result}")
     assert isinstance(result, CallResult)
     assert result.structured
     return list(json.loads(result.structured)["tools"])
 
 
 class _KnownAccess(ToolLister):
-    """A lister that is told which routes are allowed. It runs no guard, so that the app need not be started."""
+    """A lister with a fixed set of allowed routes. It runs no guards, so the app does not have to be started."""
 
     def __init__(self, lister: Lister, allowed: Collection[Operation]) -> None:
         super().__init__(lister)
@@ -100,13 +100,13 @@ class _KnownAccess(ToolLister):
     async def allowed(
         self, context: CallContext, definitions: Iterable[Definition], limit: int | None = None
     ) -> list[Definition]:
-        return [each for each in definitions if each.operation in self._allowed][:limit]
+        return [definition for definition in definitions if definition.operation in self._allowed][:limit]
 
 
 def rows(assembly: Assembly, tool_list: ToolList, access: Access | None) -> list[Row]:
     catalog = assembly.registry.current()
-    result = []
-    for operation in sorted(catalog.operations, key=lambda each: (each.path, each.method)):
+    route_rows = []
+    for operation in sorted(catalog.operations, key=lambda operation: (operation.path, operation.method)):
         is_procedure = catalog.procedures.get(operation.procedure) is operation
         definition = tool_list.routes.get(operation)
         is_served = bool(is_procedure or definition) if operation.tool else operation.selected
@@ -125,18 +125,18 @@ def rows(assembly: Assembly, tool_list: ToolList, access: Access | None) -> list
             refusal = access.refused.get(operation)
             row["listed"] = is_served and refusal is None
             row["hidden_by"] = refusal and {"guard": refusal.guard, "status": refusal.problem.status}
-        result.append(row)
-    return result
+        route_rows.append(row)
+    return route_rows
 
 
 def _why_not_served(operation: Operation) -> str:
     if operation.tool:
-        return "its tool is turned off on toa.mcp"
+        return "its tool is disabled on toa.mcp"
     return operation.defect or ("not selected" if operation.in_schema else "hidden from OpenAPI")
 
 
 def _rules(operation: Operation, tool_list: ToolList) -> Row:
-    """Only those that apply, so that a committed listing changes only where a route does."""
+    """Returns only the rules that apply, so that saved output changes only when a route changes."""
     definition = tool_list.routes.get(operation)
     if operation.left_out:
         return {"left_out": operation.left_out}
@@ -161,25 +161,25 @@ def _rules(operation: Operation, tool_list: ToolList) -> Row:
 
 def table(rows: list[Row], tool_list: ToolList) -> str:
     has_rules = any(row.keys() & _RULES for row in rows)
-    body = aligned([_cells(row, has_rules=has_rules) for row in rows]) if rows else "The app has no routes."
+    body = format_table([_cells(row, has_rules=has_rules) for row in rows]) if rows else "The app has no routes."
     notes = [f"{row['method']} {row['path']} is not served: {row['not_served']}" for row in rows if row["not_served"]]
     notes += (
         f"{row['method']} {row['path']} is left out of the tools: {row['left_out']}"
         for row in rows
         if "left_out" in row
     )
-    routes = {row["tool"] for row in rows}
-    if others := [name for name in tool_list.entries if name not in routes]:
-        notes.append(f"Listed tools that are no route: {', '.join(others)}")
+    route_tools = {row["tool"] for row in rows}
+    if others := [name for name in tool_list.entries if name not in route_tools]:
+        notes.append(f"Listed tools that have no route: {', '.join(others)}")
     return "\n".join([body, "", *notes]).rstrip()
 
 
-def found_table(found: list[Row]) -> str:
+def search_table(found: list[Row]) -> str:
     cells = [
-        {"TOOL": each["name"], "READ-ONLY": "yes" if each["read_only"] else "no", "SUMMARY": each["summary"]}
-        for each in found
+        {"TOOL": tool["name"], "READ-ONLY": "yes" if tool["read_only"] else "no", "SUMMARY": tool["summary"]}
+        for tool in found
     ]
-    return aligned(cells) if cells else "A model would find no tool with these words."
+    return format_table(cells) if cells else "A model would find no tool with these words."
 
 
 def _cells(row: Row, *, has_rules: bool) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Finds the app that the command line names, and starts it where a command needs that."""
+"""Imports the app that the command line names, and starts it for commands that need a running app."""
 
 import asyncio
 import importlib
@@ -20,7 +20,7 @@ from .console import UsageError
 
 
 def load(target: str, directory: str, *, previews_search: bool = False) -> tuple[Assembly, bool]:
-    """The app's assembly, and whether we had to call `include_toa` ourselves."""
+    """Imports the app. Returns its assembly, and whether this function had to call `include_toa` itself."""
     module_name, _, attribute = target.partition(":")
     if not module_name or not attribute:
         raise UsageError(f"Name the app as MODULE:APP, such as main:app. {target!r} is not of that form.")
@@ -39,8 +39,10 @@ def load(target: str, directory: str, *, previews_search: bool = False) -> tuple
     except AttributeError:
         app = None
     if app is None:
-        found = [f"{module_name}:{name}" for name, value in vars(module).items() if isinstance(value, FastAPI)]
-        advice = f"Try {' or '.join(found)}." if found else "If a function builds it, assign its result to a name."
+        apps = [f"{module_name}:{name}" for name, value in vars(module).items() if isinstance(value, FastAPI)]
+        advice = (
+            f"Try {' or '.join(apps)}." if apps else "If a factory builds the app, assign its result to a variable."
+        )
         raise UsageError(f"{target} is not a FastAPI app. {advice}")
     is_preview = assembly_of(app) is None
     if is_preview:
@@ -52,7 +54,7 @@ def load(target: str, directory: str, *, previews_search: bool = False) -> tuple
 
 @asynccontextmanager
 async def running(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
-    """Run the app's lifespan as a server would, and give its state."""
+    """Runs the app's lifespan as a server would, and yields the lifespan's state."""
     state: dict[str, Any] = {}
     to_app: asyncio.Queue[Message] = asyncio.Queue()
     from_app: asyncio.Queue[Message] = asyncio.Queue()

@@ -19,15 +19,15 @@ from ..rpc.openrpc import document
 from . import check, grants, inspect
 from .console import UsageError
 from .loading import load, running
-from .report import MOST_SHOWN
+from .report import MAX_SHOWN
 
 _EPILOG = "Exit codes: 0 success; 1 a mistake in set-up, or a warning under --strict; 2 the command could not run."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options, code = _parser().parse_args(argv), 2
+    options, code = _build_parser().parse_args(argv), 2
     try:
-        # What the app prints must not end up in our JSON.
+        # Anything that the app prints must not end up in the command's output.
         with redirect_stdout(sys.stderr), _no_logged_warnings():
             text, code = asyncio.run(_run(options))
         if getattr(options, "output", None):
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             print(text, flush=True)
     except BrokenPipeError:
-        # A reader such as `head` has had enough. Python would complain again when it flushes at exit.
+        # A reader such as `head` closed the pipe. Without this, Python reports the error again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except ConfigurationError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _no_logged_warnings() -> Iterator[None]:
-    """The commands print the registry's warnings themselves."""
+    """Silences logged warnings, because the commands print the registry's warnings themselves."""
     logger = logging.getLogger("fastapi_toa")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -59,10 +59,10 @@ def _no_logged_warnings() -> Iterator[None]:
 
 
 async def _run(options: argparse.Namespace) -> tuple[str, int]:
-    searches = options.command == "inspect" and options.search is not None
-    assembly, is_preview = load(options.app, options.app_dir, previews_search=searches)
+    is_search = options.command == "inspect" and options.search is not None
+    assembly, is_preview = load(options.app, options.app_dir, previews_search=is_search)
     if is_preview and options.command != "grants":
-        shown = "a model would find if every route were searchable" if searches else "the defaults would serve"
+        shown = "a model would find if every route were searchable" if is_search else "the defaults would serve"
         print(f"note: {options.app} has not called include_toa. This is what {shown}.")
     as_caller = options.command == "inspect" and (options.header or options.anonymous)
     async with AsyncExitStack() as stack:
@@ -78,25 +78,25 @@ async def _run(options: argparse.Namespace) -> tuple[str, int]:
 
 def _openrpc(assembly: Assembly, options: argparse.Namespace) -> str:
     if options.for_generators:
-        # It is for programs, and a generated client carries a copy.
+        # Keep it compact: only programs read this document, and each generated client contains a copy.
         return json.dumps(document_for_generators(assembly.app, assembly.registry.current()), separators=(",", ":"))
     return _json(document(assembly.app, assembly.registry.current().procedures.values()))
 
 
 async def _check(assembly: Assembly, options: argparse.Namespace) -> tuple[str, int]:
     report = await check.run(assembly, options.max_list_bytes, options.ignore)
-    text = _json(report.document()) if options.json else report.text(None if options.all else MOST_SHOWN)
+    text = _json(report.document()) if options.json else report.text(None if options.all else MAX_SHOWN)
     return text, int(report.fails(strict=options.strict))
 
 
 async def _inspect(assembly: Assembly, options: argparse.Namespace, state: dict[str, Any]) -> str:
-    tool_list = await inspect.tool_list_of(assembly)
-    request = inspect.request_with(assembly, options.header, state)
-    access = await inspect.access_of(assembly, request) if options.header or options.anonymous else None
+    tool_list = await inspect.full_tool_list(assembly)
+    request = inspect.build_request(assembly, options.header, state)
+    access = await inspect.read_access(assembly, request) if options.header or options.anonymous else None
     if options.search is not None:
         allowed = access.allowed if access else assembly.registry.current().served
         found = await inspect.search(assembly, request, allowed, options.search, options.limit)
-        return _json(found) if options.json else inspect.found_table(found)
+        return _json(found) if options.json else inspect.search_table(found)
     rows = inspect.rows(assembly, tool_list, access)
     return _json(rows) if options.json else inspect.table(rows, tool_list)
 
@@ -105,14 +105,14 @@ def _json(value: object) -> str:
     return json.dumps(value, indent=2)
 
 
-def _header(text: str) -> Header:
+def _parse_header(text: str) -> Header:
     name, colon, value = text.partition(":")
     if not colon or not name.strip():
         raise argparse.ArgumentTypeError("write a header as 'Name: value'")
     return name.strip().lower().encode(), value.strip().encode()
 
 
-def _parser() -> argparse.ArgumentParser:
+def _build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fastapi-toa",
         description="See and check what a FastAPI app serves over RPC and MCP, and to whom.",
@@ -124,7 +124,7 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=purpose, description=purpose, epilog=_EPILOG)
         sub.add_argument("app", metavar="MODULE:APP", help="the app, named as for uvicorn: main:app")
-        sub.add_argument("--app-dir", default=".", metavar="DIR", help="where to look for MODULE (default: here)")
+        sub.add_argument("--app-dir", default=".", metavar="DIR", help="where to look for MODULE (default: .)")
         sub.add_argument("--lifespan", action="store_true", help="start the app first, if it adds routes at start-up")
         return sub
 
@@ -133,15 +133,15 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "-H",
         "--header",
-        type=_header,
+        type=_parse_header,
         action="append",
         default=[],
         metavar="'NAME: VALUE'",
-        help="show what a caller with this header is listed; starts the app and runs its guards; may be repeated",
+        help="show what a caller with this header may call; starts the app and runs its guards; may be repeated",
     )
-    sub.add_argument("--anonymous", action="store_true", help="the same for a caller with no credential")
+    sub.add_argument("--anonymous", action="store_true", help="like --header, for a caller with no credential")
     sub.add_argument("--search", metavar="WORDS", help="show what a model would find with these words, best first")
-    sub.add_argument("--limit", type=int, metavar="N", help="how many tools --search shows, as a model may ask")
+    sub.add_argument("--limit", type=int, metavar="N", help="with --search: the most tools to show")
 
     sub = command("check", "Fail on mistakes in set-up, and warn of tools that are risky or hard for a model.")
     sub.add_argument("--strict", action="store_true", help="fail on warnings too")
@@ -151,33 +151,33 @@ def _parser() -> argparse.ArgumentParser:
         action="extend",
         default=[],
         metavar="CODE",
-        help="leave out findings of this kind; may be repeated, or list several with commas",
+        help="leave out findings with this code; repeat it, or separate codes with commas",
     )
-    sub.add_argument("--all", action="store_true", help=f"show every finding, not the first {MOST_SHOWN} of each kind")
+    sub.add_argument("--all", action="store_true", help=f"show every finding, not the first {MAX_SHOWN} of each code")
     sub.add_argument("--json", action="store_true", help="print every finding as JSON")
     sub.add_argument(
         "--max-list-bytes",
         type=int,
-        default=check.MOST_LIST_BYTES,
+        default=check.MAX_LIST_BYTES,
         metavar="N",
         help="warn when the tool list is larger (default: %(default)s)",
     )
 
-    sub = command("grants", "List the grants that people gave to agents, show what those changed, or end them.")
+    sub = command("grants", "List or revoke the grants that users gave to agents, or show what agents changed.")
     action = sub.add_mutually_exclusive_group()
     action.add_argument("--activity", action="store_true", help="show the agents' writes, newest first")
-    action.add_argument("--revoke", metavar="SUBJECT", help="end this person's grants, and their sign-ins at our pages")
-    sub.add_argument("--subject", help="show only this person's")
-    sub.add_argument("--client", metavar="ID", help="with --revoke: end only the grants to this client")
+    action.add_argument("--revoke", metavar="SUBJECT", help="revoke this user's grants and sign-in sessions")
+    sub.add_argument("--subject", help="show only this user's grants or writes")
+    sub.add_argument("--client", metavar="ID", help="with --revoke: revoke only the grants to this client")
     sub.add_argument("--limit", type=int, metavar="N", help="with --activity: how many writes (default: 100)")
-    sub.add_argument("--resource", metavar="URL", help="the tenant, where the app has several")
+    sub.add_argument("--resource", metavar="URL", help="the tenant's URL, if the app has several tenants")
     sub.add_argument("--json", action="store_true", help="print JSON")
 
     sub = command("openrpc", "Write the OpenRPC document of every procedure, in a stable order.")
-    sub.add_argument("-o", "--output", type=Path, metavar="FILE", help="write here, not to standard output")
+    sub.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to this file instead of standard output")
     sub.add_argument(
         "--for-generators",
         action="store_true",
-        help="write it for a client generator: methods are identifiers, and each model is stated once",
+        help="write it for a client generator: methods are identifiers, and each model is defined once",
     )
     return parser

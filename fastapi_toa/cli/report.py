@@ -1,4 +1,4 @@
-"""The kinds of finding that `check` has, and its report as text and as JSON. A code stays the same in every release."""
+"""The findings of `check`, their remedies, and the report as text and as JSON. Codes are stable across releases."""
 
 import difflib
 from collections import Counter
@@ -14,109 +14,133 @@ from .console import UsageError
 Level = Literal["error", "warning", "note"]
 LEVELS: tuple[Level, ...] = ("error", "warning", "note")
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 
-_FEWER_TOOLS = "List the few that are used most, and offer the rest with include_toa(search=...)."
+_FEWER_TOOLS = "List only the most used tools, and offer the rest with include_toa(search=...)."
 
-# Each kind's remedy, in the order of the report: errors, what can do harm, what does not work, and wording.
+# The remedy for each code, in the order of the report: errors, risks, things that do not work, and wording.
 _ERRORS = {
-    "signin-needs-arguments": "Each of its parameters must be a dependency, a header or a cookie. Add Depends().",
-    "signin-store-folder": "Make the folder, or give SignIn another store.",
-    "signin-store-format": "Run the release that last used this store, or a later one.",
-    "signin-store-unusable": "Correct the store's URL or its rights. If it is out of reach here, ignore this code.",
-    "signin-without-https": "Hosts sign in only over https. Give OAuth the public https address as its resource.",
-}
-_HARM = {
-    "procedures-not-chosen": "Give include_toa procedures= (True serves every route that is not hidden), or rpc=None.",
-    "signin-store-beside-alembic": (
-        "Give the store a schema or a file of its own. If include_name hides toa_*, ignore this code."
+    "signin-needs-arguments": (
+        "Make each parameter of that function a dependency, a header or a cookie. A Depends() may be missing."
     ),
-    "sensitive-route": "It was named, so no default keeps it from an agent. Remove it, or give it confirm=True.",
-    "put-resets-fields": "Add a GET at its address, or name one that gives the record: @tool(edit='things._id.GET').",
-    "secret-in-result": "A model may repeat what it reads. Hide each: @tool(hide=[...]). '**.name' covers any depth.",
-    "unguarded-write": "Add a dependency that checks the caller. If middleware does that, ignore this code.",
-    "unscoped-write": "Give it @tool(scopes=...), or set OAuth's write_scope.",
-    "unconfirmed-destructive": "Give it @tool(confirm=True), which needs secret_key=, or else destructive=False.",
+    "signin-store-folder": "Create the folder, or give SignIn another store.",
+    "signin-store-format": "Upgrade fastapi_toa to the release that last used this store, or a later one.",
+    "signin-store-unusable": (
+        "Fix the store's URL or permissions. If this machine is not meant to reach it, ignore this code."
+    ),
+    "signin-without-https": "Hosts sign in only over https. Set OAuth(resource=...) to the public https URL.",
 }
-_FAULTS = {
-    "signin-agent-unknown": "Let it also accept the token that OAuth(exchange=...) makes, or current_caller.",
-    "signin-store-in-memory": "Give SignIn a file or PostgreSQL as its store.",
-    "login-url-without-next": "Put {next} where the login page takes the address to return to.",
-    "ungrantable-scope": "Give SignIn(grantable=...), or change what the scope implies.",
-    "password-route": "Remove @tool from it, or take it out of tools=.",
-    "openapi-fails": "Mend the app's openapi().",
-    "not-served": "Remove the cause that each line names.",
-    "left-out": "Name a route that an agent does need: with @tool, or in a list or mapping.",
-    "guard-not-run": "Remove @guard(False) beneath it, or accept that its routes are listed to all.",
-    "unmarked-dependency": "Mark it @guard or @guard(False).",
-    "preview-without-reader": "Add a GET at its address, or remove preview=True.",
-    "hide-needs-json": "Such a result is refused after the route has run. Answer with JSON, or remove hide=.",
-    "list-without-pick": "Give it @tool(pick=True), so that a long list comes in pages that hosts take.",
+_RISKS = {
+    "procedures-not-chosen": (
+        "Pass procedures= to include_toa (True serves every route that is not hidden), or rpc=None."
+    ),
+    "signin-store-beside-alembic": (
+        "Give the store its own schema or file. If Alembic's include_name skips toa_*, ignore this code."
+    ),
+    "sensitive-route": (
+        "The route was selected by name, so no default excludes it. Remove the tool, or set confirm=True."
+    ),
+    "put-resets-fields": (
+        "Add a GET at the same path, or name a GET that returns the record: @tool(edit='things._id.GET')."
+    ),
+    "secret-in-result": (
+        "A model may repeat what it reads. Hide these fields with @tool(hide=[...]). '**.name' matches at any depth."
+    ),
+    "unguarded-write": "Add a dependency that checks the caller. If middleware does that, ignore this code.",
+    "unscoped-write": "Set @tool(scopes=...), or OAuth(write_scope=...).",
+    "unconfirmed-destructive": (
+        "Set @tool(confirm=True), which needs secret_key=. If the tool is not destructive, set destructive=False."
+    ),
+}
+_NOT_WORKING = {
+    "signin-agent-unknown": "Make subject also accept the token from OAuth(exchange=...), or depend on current_caller.",
+    "signin-store-in-memory": "Set SignIn(store=...) to a SQLite file or a PostgreSQL database.",
+    "login-url-without-next": "Put {next} in login_url, where the login page takes the URL to return to.",
+    "ungrantable-scope": "Set SignIn(grantable=...), or change what the scope implies.",
+    "password-route": "Remove @tool from the route, or take the route out of tools=.",
+    "openapi-fails": "Fix the error in the app's openapi().",
+    "not-served": "Fix the cause given on each line.",
+    "left-out": "If an agent needs one of these routes, select it by name: with @tool, or in a list or mapping.",
+    "guard-not-run": "Remove @guard(False) from the sub-dependency, or accept that the routes are listed for everyone.",
+    "unmarked-dependency": "Mark the dependency @guard if it checks access, or @guard(False) if it does not.",
+    "preview-without-reader": "Add a GET at the same path, or remove preview=True.",
+    "hide-needs-json": "A result that is not JSON is refused after the route has run. Return JSON, or remove hide=.",
+    "list-without-pick": "Set @tool(pick=True), so that a long list is split into pages that hosts accept.",
     "too-many-tools": _FEWER_TOOLS,
-    "large-list": f"{_FEWER_TOOLS} @tool(output_schema=False) shrinks one tool.",
-    "large-input-schema": "Move the tool to search=, where its schema is folded, or give it a smaller model.",
-    "long-description": "Give it a shorter one: @tool(description=...).",
-    "long-name": "Give it a shorter one: @tool(name=...).",
+    "large-list": f"{_FEWER_TOOLS} @tool(output_schema=False) makes a single tool smaller.",
+    "large-input-schema": "Use a smaller input model, or move the tool to search=, which folds large schemas.",
+    "long-description": "Set a shorter description with @tool(description=...).",
+    "long-name": "Set a shorter name with @tool(name=...).",
     "argument-named-config": "Give the argument another name or an alias, or move the tool to search=.",
-    "enum-not-text": "Make the values text, or use a plain number with bounds. One such schema can fail every tool.",
-    "recursive-argument": "Clients that take only inline schemas refuse $ref. Flatten it, or move the tool to search=.",
-    "untyped-argument": "Clients that want a type in every schema refuse that. Annotate it.",
-    "read-marked-destructive": "Hosts ask before each call of it. If it changes nothing, give @tool(read_only=True).",
-    "accepted-without-links": "Give it @tool(links=True), so that a model learns where the job is.",
-    "search-not-in-directory": "To be listed there, offer each tool with @tool or tools=, and drop search=.",
+    "enum-not-text": (
+        "Use non-empty strings as values, or a plain number with bounds. One such schema can break every tool."
+    ),
+    "recursive-argument": (
+        "Clients that accept only inline schemas reject $ref. Flatten the argument, or move the tool to search=."
+    ),
+    "untyped-argument": "Some clients reject a schema that has no type. Add a type annotation.",
+    "read-marked-destructive": (
+        "Hosts ask the user before each call. If the route changes nothing, set @tool(read_only=True)."
+    ),
+    "accepted-without-links": "Set @tool(links=True), so that a model gets the job's URL.",
+    "search-not-in-directory": "To be listed there, offer each tool with @tool or tools=, and remove search=.",
 }
 _WORDING = {
-    "unstable-name": "Hosts keep approvals by name. Pin it: tools={procedure: tool(name=...)}.",
-    "vague-title": "People approve a call by its title. Give the route summary=, or the tool title=.",
-    "no-description": "Give the function a docstring, which is all that tells a model when to use it.",
+    "unstable-name": "Hosts store approvals by tool name. Pin the name with tools={procedure: tool(name=...)}.",
+    "vague-title": "Users approve a call by its title. Set summary= on the route, or title= on the tool.",
+    "no-description": "Add a docstring to the function. Nothing else tells a model when to use the tool.",
     "undescribed-argument": "Add description= to Path, Query or Field.",
 }
-REMEDIES = _ERRORS | _HARM | _FAULTS | _WORDING
+REMEDIES = _ERRORS | _RISKS | _NOT_WORKING | _WORDING
 _RANKS = {code: rank for rank, code in enumerate(REMEDIES)}
 
 
 class Finding(NamedTuple):
-    """One thing that `check` says. `fields` are the paths at fault, and `details` are lines beneath the message."""
+    """One error, warning or note from `check`."""
 
     code: str
     message: str
     tool: str | None = None
     route: str | None = None
+    # The paths of the fields that have the problem.
     fields: Sequence[str] = ()
+    # Extra lines to print below the message.
     details: Sequence[str] = ()
     is_note: bool = False
 
     @property
     def remedy(self) -> str:
-        return REMEDIES.get(self.code, "As each line says.")
+        return REMEDIES.get(self.code, "Follow the advice on each line.")
 
     @property
     def level(self) -> Level:
         return "error" if self.code in _ERRORS else "note" if self.is_note else "warning"
 
 
-def about(
-    tool: Definition | str, code: str, fault: str, fields: Sequence[str] = (), *, is_note: bool = False
+def tool_finding(
+    tool: Definition | str, code: str, predicate: str, fields: Sequence[str] = (), *, is_note: bool = False
 ) -> Finding:
-    """A finding about a tool. One that has no route is given by name."""
+    """Builds a finding about a tool. A tool that has no route is passed by name."""
     name, route = (tool, None) if isinstance(tool, str) else (tool.name, str(tool.operation))
     subject = f"{name} ({route})" if route else name
-    return Finding(code, f"{subject} {fault}", name, route, fields, is_note=is_note)
+    return Finding(code, f"{subject} {predicate}", name, route, fields, is_note=is_note)
 
 
 def check_codes(codes: Iterable[str]) -> None:
+    """Raises UsageError if `--ignore` was given an unknown code."""
     for code in codes:
         if code not in REMEDIES:
-            near = difflib.get_close_matches(code, REMEDIES, n=1)
-            hint = f"Did you mean {near[0]}?" if near else f"The codes are: {', '.join(sorted(REMEDIES))}."
-            raise UsageError(f"--ignore names {code!r}, which is no code. {hint}")
+            similar = difflib.get_close_matches(code, REMEDIES, n=1)
+            hint = f"Did you mean {similar[0]}?" if similar else f"The codes are: {', '.join(sorted(REMEDIES))}."
+            raise UsageError(f"--ignore was given {code!r}, which is not a known code. {hint}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """All findings. `tools` and `list_bytes` are those of `tools/list`, for a caller who may use everything."""
+    """The result of `check`."""
 
     procedures: int
+    # `tools` and `list_bytes` describe `tools/list` for a caller who may use every tool.
     tools: int
     searchable: int
     list_bytes: int
@@ -124,22 +148,22 @@ class Report:
     ignored: int
 
     def fails(self, *, strict: bool) -> bool:
-        return any(each.level == "error" or (strict and each.level == "warning") for each in self.findings)
+        return any(finding.level == "error" or (strict and finding.level == "warning") for finding in self.findings)
 
-    def text(self, most: int | None) -> str:
-        """With `most`, each list is cut to so many, and each kind of advice on wording is one line."""
+    def text(self, limit: int | None) -> str:
+        """Formats the report. With `limit`, lists are truncated, and each code about wording takes a single line."""
         groups = self._groups()
-        folded = [group for group in groups if most and group[0].code in _WORDING]
-        whole = groups[: len(groups) - len(folded)]
-        blocks = ["\n".join(_lines(group, most)) for group in whole]
-        blocks.append("\n".join(map(_one_line, folded)))
-        if sum(map(len, whole)) > MOST_SHOWN:
-            # A long report scrolls past, and its end is what one sees.
-            blocks.append("\n".join(f"{len(group):>5}  {group[0].level:<7}  {group[0].code}" for group in whole))
+        collapsed = [group for group in groups if limit and group[0].code in _WORDING]
+        expanded = groups[: len(groups) - len(collapsed)]
+        blocks = ["\n".join(_format_group(group, limit)) for group in expanded]
+        blocks.append("\n".join(map(_format_collapsed_group, collapsed)))
+        if sum(map(len, expanded)) > MAX_SHOWN:
+            # The start of a long report scrolls off the screen, so repeat the counts at the end.
+            blocks.append("\n".join(f"{len(group):>5}  {group[0].level:<7}  {group[0].code}" for group in expanded))
         return "\n\n".join(filter(None, [*blocks, self._summary()]))
 
     def document(self) -> dict[str, Any]:
-        counts = Counter(each.level for each in self.findings)
+        counts = Counter(finding.level for finding in self.findings)
         return {
             "procedures": self.procedures,
             "tool_list": {"tools": self.tools, "bytes": self.list_bytes},
@@ -150,13 +174,13 @@ class Report:
         }
 
     def _groups(self) -> list[list[Finding]]:
-        def kind(finding: Finding) -> tuple[int, str, int]:
+        def sort_key(finding: Finding) -> tuple[int, str, int]:
             return _RANKS.get(finding.code, len(_ERRORS)), finding.code, LEVELS.index(finding.level)
 
-        return [list(group) for _, group in groupby(sorted(self.findings, key=kind), kind)]
+        return [list(group) for _, group in groupby(sorted(self.findings, key=sort_key), sort_key)]
 
     def _summary(self) -> str:
-        counts = Counter(each.level for each in self.findings)
+        counts = Counter(finding.level for finding in self.findings)
         optional = {
             "searchable": self.searchable,
             "ignored": self.ignored,
@@ -168,42 +192,42 @@ class Report:
         return f"{served}, {middle}warnings: {counts['warning']}"
 
 
-def _lines(group: Sequence[Finding], most: int | None) -> Iterator[str]:
+def _format_group(group: Sequence[Finding], limit: int | None) -> Iterator[str]:
     first = group[0]
     yield f"{first.level}: {first.code} ({len(group)})"
-    for finding in group[:most]:
-        yield f"  {_message(finding, most)}"
-        yield from (f"    {line}" for line in _cut(finding.details, most))
-    if most and len(group) > most:
-        yield f"  and {len(group) - most} more, which --all shows"
+    for finding in group[:limit]:
+        yield f"  {_format_message(finding, limit)}"
+        yield from (f"    {line}" for line in _truncate(finding.details, limit))
+    if limit and len(group) > limit:
+        yield f"  and {len(group) - limit} more, which --all shows"
     yield f"  remedy: {first.remedy}"
 
 
-def _one_line(group: Sequence[Finding]) -> str:
+def _format_collapsed_group(group: Sequence[Finding]) -> str:
     first = group[0]
     others = f" (and {len(group) - 1} more, which --all shows)" if len(group) > 1 else ""
-    return f"{first.level}: {first.code} ({len(group)}): {_message(first, 3)}{others}. {first.remedy}"
+    return f"{first.level}: {first.code} ({len(group)}): {_format_message(first, 3)}{others}. {first.remedy}"
 
 
-def _message(finding: Finding, most: int | None) -> str:
-    return f"{finding.message}: {', '.join(_cut(finding.fields, most))}" if finding.fields else finding.message
+def _format_message(finding: Finding, limit: int | None) -> str:
+    return f"{finding.message}: {', '.join(_truncate(finding.fields, limit))}" if finding.fields else finding.message
 
 
-def _cut(items: Sequence[str], most: int | None) -> Sequence[str]:
-    return [*items[:most], f"and {len(items) - most} more"] if most and len(items) > most else items
+def _truncate(items: Sequence[str], limit: int | None) -> Sequence[str]:
+    return [*items[:limit], f"and {len(items) - limit} more"] if limit and len(items) > limit else items
 
 
 def _group_document(group: Sequence[Finding]) -> dict[str, Any]:
     first = group[0]
     findings = [
         {
-            "message": each.message,
-            "tool": each.tool,
-            "route": each.route,
-            "fields": list(each.fields),
-            "details": [line.strip() for line in each.details],
+            "message": finding.message,
+            "tool": finding.tool,
+            "route": finding.route,
+            "fields": list(finding.fields),
+            "details": [line.strip() for line in finding.details],
         }
-        for each in group
+        for finding in group
     ]
-    about_kind = {"code": first.code, "level": first.level, "count": len(group), "remedy": first.remedy}
-    return about_kind | {"findings": findings}
+    header = {"code": first.code, "level": first.level, "count": len(group), "remedy": first.remedy}
+    return header | {"findings": findings}

@@ -326,7 +326,7 @@ def large(app):
 def test_a_long_list_is_grouped_and_cut(large, command):
     large.include_toa(procedures=True, tools=everything)
     text = command("check", "--max-list-bytes", "1000").out
-    assert "101 tools, over the limit of older Cursor (40), Windsurf (100)\n  remedy: List the few" in text
+    assert "101 tools, over the limit of older Cursor (40), Windsurf (100)\n  remedy: List only the most used" in text
     (folded,) = (line for line in text.splitlines() if "description" in line)
     assert folded.startswith("warning: no-description (101): thing_0 (GET /0) has no description (and 100 more")
     assert text.count("and 91 more") == 1
@@ -373,7 +373,7 @@ def test_without_mcp(app, command):
 
 def test_every_code_has_a_remedy():
     source = "".join(each.read_text() for each in Path(fastapi_toa.__file__).parent.rglob("*.py"))
-    assert set(re.findall(r'(?:Notice\(|Finding\(|about\(\w+,)\s*"([a-z-]+)"', source)) == REMEDIES.keys()
+    assert set(re.findall(r'(?:Notice\(|Finding\(|tool_finding\(\s*\w+,)\s*"([a-z-]+)"', source)) == REMEDIES.keys()
 
 
 def test_every_code_has_a_row_in_the_manual():

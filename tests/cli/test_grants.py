@@ -41,11 +41,11 @@ def test_list_and_revoke(store, grants):
     assert datetime.fromisoformat(listed[0]["ends_at"]).tzinfo
     assert sorted(line.split()[0] for line in grants(Site(store)).out.splitlines()[1:]) == ["ann", "ann", "bob"]
 
-    assert grants(Site(store), "--revoke", "ann", f"--client={first.client_id}").out == "Ended 1 grant of ann.\n"
+    assert grants(Site(store), "--revoke", "ann", f"--client={first.client_id}").out == "Revoked 1 grant of ann.\n"
     assert [each.refresh().status_code for each in (first, second)] == [400, 200]
     assert grants(Site(store), "--revoke", "ann", "--json").json == {"revoked": 1}
     assert [each.refresh().status_code for each in (second, bobs)] == [400, 200]
-    assert grants(Site(store), "--subject", "ann").out == "There are no live grants.\n"
+    assert grants(Site(store), "--subject", "ann").out == "There are no active grants.\n"
 
 
 def test_activity_and_a_callers_text(store, grants):
@@ -64,7 +64,7 @@ def test_activity_and_a_callers_text(store, grants):
     assert (out.replace("\n", "").isprintable(), "order-7" in out) == (True, False)
     (entry,) = grants(Site(store), "--activity", "--limit", "1", "--json").json
     assert (entry["subject"], entry["tool"], entry["outcome"]) == ("ann", "erase", "ok")
-    assert grants(Site(store), "--activity", "--subject", "bob").out == "No writes are on record.\n"
+    assert grants(Site(store), "--activity", "--subject", "bob").out == "No writes have been logged.\n"
 
 
 def test_a_subject_stays_text(store, grants):
@@ -103,7 +103,7 @@ def test_it_says_why_it_cannot_run(store, grants, tmp_path, url, options, cause)
 
 
 def test_a_broken_store_and_an_app_without_sign_in(store, grants, command, tmp_path):
-    assert "keeps no grants" in command("grants").err
+    assert "has no grants" in command("grants").err
     (tmp_path / "signin.db").write_text("no database" * 100)
     result = grants(Site(store))
     assert (result.code, "store failed" in result.err) == (2, True)

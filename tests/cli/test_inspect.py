@@ -52,8 +52,8 @@ def test_rules_and_transforms(wire, command):
             "POST /orders/refund - refund_order no - staff confirm links hide=**.cost fixed=tenant",
             "GET /stock - stock yes - - searchable",
             "",
-            "GET /orders/archive is not served: its tool is turned off on toa.mcp",
-            "Listed tools that are no route: search_tools, describe_tool, call_read_tool, call_write_tool",
+            "GET /orders/archive is not served: its tool is disabled on toa.mcp",
+            "Listed tools that have no route: search_tools, describe_tool, call_read_tool, call_write_tool",
         )
     ]
     result = command("inspect", "--json")
