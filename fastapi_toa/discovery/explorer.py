@@ -1,4 +1,4 @@
-"""The explorer page: the files of static/ served as one response, so it needs no path but its own."""
+"""The explorer page. The files in static/ are inlined into one response, so the page needs no other paths."""
 
 import html
 import json
@@ -25,7 +25,7 @@ _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILIN
 
 
 class Explorer:
-    """The page and its headers. It is served before any guard has run, so it holds no list of routes."""
+    """Renders the page and its headers. The page is served before any guard runs, so it lists no routes."""
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         self._app = app
@@ -33,12 +33,12 @@ class Explorer:
 
     @cached_property
     def page(self) -> bytes:
-        """The page that names no route."""
+        """The page without the app's password route."""
         return self._render(None)
 
     @cached_property
     def page_with_login(self) -> bytes:
-        """The page that also names the app's password route, for its Sign in button."""
+        """The page with the app's password route, for the Sign in button."""
         return self._render(_password_login(self._app))
 
     def _render(self, login: dict[str, Any] | None) -> bytes:
@@ -50,21 +50,21 @@ class Explorer:
             "oauth": settings.oauth is not None,
             "signIn": settings.oauth is not None and not isinstance(settings.oauth.issuer, str),
             "login": login,
-            "hosts": json.loads(_read("hosts.json")),
+            "hosts": json.loads(_read_static("hosts.json")),
             "secretNames": SECRET_INPUT_PATTERN,
             "cursorNames": CURSOR_NAME_PATTERN,
         }
         parts = {
-            "style": _read("page.css"),
+            "style": _read_static("page.css"),
             "script": _script(),
             "config": html.escape(jsontext.encode(config).decode()),
         }
-        return Template(_read("page.html")).substitute(parts).encode()
+        return Template(_read_static("page.html")).substitute(parts).encode()
 
     @cached_property
     def headers(self) -> list[Header]:
         policy = (
-            f"default-src 'none'; script-src {csp_hash(_script())}; style-src {csp_hash(_read('page.css'))}; "
+            f"default-src 'none'; script-src {csp_hash(_script())}; style-src {csp_hash(_read_static('page.css'))}; "
             "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
             "require-trusted-types-for 'script'"
         )
@@ -77,20 +77,20 @@ class Explorer:
 
 @cache
 def _script() -> str:
-    """The scripts as one module, each after those that it imports. So no two may declare one top-level name."""
-    names = sorted(each.name for each in files(__package__).joinpath("static").iterdir() if each.name.endswith(".js"))
-    order = TopologicalSorter({name: _IMPORT.findall(_read(name)) for name in names}).static_order()
-    return "\n".join(_IMPORT.sub("", _read(name)) for name in order)
+    """Joins the scripts into one module, in import order. No two scripts may declare the same top-level name."""
+    names = sorted(file.name for file in files(__package__).joinpath("static").iterdir() if file.name.endswith(".js"))
+    order = TopologicalSorter({name: _IMPORT.findall(_read_static(name)) for name in names}).static_order()
+    return "\n".join(_IMPORT.sub("", _read_static(name)) for name in order)
 
 
-def _read(name: str) -> str:
+def _read_static(name: str) -> str:
     return files(__package__).joinpath("static", name).read_text(encoding="utf-8")
 
 
 def _password_login(app: FastAPI) -> dict[str, Any] | None:
-    """The path and scopes of the route that trades a name and password for a token.
+    """Returns the path and scopes of the route that exchanges a username and password for a token.
 
-    Anyone may load the page, so this reads only the OpenAPI document that the app publishes.
+    Anyone can load the page, so this reads only the OpenAPI document that the app already publishes.
     """
     if not app.openapi_url:
         return None
@@ -106,13 +106,16 @@ def _password_login(app: FastAPI) -> dict[str, Any] | None:
     ]
     for scheme in document.get("components", {}).get("securitySchemes", {}).values():
         flow = scheme.get("flows", {}).get("password")
-        if flow and (path := _path_at(flow["tokenUrl"], form_posts)):
+        if flow and (path := _match_token_path(flow["tokenUrl"], form_posts)):
             return {"path": path, "scopes": flow.get("scopes", {})}
     return None
 
 
-def _path_at(token_url: str, paths: list[str]) -> str | None:
-    """The longest path that ends the URL, which may begin with a proxy's prefix. The page reaches no other host."""
+def _match_token_path(token_url: str, paths: list[str]) -> str | None:
+    """Returns the longest path that the URL ends with, since the URL may start with a proxy's prefix.
+
+    Returns None for a URL that names a host, because the page cannot reach other hosts.
+    """
     url = urlsplit(urljoin("/", token_url))
     matching = [path for path in paths if path != "/" and url.path.rstrip("/").endswith(path.rstrip("/"))]
     return None if url.netloc else max(matching, key=len, default=None)

@@ -28,7 +28,7 @@ logger = logging.getLogger("fastapi_toa")
 
 _VARY = (b"vary", b"Accept")
 _SIGN_IN_COOKIE = re.compile(rb"(__Host-)?toa_")
-_WHY_ONLY_TOOLS = (
+_ONLY_TOOLS_MESSAGE = (
     "Until include_toa is given procedures=, procedures and the other routes are served only to the app's own machine."
 )
 
@@ -36,7 +36,7 @@ Entry = dict[str, Any]
 
 
 class DiscoveryView:
-    """Gives a browser the explorer, and any other client JSON. One who may not use `/rpc` is shown only the tools."""
+    """Serves the explorer to browsers and JSON to other clients. A caller who may not use `/rpc` sees only tools."""
 
     def __init__(
         self,
@@ -57,8 +57,8 @@ class DiscoveryView:
             return await outer.refuse(Problem(405, "This endpoint takes GET."), [(b"allow", b"GET, HEAD")])
         with_procedures = self._settings.serves_procedures_to(outer.scope)
         if "text/html" in outer.header(b"accept"):
-            return await self._send_page(outer, names_login=with_procedures)
-        operations = self._known_to(outer.scope, self._registry.current().served)
+            return await self._send_page(outer, with_login=with_procedures)
+        operations = self._visible_operations(outer.scope, self._registry.current().served)
         try:
             access = await self._lister.survey(outer, outer.credentials(), operations)
         except Problem as problem:
@@ -71,20 +71,20 @@ class DiscoveryView:
         if tool_list:
             document["tool_list"] = {"tools": len(tool_list.entries), "bytes": tool_list.list_bytes}
         if self._settings.rpc and not with_procedures:
-            document["procedures_not_chosen"] = _WHY_ONLY_TOOLS
+            document["procedures_not_chosen"] = _ONLY_TOOLS_MESSAGE
         if _app_cookies(outer.scope):
-            # The explorer cannot see an HttpOnly cookie, and must show that one is in force.
+            # The explorer cannot see an HttpOnly cookie, but must show that a cookie is being sent.
             document["cookies"] = True
         return await outer.reply_json(document, [PRIVATE, _VARY])
 
     def options_view(self, scope: Scope) -> View | None:
-        """The view for an OPTIONS request that the app's router would answer with 405."""
+        """Returns the view for an OPTIONS request that the app's router would reject with 405, or else None."""
         if {b"origin", b"access-control-request-method"} <= {name for name, _ in scope["headers"]}:
             return None
         catalog = self._registry.current()
-        own = catalog.routes.resolve(scope)
-        # Static files mounted at the root take every request that is left, only to answer 405.
-        if own and not isinstance(getattr(own.route, "app", None), StaticFiles):
+        app_match = catalog.routes.resolve(scope)
+        # Static files mounted at the root match every remaining request, but respond to OPTIONS with 405.
+        if app_match and not isinstance(getattr(app_match.route, "app", None), StaticFiles):
             return None
         found = (catalog.routes.resolve({**scope, "method": method}) for method in catalog.methods)
         at_path = (
@@ -92,7 +92,7 @@ class DiscoveryView:
             for node, method in zip(found, catalog.methods, strict=True)
             if node and (node, method) in catalog.served_at
         )
-        operations = self._known_to(scope, at_path)
+        operations = self._visible_operations(scope, at_path)
         return partial(self._options, operations) if operations else None
 
     async def _options(self, operations: list[Operation], outer: OuterRequest) -> None:
@@ -103,22 +103,22 @@ class DiscoveryView:
         tool_list = await self._tool_list(access.allowed) if access.allowed else None
         entries = self._entries(outer.scope, access.allowed, tool_list)
         if not entries:
-            challenges = (each.problem for each in access.refused.values() if each.problem.status == 401)
-            forbidden = Problem(403, "No method of this resource is open to you.")
+            challenges = (refusal.problem for refusal in access.refused.values() if refusal.problem.status == 401)
+            forbidden = Problem(403, "You may not call any method of this resource.")
             return await outer.refuse(next(challenges, forbidden), [PRIVATE])
         by_method = {operation.method: entry for operation, entry in entries.items()}
         allow = ", ".join([*by_method, "OPTIONS"]).encode()
         return await outer.reply_json(by_method, [(b"allow", allow), PRIVATE])
 
-    async def _send_page(self, outer: OuterRequest, *, names_login: bool) -> None:
-        # By this the page notices a change of user. It is far too short to stand in for the cookies.
+    async def _send_page(self, outer: OuterRequest, *, with_login: bool) -> None:
+        # The page uses this digest to notice a change of user. It is far too short to be used in place of the cookies.
         digest = hashlib.sha256(b";".join(_app_cookies(outer.scope))).hexdigest()[:8]
         headers = [*self._explorer.headers, (b"toa-cookie-digest", digest.encode()), PRIVATE, _VARY]
-        page = self._explorer.page_with_login if names_login else self._explorer.page
+        page = self._explorer.page_with_login if with_login else self._explorer.page
         await outer.reply(200, page, headers, b"text/html; charset=utf-8")
 
-    def _known_to(self, scope: Scope, operations: Iterable[Operation]) -> list[Operation]:
-        """Those of which this request may learn, if their guards agree."""
+    def _visible_operations(self, scope: Scope, operations: Iterable[Operation]) -> list[Operation]:
+        """Returns the operations that this request may see, before their guards are checked."""
         with_procedures = self._settings.serves_procedures_to(scope)
         return [operation for operation in operations if with_procedures or operation.tool]
 
@@ -128,17 +128,28 @@ class DiscoveryView:
         try:
             return await self._read_tool_list(operations)
         except Exception:
-            # A mounted server that is down must not take the procedures with it.
+            # Procedures must still be listed when a mounted MCP server is down.
             logger.exception("Listing the tools of toa.mcp failed, so discovery shows them as they are declared.")
             return None
 
     def _entries(self, scope: Scope, operations: list[Operation], tool_list: ToolList | None) -> dict[Operation, Entry]:
         catalog = self._registry.current()
-        declared = ((each, Definition(each, each.tool, catalog.readers)) for each in operations if each.tool)
+        declared = (
+            (operation, Definition(operation, operation.tool, catalog.readers))
+            for operation in operations
+            if operation.tool
+        )
         definitions = tool_list.routes if tool_list else dict(declared)
         if not self._settings.serves_procedures_to(scope):
-            return {each: _tool_entry(definitions[each], tool_list) for each in operations if each in definitions}
-        entries = {each: _route_entry(each, is_procedure=each.procedure in catalog.procedures) for each in operations}
+            return {
+                operation: _tool_entry(definitions[operation], tool_list)
+                for operation in operations
+                if operation in definitions
+            }
+        entries = {
+            operation: _route_entry(operation, is_procedure=operation.procedure in catalog.procedures)
+            for operation in operations
+        }
         for operation, entry in entries.items():
             if operation in definitions:
                 entry |= _tool_members(definitions[operation], tool_list)
@@ -165,7 +176,7 @@ def _route_entry(operation: Operation, *, is_procedure: bool) -> Entry:
 
 
 def _tool_members(definition: Definition, tool_list: ToolList | None) -> Entry:
-    """What a route's entry says of its tool."""
+    """Returns the members of a route's entry that describe its tool."""
     operation, tool = definition.operation, definition.tool
     is_listed = definition.name in tool_list.entries if tool_list else tool.listed
     members: Entry = {"tool": definition.name, **rules_of(tool, is_listed=is_listed)}
@@ -173,9 +184,13 @@ def _tool_members(definition: Definition, tool_list: ToolList | None) -> Entry:
         members["edit"] = True
     if credentials := _credential_fields(definition):
         members["credentials"] = credentials
-    if renames := {each.name: each.tool_name for each in operation.signature.arguments if each.name != each.tool_name}:
+    if renames := {
+        argument.name: argument.tool_name
+        for argument in operation.signature.arguments
+        if argument.name != argument.tool_name
+    }:
         members["tool_arguments"] = renames
-    # Only where it cannot be read off `input`. For every tool, it would double the document.
+    # Include the tool's schema only if it differs from `input`. Including it always would double the document.
     has_own_input = definition.input_schema.get("properties", {}).keys() != operation.signature.by_tool_name.keys()
     if has_own_input or definition.is_edit or (tool_list and operation in tool_list.transformed):
         members["tool_input"] = definition.input_schema
@@ -183,11 +198,11 @@ def _tool_members(definition: Definition, tool_list: ToolList | None) -> Entry:
 
 
 def _credential_fields(definition: Definition) -> list[str]:
-    """The declared fields of the result in which a model gets `[hidden]` for a credential, because of their names."""
+    """Returns the result's declared fields that are masked as `[hidden]` because they are named like credentials."""
     output = definition.output
 
     def is_masked(path: tuple[str, ...]) -> bool:
-        # The tool's own masker is asked, since it alone knows what `reveal` lets through.
+        # Ask the tool's masker, since only the masker knows what `reveal` lets through.
         sample: Any = "x" * MIN_TOKEN_LENGTH
         for name in reversed(path):
             sample = {name: sample}
@@ -199,19 +214,19 @@ def _credential_fields(definition: Definition) -> list[str]:
 
 
 def _tool_entry(definition: Definition, tool_list: ToolList | None) -> Entry:
-    """An entry for a caller who gets only tools. Like a model, it learns of no hidden field or fixed argument."""
+    """Returns the entry for a caller who sees only tools. It omits hidden fields and fixed arguments."""
     members = _tool_members(definition, tool_list)
-    told = members.keys() & {"tool", "searchable", "confirm", "edit", "credentials"}
+    visible = members.keys() & {"tool", "searchable", "confirm", "edit", "credentials"}
     return _route_entry(definition.operation, is_procedure=False) | {
         "title": definition.title,
         "description": definition.description,
         "input": definition.input_schema,
         "output": definition.output.result_schema,
-        **{name: members[name] for name in sorted(told)},
+        **{name: members[name] for name in sorted(visible)},
     }
 
 
 def _app_cookies(scope: Scope) -> list[bytes]:
-    """The request's cookies as sorted `name=value` pairs, but for those of our sign-in pages."""
+    """Returns the request's cookies as sorted `name=value` pairs, without the cookies of the sign-in pages."""
     pairs = (pair.strip() for name, line in scope["headers"] if name == b"cookie" for pair in line.split(b";"))
     return sorted(pair for pair in pairs if pair and not _SIGN_IN_COOKIE.match(pair))

@@ -5,12 +5,13 @@ import { button, byId, element, setChildren, warning } from "./dom.js";
 import { readReply, refusalOf } from "./replies.js";
 import { appUrl, config, listingUrl } from "./site.js";
 
-// The consent page returns to this page in a window of its own. An app's headers can cut that off from its opener.
+// The consent page redirects to this page in a separate window. The app's headers can cut that window off from its
+// opener.
 const consentChannel = new BroadcastChannel("fastapi_toa consent");
 const STATE_START = "explorer.";
 
 let clientId = null;
-// The request that waits for the person, and the grant whose token is in force.
+// The authorization request that is waiting for the user, and the grant whose token is in use.
 let awaited = null;
 let grant = null;
 
@@ -61,7 +62,7 @@ async function consentAddress() {
 
 async function askForConsent() {
   setChildren(byId("caller-warning"));
-  // Opened before anything is awaited, while the browser still counts it as the person's click.
+  // Open the window before any await, while the browser still attributes it to the user's click.
   const consent = window.open("", "_blank", "popup,width=560,height=760");
   try {
     if (!consent) throw new Error("The browser blocked the window for consent. Allow pop-ups for this page.");
@@ -81,7 +82,7 @@ async function redeemCode(answer) {
   if (!answer.code) throw new Error(answer.error_description ?? "Access was denied.");
   const fields = { grant_type: "authorization_code", code: answer.code, code_verifier: verifier };
   const tokens = await askIssuer(metadata.token_endpoint, postForm({ ...fields, redirect_uri: listingUrl }));
-  // The person may have logged in to the app on the way, which must not drop the token that they just allowed.
+  // The user may have logged in to the app meanwhile. That must not drop the token that they just allowed.
   await checkCookies();
   const granted = { token: tokens.access_token, revokeAt: metadata.revocation_endpoint };
   if (awaited !== request) return revokeGrant(granted);

@@ -5,7 +5,7 @@ import { fieldsFor } from "./fields.js";
 import { isObject, isSameJson, parseExactly } from "./json.js";
 import { replaceSecrets } from "./secrets.js";
 
-// Stands in the JSON for a secret that was typed into a field.
+// The placeholder in the JSON for a secret that was typed into a field.
 const MASK = "••••••••";
 
 export function argumentEditor(input, onSwitch) {
@@ -43,7 +43,7 @@ export function argumentEditor(input, onSwitch) {
     return replaceSecrets(values, input, unmask);
   }
 
-  // Gives the arguments that the fields cannot hold as they are.
+  // Returns the arguments that the fields cannot represent exactly.
   async function writeFields(values) {
     await fields.write(values);
     const held = await fields.read();

@@ -1,4 +1,4 @@
-// The form that makes a call: its arguments, procedure or tool, Run, and the same as curl.
+// The form that makes a call: its arguments, the choice of procedure or tool, the Run button, and the curl command.
 
 import { getTokenButton } from "./agent-token.js";
 import { argumentEditor } from "./arguments.js";
@@ -49,7 +49,7 @@ function procedureRisk({ confirm, edit }) {
   return risks.filter(Boolean).join(" ");
 }
 
-// The server's words about one argument. A call through search has the route's own inside `arguments`.
+// The server's error message for one argument. In a call through search, the route's arguments are inside `arguments`.
 function refusalFor(operation, name, errors) {
   const { properties } = formInput(operation);
   const isInner = ({ argument }) => operation.isListEntry && name === "arguments" && !(argument in properties);

@@ -1,4 +1,4 @@
-// The form in which a credential is typed, and the line that says which one is in force.
+// The form for entering a credential, and the line that shows which credential is in use.
 
 import { getTokenButton } from "./agent-token.js";
 import {
@@ -15,7 +15,7 @@ import {
 import { button, byId, copyButton, element, openDialog, setChildren } from "./dom.js";
 import { config } from "./site.js";
 
-// Each row remembers, as `applied`, the part that it last put in force.
+// Each row stores, as `applied`, the credential part that it last applied.
 let rows = [];
 
 function addRow(applied = null, kindAtFirst = "bearer") {

@@ -6,9 +6,9 @@ import { config, listingUrl } from "./site.js";
 
 export const inForce = {
   parts: [],
-  // Under `oauth=`, tools take this part and no other.
+  // With `oauth=`, tools use only this part.
   toolToken: null,
-  // The browser adds cookies by itself, unless the person has dropped them.
+  // The browser adds cookies by itself, unless the user has turned them off.
   allowsCookies: true,
   hasCookies: false,
 };
@@ -24,7 +24,7 @@ function changeInForce(event, members) {
   return hasChanged;
 }
 
-// The page cannot tell whose a token for tools is, so that goes with any other credential.
+// The page cannot tell which user a tool token belongs to, so it drops that token when another credential changes.
 function changeCredential(members) {
   const isSame = JSON.stringify({ ...inForce, ...members }) === JSON.stringify(inForce);
   return !isSame && changeInForce("credential", { ...members, toolToken: null });
@@ -35,7 +35,7 @@ export const allowCookies = (allowsCookies) => changeCredential({ allowsCookies 
 export const useToolToken = (toolToken) => changeInForce("tool-token", { toolToken });
 export const noteCookies = (hasCookies) => changeInForce("cookies", { hasCookies });
 
-// `calling` is the operation whose call brought the change to light, if any.
+// `calling` is the operation whose call revealed the change, if any.
 export function changeUser(calling) {
   const detail = { calling, hadToken: Boolean(inForce.toolToken) };
   inForce.toolToken = null;
@@ -45,7 +45,7 @@ export function changeUser(calling) {
 let cookieDigest = null;
 let cookieCheck = Promise.resolve();
 
-// Announces a change of user if the browser's cookies differ from the last check's, and gives whether they do.
+// Announces a change of user if the browser's cookies differ from the last check's, and returns whether they do.
 // With `isPageEmpty` there are no results to drop, so a change matters only to a token for tools.
 // A script cannot read an HttpOnly cookie, so the server tells a digest. Asking for it runs none of the app's code.
 export function checkCookies({ calling, isLogin = false, isPageEmpty = false } = {}) {
@@ -59,7 +59,7 @@ export function checkCookies({ calling, isLogin = false, isPageEmpty = false } =
     if (hasChanged) changeUser(calling);
     return hasChanged;
   }
-  // In turn, so that a slow answer cannot overwrite a newer one.
+  // Run the checks one at a time, so that a slow response cannot overwrite a newer one.
   return (cookieCheck = cookieCheck.then(check));
 }
 
@@ -116,7 +116,7 @@ export function fetchWith(parts, url, { headers, ...options } = {}) {
   });
 }
 
-// What a JWT says of itself. Nothing is verified, so this serves only to name it.
+// A JWT's claims. They are not verified, so they are used only as a label.
 function claimsOf(part) {
   try {
     const bytes = atob(part.value.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
@@ -126,7 +126,7 @@ function claimsOf(part) {
   }
 }
 
-// Tells one part from another without showing it.
+// Identifies a credential part without revealing its value.
 export function describePart(part) {
   const kind = { bearer: "Bearer token", header: `Header ${part.name}`, query: `Query key ${part.name}` }[part.kind];
   const { sub } = claimsOf(part);

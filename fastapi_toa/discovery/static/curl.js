@@ -5,7 +5,7 @@ import { formInput, requestFor } from "./requests.js";
 import { replaceSecrets } from "./secrets.js";
 import { config } from "./site.js";
 
-// A shell sets these itself, so a forgotten one would not be empty.
+// A shell sets these variables itself, so they would not be empty if the user forgot to set them.
 const SHELL_VARIABLES = ["HOME", "HOST", "LANG", "PATH", "PWD", "SHELL", "TERM", "UID", "USER", "USERNAME"];
 // In characters. Linux refuses an argument of 128 KiB, but not to `printf`, which is part of the shell.
 const LONGEST_ARGUMENT = 30_000;

@@ -30,7 +30,7 @@ function fileControl(multiple) {
     const files = await Promise.all([...control.files].map(readFile));
     return multiple && files.length ? files : files[0];
   };
-  // Only the person can choose a file.
+  // Only the user can choose a file.
   return { control, read, write: (value) => value === undefined && (control.value = "") };
 }
 
@@ -96,7 +96,7 @@ function controlFor(name, schema, secret) {
   return typedControl(name, schema, { secret });
 }
 
-// What an input cannot say by itself: an empty one leaves its argument out, and it holds one line.
+// Values that an input cannot express, since an empty input omits its argument and an input holds only one line.
 function waysToSend(schema, control) {
   const isText = control.matches("input") && soleChoice(schema).type === "string";
   return [AS_TYPED, isText && SEVERAL_LINES, isText && "empty text", allows(schema, "null") && "null"].filter(Boolean);
@@ -196,7 +196,7 @@ export function fieldsFor(schema) {
     adapt(useOf) {
       for (const field of fields) field.adapt(useOf(field.name));
     },
-    // `messageFor` gives the server's words about an argument, or "".
+    // `messageFor` returns the server's error message for an argument, or "".
     markRefused(messageFor) {
       for (const field of fields) field.markRefused(messageFor(field.name));
     },

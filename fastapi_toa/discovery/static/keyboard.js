@@ -1,4 +1,4 @@
-// Keys and clicks that hold for the whole page.
+// Keyboard and click handlers for the whole page.
 
 import { byId } from "./dom.js";
 

@@ -1,4 +1,4 @@
-// The two lists of operations: the routes that /discovery gives a credential, and the tools that a model is listed.
+// The two lists of operations: the routes that /discovery returns for a credential, and the tools that the model sees.
 
 import { credentialFor, fetchWith, likelyFault } from "./credentials.js";
 import { byteLength } from "./dom.js";
@@ -32,7 +32,7 @@ function listingFailure(reply, parts) {
   return `The app refused this credential. ${likelyFault(parts)} ${refusalOf(reply)}`;
 }
 
-// Gives `failure`, a sentence, where there is no list.
+// If there is no list, returns an error message as `failure`.
 export async function fetchRoutes(parts) {
   let reply;
   try {
@@ -65,7 +65,7 @@ const toolOperation = (entry) => ({
   entry,
 });
 
-// MCP's tools/list, with the credential that tools use. Gives `failure`, a sentence, where there is no list.
+// MCP's tools/list, with the credential that tools use. If there is no list, returns an error message as `failure`.
 export async function fetchTools() {
   const { parts } = credentialFor(true);
   if (config.oauth && !parts.length) return { operations: [], failure: "A model needs an access token." };

@@ -1,4 +1,4 @@
-// Starts the page, and keeps the list, the open operation and the address in step with who calls.
+// Starts the page, and keeps the list, the open operation and the URL in sync with the current caller.
 
 import { isConsentWindow, passOnConsent } from "./agent-token.js";
 import { startCredentialForm } from "./credential-form.js";
@@ -17,7 +17,7 @@ let routes = null;
 let tools = null;
 let routesRequest = null;
 let toolsRequest = null;
-// The list with nothing typed, to tell whether a credential opens anything.
+// The list without a typed credential, used to tell whether a credential gives access to anything more.
 let anonymous = null;
 // By address. An operation keeps its form, its call and its result while another is open, until the user changes.
 const panels = new Map();
@@ -95,7 +95,7 @@ function takeRoutes(found) {
   showList();
 }
 
-// A write that was cut short stays on screen until the person has seen to it.
+// An interrupted write stays on screen until the user has dealt with it.
 function warnOfWrites(sentences) {
   for (const text of sentences.filter(Boolean)) {
     const note = warning(text, " ", dismissButton());
@@ -116,7 +116,7 @@ function anonymousRoutes() {
   return anonymous.request;
 }
 
-// Gives the list, or null if a later request has overtaken this one.
+// Returns the list, or null if a later request has replaced this one.
 async function requestRoutes() {
   if (!inForce.parts.length) anonymous = null;
   const request = (routesRequest = inForce.parts.length ? fetchRoutes(inForce.parts) : anonymousRoutes());
@@ -124,7 +124,7 @@ async function requestRoutes() {
   return request === routesRequest ? found : null;
 }
 
-// Nothing of the last user stays on screen while the next one's list is on its way.
+// Clear the previous user's data while the next user's list is loading.
 async function listAfresh() {
   dropPanels([...panels.values()]);
   setChildren(byId("caller-warning"));
@@ -192,7 +192,7 @@ function start() {
     showList();
   };
   window.onpopstate = showPage;
-  // The person may have signed in or out in another tab.
+  // The user may have signed in or out in another tab.
   window.onfocus = document.onvisibilitychange = () => document.hidden || checkCookies();
   credentialChanges.addEventListener("credential", listAfresh);
   credentialChanges.addEventListener("user", forgetUser);

@@ -1,4 +1,4 @@
-// An HTTP reply, read whole, and the words for one that is a refusal.
+// Reads an HTTP response in full, and describes a refusal.
 
 import { sentence } from "./dom.js";
 import { parseOrUndefined } from "./json.js";
@@ -10,7 +10,7 @@ export async function readReply(response, parse = parseOrUndefined) {
   return { ok, status, isProblem, isRedirect: response.type === "opaqueredirect", text, body: parse(text) };
 }
 
-// Its status and the app's own words, if it has any. A proxy's error page has none.
+// The response's status, and the app's message if there is one. A proxy's error page has no such message.
 export function refusalOf({ status, isRedirect, body }) {
   if (isRedirect) return "The server answered with a redirect, perhaps to a sign-in page.";
   const words = [body?.detail, body?.error_description, body?.message, body?.error].find(

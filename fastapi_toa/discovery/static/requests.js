@@ -3,7 +3,7 @@
 import { credentialFor } from "./credentials.js";
 import { appUrl, config } from "./site.js";
 
-// A tool can ask its question only of a client that speaks this revision, and says that it shows forms.
+// A tool can ask for confirmation only if the client uses this MCP revision and declares support for forms.
 const ASKING_REVISION = "2026-07-28";
 const ASKING_CLIENT = {
   "io.modelcontextprotocol/protocolVersion": ASKING_REVISION,
@@ -37,7 +37,7 @@ export function useOf(operation, asTool, name) {
 function toolCall(operation, values, answer) {
   const renamed = Object.entries(values).map(([name, value]) => [toolNameOf(operation, name), value]);
   const params = { name: operation.tool, arguments: Object.fromEntries(renamed) };
-  // A tool of the list may pass the call on to one that asks.
+  // A listed tool may forward the call to a tool that asks for confirmation.
   const mayAsk =
     operation.confirm || (operation.isListEntry && !["search_tools", "describe_tool"].includes(params.name));
   if (!mayAsk) return { method: "tools/call", params };
@@ -45,7 +45,7 @@ function toolCall(operation, values, answer) {
   return { method: "tools/call", params: { ...params, ...answer, _meta: ASKING_CLIENT }, headers };
 }
 
-// `answer` is the person's reply to the tool's question.
+// `answer` is the user's reply to the tool's question.
 export function requestFor(operation, asTool, values, answer) {
   const { method, params, headers } = asTool
     ? toolCall(operation, values, answer)

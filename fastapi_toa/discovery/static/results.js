@@ -1,5 +1,5 @@
-// What a call came to, for the result card: { verdict, content }, with the `size` of an answer and the `errors` in
-// its arguments.
+// The outcome of a call, for the result card: { verdict, content }, with the response's `size` and the `errors` in the
+// arguments.
 
 import { likelyFault, useToken } from "./credentials.js";
 import { bar, button, byId, byteLength, count, element, mark, warning } from "./dom.js";
@@ -15,7 +15,7 @@ export const MAY_HAVE_RUN = "It may have run, so check before you send it again.
 
 export const notSentView = (cause) => ({ verdict: mark("not sent", "bad"), content: element("p", {}, cause) });
 
-// With no answer from the app, nobody here knows whether a write took effect.
+// Without a response from the app, the page cannot know whether a write took effect.
 export const unansweredView = (operation, verdict, cause, risk = MAY_HAVE_RUN) => ({
   verdict: mark(verdict, "bad"),
   content: operation.read_only ? element("p", {}, cause) : warning(`${cause} ${risk}`),
@@ -94,13 +94,13 @@ function questionView({ inputRequests, requestState }, { values, callAgain }) {
   return { verdict: mark("asks first", "writes"), content: [element("pre", { tabIndex: 0 }, params.message), choices] };
 }
 
-// `call.callAgain` sends the call with other arguments, or with the person's answer to its question.
+// `call.callAgain` sends the call with other arguments, or with the user's answer to its question.
 export function replyView(reply, call) {
   const { operation, asTool, request } = call;
   const { body } = reply;
   if (reply.isProblem && isObject(body)) return problemView(body, request);
   if (!body?.jsonrpc) {
-    // A proxy answered. Only its 4xx says that the app was never asked.
+    // The response is from a proxy. Only a 4xx shows that the request never reached the app.
     if (reply.status >= 400 && reply.status < 500)
       return problemView({ status: reply.status, detail: refusalOf(reply) }, request);
     return unansweredView(operation, "no result", refusalOf(reply));

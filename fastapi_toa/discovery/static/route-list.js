@@ -91,11 +91,11 @@ export function markCurrent(operation) {
 
 const sizeOf = (bytes) => (bytes < 1000 ? count(bytes, "byte") : `${(bytes / 1000).toFixed(1)} kB`);
 
-// Accounts for each tool of the list, which need not be one of these routes.
+// The tool list can also have search tools and hand-written tools, which are not among these routes.
 function toolListSummary({ operations, toolList: { tools, bytes } }) {
   const listed = operations.filter(({ tool, searchable }) => tool && !searchable).length;
   const parts = tools > listed ? `: ${listed} of these routes, and ${tools - listed} for search or added by hand` : "";
-  return `A model is listed ${count(tools, "tool")} (${sizeOf(bytes)})${config.oauth ? " with every scope" : ""}${parts}.`;
+  return `The model sees ${count(tools, "tool")} (${sizeOf(bytes)})${config.oauth ? " with every scope" : ""}${parts}.`;
 }
 
 function callerWords(isModelView) {
@@ -105,7 +105,7 @@ function callerWords(isModelView) {
 
 const listToken = toolTokenField();
 
-// With no listing, one is on its way.
+// No listing means that it is still loading.
 export function showSummary(listing, isModelView) {
   const { operations = [], failure, toolList, whyOnlyTools } = listing ?? {};
   const counted = `${count(operations.length, isModelView ? "tool" : "route")} ${callerWords(isModelView)}`;

@@ -1,4 +1,4 @@
-// Sends the calls of one operation, one at a time, and keeps its result card true.
+// Sends the calls of one operation, one at a time, and keeps its result card up to date.
 
 import { checkCookies, faultIn, fetchWith } from "./credentials.js";
 import { bar, button, element, mark, quiet, setChildren, stack } from "./dom.js";
@@ -13,7 +13,7 @@ const LOGIN_PATH = /(log|sign)[-_]?(in|on|out|off)(?![a-z])/i;
 // write has been answered. `follow` opens another tool.
 export function callRunner(operation, { onBusy, onShow, onWrite, follow }) {
   const card = element("section", { id: "result", className: "card", ariaLive: "polite", tabIndex: -1, hidden: true });
-  // By whether the call was a tool's. A procedure's result is never shown as if a model had got it.
+  // Keyed by whether the call was a tool call, so a procedure's result is never shown as a model's.
   const views = new Map();
   let showsTool = false;
   let underWay = null;
@@ -94,7 +94,7 @@ export function callRunner(operation, { onBusy, onShow, onWrite, follow }) {
     show(asTool, view);
   }
 
-  // For a change of credential. Gives a sentence if that cuts a write short.
+  // Called when the credential changes. Returns a message if that interrupts a write.
   function forget(kinds = [false, true]) {
     const isCut = kinds.includes(underWay?.asTool);
     const cutsWriteShort = isCut && underWay.isSent && !operation.read_only;

@@ -5,7 +5,7 @@ import { config } from "./site.js";
 
 const SECRET_NAME = new RegExp(config.secretNames);
 
-// Such a token is only a position in a list.
+// A pagination token is only a position in a list, and is not a secret.
 const PAGING_NAME = new RegExp(config.cursorNames);
 
 const snakeCase = (name) =>
@@ -14,7 +14,7 @@ const snakeCase = (name) =>
     .replace(/[^a-z\d]+/gi, "_")
     .toLowerCase();
 
-// A schema and all that it may stand for.
+// A schema and all the schemas that it may resolve to.
 function alternatives(schema, definitions) {
   const referred = definitions[schema.$ref?.split("/").pop()];
   const parts = [schema.anyOf, schema.oneOf, schema.allOf, referred].flat().filter(Boolean);

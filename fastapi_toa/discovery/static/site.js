@@ -2,6 +2,6 @@
 
 export const config = JSON.parse(document.body.dataset.config);
 
-// Whatever stands before our own path in the address bar is the app's prefix, stripped by a proxy or not.
+// Whatever precedes the explorer's path in the address bar is the app's prefix, whether or not a proxy strips it.
 export const listingUrl = location.origin + location.pathname.replace(/\/$/, "");
 export const appUrl = listingUrl.slice(0, listingUrl.length - encodeURI(config.discovery.replace(/\/$/, "")).length);

@@ -42,7 +42,7 @@ def test_search_hidden_fields_fixed_arguments_and_the_size_of_the_list(page, ser
     url, _ = served
     page.goto(f"{url}/discovery")
     size = httpx2.get(f"{url}/discovery").json()["tool_list"]["bytes"]
-    expect(page.locator("#tool-list")).to_contain_text(f"A model is listed 6 tools ({size / 1000:.1f} kB)")
+    expect(page.locator("#tool-list")).to_contain_text(f"The model sees 6 tools ({size / 1000:.1f} kB)")
     expect(page.locator("#tool-list")).to_contain_text(": 2 of these routes, and 4 for search or added by hand.")
     expect(page.locator("nav .marks")).to_have_text(["toolhides valuesread", "toolasks first", "searchableread"])
     rules = expect(page.locator("#tool-rules"))
