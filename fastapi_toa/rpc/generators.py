@@ -1,6 +1,6 @@
-"""Procedures as an OpenRPC document from which a generator writes a typed client.
+"""Builds an OpenRPC document from which a code generator can write a typed client.
 
-It leaves out or respells what breaks `@open-rpc/generator` or `openrpcclientgenerator`.
+The document omits or rewrites whatever breaks `@open-rpc/generator` or `openrpcclientgenerator`.
 """
 
 from __future__ import annotations
@@ -19,12 +19,12 @@ from ..routes.registry import Catalog
 from ..routes.signature import Argument, Place
 from ..schema.portable import portable_pattern
 from ..schema.walk import DEFS, Schema, map_children, reached_from, rewrite, walk_schema
-from .openrpc import COMPONENTS, definitions_of, outline, result_schema
-from .procedures import Identifiers, for_generators
+from .openrpc import COMPONENTS, build_document, definitions_of, result_schema
+from .procedures import GeneratedNames, for_generators
 
-# What a field or a param says of itself, as against its type.
-_NOTES = ("description", "default", "examples", "deprecated", "readOnly", "writeOnly")
-# The generated code has these names already.
+# Keywords that describe a field or a param, and not its type.
+_ANNOTATIONS = ("description", "default", "examples", "deprecated", "readOnly", "writeOnly")
+# The generated code already uses these names.
 _RESERVED = re.findall(
     r"\w+",
     "Any BaseModel Client ClientType Enum False HTTPTransport JSONRPCError Literal MethodCallValidator MethodObject "
@@ -36,23 +36,26 @@ _FORMATS = ("date", "date-time", "time", "uuid")
 
 
 def document_for_generators(app: FastAPI, catalog: Catalog) -> dict[str, Any]:
-    identifiers = Identifiers(catalog.operations)
-    named = dict(sorted((identifiers.published(each), for_generators(each)) for each in catalog.procedures.values()))
-    models = Models(definitions_of(named.values()), reserved=[app.title, *named])
-    # Results go first. Where a model is also an input, the form that fits every result is the one to state.
-    results = {name: models.refer(result_schema(operation), is_input=False) for name, operation in named.items()}
+    names = GeneratedNames(catalog.operations)
+    named = dict(
+        sorted((names.published(operation), for_generators(operation)) for operation in catalog.procedures.values())
+    )
+    models = ModelExtractor(definitions_of(named.values()), reserved=[app.title, *named])
+    # Results go first. If a model is also an input, its shared definition must be the form that fits every result.
+    results = {name: models.extract(result_schema(operation), is_input=False) for name, operation in named.items()}
     methods = [_method(name, operation, results[name], models) for name, operation in named.items()]
-    return outline(app, methods, models.schemas())
+    return build_document(app, methods, models.schemas())
 
 
-def _method(name: str, operation: Operation, result: Schema, models: Models) -> dict[str, Any]:
+def _method(name: str, operation: Operation, result: Schema, models: ModelExtractor) -> dict[str, Any]:
     method = {
         "name": name,
-        "summary": as_comment(operation.title),
+        "summary": _escape_comment(operation.title),
         "description": operation.description,
         "tags": [{"name": tag} for tag in operation.tags],
         "deprecated": operation.deprecated,
-        # Names work too. But told so, the TypeScript client looks a param such as `sort` up on its array, and fails.
+        # Named params work too. But with "either", the TypeScript client looks up a param such as `sort` on its array,
+        # and fails.
         "paramStructure": "by-position",
         "params": [_param(argument, models) for argument in operation.signature.arguments],
         "result": {"name": "result", "schema": result},
@@ -60,17 +63,21 @@ def _method(name: str, operation: Operation, result: Schema, models: Models) -> 
     return {key: value for key, value in method.items() if value or key == "params"}
 
 
-def _param(argument: Argument, models: Models) -> dict[str, Any]:
+def _param(argument: Argument, models: ModelExtractor) -> dict[str, Any]:
     schema = dict(argument.schema)
     has_own_description = "description" in schema and argument.place is not Place.WHOLE_BODY
-    notes = {"description": schema.pop("description")} if has_own_description else {}
-    return {"name": argument.name, "required": argument.required, "schema": models.refer(schema, is_input=True)} | notes
+    extras = {"description": schema.pop("description")} if has_own_description else {}
+    return {
+        "name": argument.name,
+        "required": argument.required,
+        "schema": models.extract(schema, is_input=True),
+    } | extras
 
 
-class Models:
-    """Finds the models in schemas that have them inlined, and states each once, under a name not in `reserved`.
+class ModelExtractor:
+    """Extracts inlined models from schemas, and defines each model once, under a name that is not in `reserved`.
 
-    `definitions` are what the schemas refer to.
+    `definitions` are the targets of the schemas' references.
     """
 
     def __init__(self, definitions: Mapping[str, Schema], reserved: Iterable[str]) -> None:
@@ -81,17 +88,17 @@ class Models:
         self._schemas: dict[str, Schema] = {}
         self._name_by_shape: dict[str, str] = {}
         self._name_by_definition: dict[str, str] = {}
-        self._reach: dict[str, set[str]] = {}
+        self._reachable_cache: dict[str, set[str]] = {}
 
-    def refer(self, schema: Schema, *, is_input: bool) -> Schema:
-        """The schema, with a reference in the place of each model."""
+    def extract(self, schema: Schema, *, is_input: bool) -> Schema:
+        """Returns the schema with each model replaced by a reference."""
         self._is_input = is_input
-        # The model at the top of a body or a result comes as a copy of its definition.
-        copied = next((name for name, each in self._definitions.items() if each == schema), None)
-        return self._referring({"$ref": DEFS + copied} if copied else schema, within=None)
+        # The top-level model of a body or a result is an inlined copy of its definition.
+        copied = next((name for name, definition in self._definitions.items() if definition == schema), None)
+        return self._replace_models({"$ref": DEFS + copied} if copied else schema, within=None)
 
     def schemas(self) -> dict[str, Schema]:
-        """Every model that was met."""
+        """Returns every model that has been extracted, by name."""
 
         def link(node: Schema) -> Schema:
             if "$dynamicRef" in node:
@@ -100,65 +107,66 @@ class Models:
 
         return {name: rewrite(self._schemas[name], link) for name in sorted(self._schemas)}
 
-    def _referring(self, schema: Schema, within: str | None) -> Schema:
-        notes = printable({key: schema[key] for key in _NOTES if key in schema})
+    def _replace_models(self, schema: Schema, within: str | None) -> Schema:
+        """Replaces models with references. `within` is the key of the definition that contains the schema, if any."""
+        extras = _sanitize({key: schema[key] for key in _ANNOTATIONS if key in schema})
         if "$ref" in schema:
             target = schema["$ref"].removeprefix(DEFS)
             if within in self._reachable_from(target):
                 # OpenRPC's own parser follows a cycle of `$ref` until memory runs out.
-                kind = {"type": "object"} if "properties" in self._definitions[target] else {}
-                return kind | notes | {"$dynamicRef": target}
-            if self._is_plain(target):
-                return self._referring(self._definitions[target], within) | notes
-            return {"$ref": COMPONENTS + self._name_of_definition(target)} | notes
-        node = self._opened(schema, within)
+                type_hint = {"type": "object"} if "properties" in self._definitions[target] else {}
+                return type_hint | extras | {"$dynamicRef": target}
+            if self._is_inlinable_alias(target):
+                return self._replace_models(self._definitions[target], within) | extras
+            return {"$ref": COMPONENTS + self._add_definition(target)} | extras
+        node = self._replace_in_children(schema, within)
         if "title" not in schema or not _is_model(node):
             return node
-        name = self._name_of(schema["title"], node)
-        return {"$ref": COMPONENTS + name} | {k: v for k, v in notes.items() if self._schemas[name].get(k, ...) != v}
+        name = self._add_model(schema["title"], node)
+        return {"$ref": COMPONENTS + name} | {k: v for k, v in extras.items() if self._schemas[name].get(k, ...) != v}
 
-    def _is_plain(self, key: str) -> bool:
-        """Whether a definition is only another name for a type, such as a list. The Python generator writes none.
+    def _is_inlinable_alias(self, key: str) -> bool:
+        """Whether a definition is an alias of a type such as a list. The Python generator omits those, so inline them.
 
-        One that is part of a cycle, or made of more such names, is not written out: there might be no end to it.
+        An alias that is part of a cycle, or that refers to other aliases, does not count: inlining it might never end.
         """
         definition = self._definitions[key]
         return not _is_model(definition) and all(
-            _is_model(self._definitions[each]) and key not in self._reachable_from(each)
-            for each in _targets(definition)
+            _is_model(self._definitions[target]) and key not in self._reachable_from(target)
+            for target in _ref_targets(definition)
         )
 
-    def _opened(self, schema: Schema, within: str | None) -> Schema:
-        return printable(map_children(schema, lambda child: self._referring(child, within)))
+    def _replace_in_children(self, schema: Schema, within: str | None) -> Schema:
+        return _sanitize(map_children(schema, lambda child: self._replace_models(child, within)))
 
-    def _name_of_definition(self, key: str) -> str:
+    def _add_definition(self, key: str) -> str:
         if key not in self._name_by_definition:
             definition = self._definitions[key]
             title = definition.get("title") or key.partition(".")[0]
-            self._name_by_definition[key] = self._name_of(title, self._opened(definition, within=key))
+            self._name_by_definition[key] = self._add_model(title, self._replace_in_children(definition, within=key))
             for partner in sorted(self._reachable_from(key)):
                 if key in self._reachable_from(partner):
-                    self._name_of_definition(partner)
+                    self._add_definition(partner)
         return self._name_by_definition[key]
 
-    def _name_of(self, title: str, node: Schema) -> str:
-        shape = json.dumps([title, rewrite(node, self._essence)], sort_keys=True)
+    def _add_model(self, title: str, node: Schema) -> str:
+        shape = json.dumps([title, rewrite(node, self._normalize)], sort_keys=True)
         if shape not in self._name_by_shape:
-            self._name_by_shape[shape] = name = self._free_name(title)
-            self._schemas[name] = {"title": name} | as_model(node)
+            self._name_by_shape[shape] = name = self._unique_name(title)
+            self._schemas[name] = {"title": name} | _with_null_defaults(node)
         return self._name_by_shape[shape]
 
-    def _essence(self, node: Schema) -> Schema:
-        """A node without what differs between two uses of one model, such as a result's null for an absent field."""
+    def _normalize(self, node: Schema) -> Schema:
+        """Removes what differs between two uses of one model, such as a result's null for an absent field."""
         if "$dynamicRef" in node:
             target = self._definitions[node["$dynamicRef"]]
             return {"$dynamicRef": [target.get("title"), list(target.get("properties", ()))]}
         for name, field in node.get("properties", {}).items():
             if name not in node.get("required", ()) and field.get("anyOf", ())[1:] == [{"type": "null"}]:
                 node["properties"][name] = field["anyOf"][0]
-        return {key: value for key, value in node.items() if key not in _NOTES}
+        return {key: value for key, value in node.items() if key not in _ANNOTATIONS}
 
-    def _free_name(self, title: str) -> str:
+    def _unique_name(self, title: str) -> str:
         stem = _pascal_case(title)
         if not stem[:1].isalpha():
             stem = f"Model{stem}"
@@ -167,21 +175,21 @@ class Models:
         if stem.lower() in self._taken and self._is_input:
             stem += "Input"
         candidates = (f"{stem}{number if number > 1 else ''}" for number in count(1))
-        name = next(each for each in candidates if each.lower() not in self._taken)
+        name = next(candidate for candidate in candidates if candidate.lower() not in self._taken)
         self._taken.add(name.lower())
         return name
 
     def _reachable_from(self, key: str) -> set[str]:
-        if key not in self._reach:
-            self._reach[key] = {key} | reached_from(self._definitions[key], self._definitions)
-        return self._reach[key]
+        if key not in self._reachable_cache:
+            self._reachable_cache[key] = {key} | reached_from(self._definitions[key], self._definitions)
+        return self._reachable_cache[key]
 
 
 def _is_model(schema: Schema) -> bool:
     return bool(schema.get("properties") or schema.get("enum"))
 
 
-def _targets(schema: Schema) -> set[str]:
+def _ref_targets(schema: Schema) -> set[str]:
     return {node["$ref"].removeprefix(DEFS) for node in walk_schema(schema) if "$ref" in node}
 
 
@@ -190,23 +198,24 @@ def _pascal_case(title: str) -> str:
     return "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z]+|[0-9]+", plain))
 
 
-def as_model(node: Schema) -> Schema:
-    """A model with its defaults of null stated, since the Python generator requires each field with no default."""
+def _with_null_defaults(node: Schema) -> Schema:
+    """Adds explicit null defaults to a model, since the Python generator makes any field without a default required."""
     for name, field in node.get("properties", {}).items():
         if name not in node.get("required", ()) and {"type": "null"} in field.get("anyOf", ()):
             field.setdefault("default", None)
     return {key: value for key, value in node.items() if key != "default"}
 
 
-def as_comment(text: str) -> str:
+def _escape_comment(text: str) -> str:
+    """Escapes text that a generator pastes into a block comment."""
     return text.replace("*/", "*\\/")
 
 
-def printable(node: Schema) -> Schema:
-    """A node without the text that a generator would paste into broken code, or titles, by which it merges types."""
+def _sanitize(node: Schema) -> Schema:
+    """Removes text that a generator would paste into broken code, and titles, by which a generator merges types."""
     node.pop("title", None)
     if "description" in node:
-        node["description"] = as_comment(node["description"])
+        node["description"] = _escape_comment(node["description"])
     for key in ("default", "examples"):
         if "*/" in str(node.get(key)):
             del node[key]

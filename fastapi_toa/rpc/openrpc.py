@@ -1,4 +1,4 @@
-"""Procedures as an OpenRPC document."""
+"""Builds the OpenRPC document of the procedures."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,13 +14,14 @@ _ERRORS = [kind._asdict() for kind in (INVALID_PARAMS, ACCESS_REFUSED, CALL_REFU
 
 
 def document(app: FastAPI, operations: Iterable[Operation]) -> dict[str, Any]:
-    operations = sorted(operations, key=lambda each: each.procedure)
+    operations = sorted(operations, key=lambda operation: operation.procedure)
     definitions = definitions_of(operations)
-    schemas = {name: _cycle(name, definitions) for name in sorted(definitions)}
-    return outline(app, [_method(each) for each in operations], schemas)
+    schemas = {name: _with_dynamic_refs(name, definitions) for name in sorted(definitions)}
+    return build_document(app, [_method(operation) for operation in operations], schemas)
 
 
-def outline(app: FastAPI, methods: list[dict[str, Any]], schemas: dict[str, Schema]) -> dict[str, Any]:
+def build_document(app: FastAPI, methods: list[dict[str, Any]], schemas: dict[str, Schema]) -> dict[str, Any]:
+    """Returns an OpenRPC document with these methods and schemas."""
     info = {"title": app.title, "version": app.version}
     result = {
         "openrpc": "1.3.2",
@@ -50,31 +51,32 @@ def _method(operation: Operation) -> dict[str, Any]:
         "tags": [{"name": tag} for tag in operation.tags],
         "paramStructure": "either",
         "params": [
-            {"name": argument.name, "required": argument.required, "schema": _shared(argument.schema)}
+            {"name": argument.name, "required": argument.required, "schema": _with_component_refs(argument.schema)}
             | {key: argument.schema[key] for key in ("description",) if key in argument.schema}
             for argument in operation.signature.arguments
         ],
-        "result": {"name": "result", "schema": _shared(result_schema(operation))},
+        "result": {"name": "result", "schema": _with_component_refs(result_schema(operation))},
         "errors": _ERRORS,
     }
     return method | {"deprecated": True} if operation.deprecated else method
 
 
-def _shared(schema: Schema) -> Schema:
+def _with_component_refs(schema: Schema) -> Schema:
     return renamed(schema, lambda name: COMPONENTS + name)
 
 
-def _cycle(name: str, definitions: dict[str, Schema]) -> Schema:
-    """A recursive definition with `$dynamicRef` for `$ref`, whose cycles OpenRPC's own parser follows without end.
+def _with_dynamic_refs(name: str, definitions: dict[str, Schema]) -> Schema:
+    """Returns a recursive definition with `$dynamicRef` in place of `$ref`.
 
-    The two mean the same to a reader of JSON Schema 2020-12. Older ones skip it, and see the type.
+    OpenRPC's own parser follows a cycle of `$ref` forever. The two keywords mean the same in JSON Schema 2020-12. Older
+    readers skip `$dynamicRef`, and see only the type.
     """
 
-    def change(node: Schema) -> Schema:
+    def replace_ref(node: Schema) -> Schema:
         if "$ref" not in node:
             return node
         target = node.pop("$ref").removeprefix(DEFS)
-        kind = {key: definitions[target][key] for key in ("type", "title") if key in definitions[target]}
-        return kind | node | {"$dynamicRef": COMPONENTS + target}
+        summary = {key: definitions[target][key] for key in ("type", "title") if key in definitions[target]}
+        return summary | node | {"$dynamicRef": COMPONENTS + target}
 
-    return rewrite(definitions[name], change)
+    return rewrite(definitions[name], replace_ref)

@@ -13,8 +13,8 @@ from ..assembly import assembly_of
 from ..core.problems import ConfigurationError
 from ..routes.table import fastapi_inside
 
-# The first revision in which a server with no session can ask.
-_WITH_FORMS = "2026-07-28"
+# The first MCP revision in which a server without sessions can ask for confirmation.
+_CONFIRMATION_REVISION = "2026-07-28"
 _PAGE_MEMBERS = {"at", "total", "matched", "offset", "returned"}
 
 
@@ -29,10 +29,11 @@ class RefusedError(Exception):
 
 
 class Client(TestClient):
-    """Starlette's `TestClient`, so REST calls work too, and `with` runs the app's lifespan.
+    """A Starlette `TestClient` that also calls procedures and tools. REST calls work, and `with` runs the lifespan.
 
-    `token` is sent as the bearer credential. `confirm` is the answer to a tool that asks first: True, False, or a
-    function of the question. With None, this client cannot be asked. Other keywords go to `TestClient`.
+    `token` is sent as the bearer credential. `confirm` answers a tool that asks for confirmation: True, False, or a
+    function that takes the question. With None, the client does not support confirmation. Other keywords are passed to
+    `TestClient`.
     """
 
     def __init__(
@@ -43,8 +44,8 @@ class Client(TestClient):
         confirm: bool | Callable[[str], bool] | None = None,
         **options: Any,
     ) -> None:
-        inside = fastapi_inside(app)
-        assembly = inside and assembly_of(inside)
+        fastapi_app = fastapi_inside(app)
+        assembly = fastapi_app and assembly_of(fastapi_app)
         if not assembly:
             raise ConfigurationError("Client needs a FastAPI app on which include_toa was called.")
         super().__init__(app, **options)
@@ -54,26 +55,26 @@ class Client(TestClient):
             self.headers["authorization"] = f"Bearer {token}"
 
     def call(self, procedure: str, /, **arguments: Any) -> Any:
-        """The procedure's result."""
+        """Calls a procedure and returns its result."""
         return self._send_message("rpc", procedure, arguments)
 
     def call_tool(self, name: str, /, **arguments: Any) -> Any:
-        """The route's JSON value or its text; for a binary response, the content block."""
+        """Calls a tool. Returns the route's JSON value or text, or the content block of a binary response."""
         result = self._tool_result({"name": name, "arguments": arguments})
         block = result["content"][0] if result["content"] else {"text": ""}
         if result.get("isError"):
-            raise RefusedError(_problem_in(block["text"]))
+            raise RefusedError(_parse_object(block["text"]))
         if "structuredContent" in result:
             with suppress(ValueError):
                 return from_json(block["text"])
         return block.get("text", block)
 
     def list_tools(self) -> dict[str, dict[str, Any]]:
-        """The definitions of the tools that this client is listed, by name."""
+        """Returns the definitions of the tools that are listed for this client, by name."""
         return {tool["name"]: tool for tool in self._send_message("mcp", "tools/list", {})["tools"]}
 
     def search(self, query: str, limit: int | None = None) -> list[dict[str, Any]]:
-        """What `search_tools` finds for this client, best first."""
+        """Returns what `search_tools` finds for this client, best first."""
         found: list[dict[str, Any]] = self.call_tool("search_tools", query=query, limit=limit)["tools"]
         return found
 
@@ -86,9 +87,9 @@ class Client(TestClient):
         pick: Mapping[str, Any] | None = None,
     ) -> Any:
         """Calls an entry of `search` as a model would: through `call_read_tool` or `call_write_tool`."""
-        through = "call_read_tool" if found["read_only"] else "call_write_tool"
-        beside: dict[str, Any] = {"fields": list(fields)} | ({"pick": dict(pick)} if pick else {})
-        return self.call_tool(through, name=found["name"], arguments=dict(arguments or {}), **beside)
+        call_through = "call_read_tool" if found["read_only"] else "call_write_tool"
+        options: dict[str, Any] = {"fields": list(fields)} | ({"pick": dict(pick)} if pick else {})
+        return self.call_tool(call_through, name=found["name"], arguments=dict(arguments or {}), **options)
 
     def pages(
         self,
@@ -98,7 +99,7 @@ class Client(TestClient):
         fields: Sequence[str] = (),
         pick: Mapping[str, Any] | None = None,
     ) -> Iterator[Any]:
-        """Each page of a result, as a model gets it, following `_page.next_offset`. A result that fits is one page.
+        """Yields each page of a result as a model gets it, following `_page.next_offset`. A small result is one page.
 
         `tool` is the name of a tool with `pick=True`, or an entry of `search`.
         """
@@ -109,7 +110,7 @@ class Client(TestClient):
             else:
                 result = self.call_found(tool, arguments, fields=fields, pick=pick)
             yield result
-            page = _page_in(result)
+            page = _page_info(result)
             if not page or not page["returned"] or page.get("next_offset") is None:
                 return
             pick = {**(pick or {}), "at": page["at"], "offset": page["next_offset"]}
@@ -117,19 +118,23 @@ class Client(TestClient):
     def _tool_result(self, params: dict[str, Any]) -> Any:
         if self.confirm is None:
             return self._send_message("mcp", "tools/call", params)
-        headers = {"mcp-protocol-version": _WITH_FORMS, "mcp-method": "tools/call", "mcp-name": params["name"]}
+        headers = {
+            "mcp-protocol-version": _CONFIRMATION_REVISION,
+            "mcp-method": "tools/call",
+            "mcp-name": params["name"],
+        }
         params["_meta"] = {
-            "io.modelcontextprotocol/protocolVersion": _WITH_FORMS,
+            "io.modelcontextprotocol/protocolVersion": _CONFIRMATION_REVISION,
             "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form": {}}},
         }
         result = self._send_message("mcp", "tools/call", params, headers)
-        if asked := result.get("inputRequests", {}).get("confirm"):
-            is_yes = self.confirm(asked["params"]["message"]) if callable(self.confirm) else self.confirm
-            answer = {"action": "accept", "content": {"confirm": True}} if is_yes else {"action": "decline"}
+        if question := result.get("inputRequests", {}).get("confirm"):
+            is_confirmed = self.confirm(question["params"]["message"]) if callable(self.confirm) else self.confirm
+            answer = {"action": "accept", "content": {"confirm": True}} if is_confirmed else {"action": "decline"}
             params |= {"requestState": result.get("requestState"), "inputResponses": {"confirm": answer}}
             result = self._send_message("mcp", "tools/call", params, headers)
         if "content" not in result:
-            raise RefusedError({"code": "input_required", "detail": "The tool asks for input that Client cannot give."})
+            raise RefusedError({"code": "input_required", "detail": "The tool asks for input that Client cannot send."})
         return result
 
     def _send_message(
@@ -138,23 +143,26 @@ class Client(TestClient):
         path = getattr(self._settings, view)
         if path is None:
             raise ConfigurationError(f"include_toa was given {view}=None, so there is nothing to call.")
-        reply = self.post(path, json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, headers=headers)
-        body = _problem_in(reply.text)
+        response = self.post(
+            path, json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, headers=headers
+        )
+        body = _parse_object(response.text)
         if "jsonrpc" not in body:
-            raise RefusedError({"status": reply.status_code, **body})
+            raise RefusedError({"status": response.status_code, **body})
         if error := body.get("error"):
             raise RefusedError(error.get("data") or {"detail": error["message"]})
         return body["result"]
 
 
-def _page_in(result: Any) -> dict[str, Any] | None:
-    """The `_page` that the server added. If the route has its own, the server's has more underscores."""
+def _page_info(result: Any) -> dict[str, Any] | None:
+    """Returns the server's `_page`. If the route has its own `_page`, the server's name has more underscores."""
     names = [name for name in result if re.fullmatch("_+page", name)] if isinstance(result, dict) else []
     page = result[max(names, key=len)] if names else None
     return page if isinstance(page, dict) and page.keys() >= _PAGE_MEMBERS else None
 
 
-def _problem_in(text: str) -> dict[str, Any]:
+def _parse_object(text: str) -> dict[str, Any]:
+    """Parses a JSON object. Any other text becomes the `detail` of a problem."""
     with suppress(ValueError):
         if isinstance(document := from_json(text), dict):
             return document

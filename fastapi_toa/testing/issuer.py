@@ -1,4 +1,4 @@
-"""An authorization server for tests: real metadata, keys and token exchange on loopback, and no login."""
+"""An authorization server for tests. It serves real metadata, keys and token exchange on loopback, with no login."""
 
 import threading
 import time
@@ -17,9 +17,9 @@ from ..core.names import as_names
 
 
 class LocalIssuer:
-    """Serves at `url` from its creation until `close()` or the end of a `with` block.
+    """An authorization server that runs at `url` until `close()` or the end of a `with` block.
 
-    Its tokens are for `resource`, which is the value that you give to `OAuth(resource=...)`.
+    Its tokens are for `resource`, which is the value that you pass to `OAuth(resource=...)`.
     """
 
     def __init__(self, resource: str = "http://testserver/mcp") -> None:
@@ -39,15 +39,15 @@ class LocalIssuer:
         expires_in: float = 3600,
         **claims: Any,
     ) -> str:
-        """A signed access token. With `subject == client_id` it is an unattended agent's.
+        """Returns a signed access token. If `subject == client_id`, the token is for an unattended agent.
 
-        `actors` is the agent chain, the latest first. Other keywords set claims, or with None remove them.
+        `actors` is the chain of agents, latest first. Other keywords set claims, and a value of None removes a claim.
         """
         act: dict[str, Any] | None = None
         for actor in reversed(as_names(actors)):
             act = {"sub": actor, "act": act} if act else {"sub": actor}
         now = time.time()
-        usual = {
+        defaults = {
             "iss": self.url,
             "aud": self.resource,
             "sub": subject,
@@ -58,8 +58,8 @@ class LocalIssuer:
             "exp": int(now + expires_in),
             "jti": uuid.uuid4().hex,
         }
-        present = {name: value for name, value in (usual | claims).items() if value is not None}
-        return jwt.encode({"alg": "RS256", "kid": self._key.kid}, present, self._key)
+        payload = {name: value for name, value in (defaults | claims).items() if value is not None}
+        return jwt.encode({"alg": "RS256", "kid": self._key.kid}, payload, self._key)
 
     def close(self) -> None:
         self._server.shutdown()
@@ -108,6 +108,6 @@ def _handler_for(issuer: LocalIssuer) -> type[BaseHTTPRequestHandler]:
             self.wfile.write(jsontext.encode(document))
 
         def log_message(self, format: str, *args: Any) -> None:
-            """Quiet."""
+            """Logs nothing, to keep test output clean."""
 
     return Handler

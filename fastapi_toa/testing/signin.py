@@ -1,4 +1,4 @@
-"""A test client whose agent a person has connected, through the real pages of `SignIn`."""
+"""A test client that connects an agent through the real pages of `SignIn`, as a user would."""
 
 import base64
 import hashlib
@@ -21,18 +21,19 @@ from ..signin.addresses import origin_of, with_query
 from ..signin.settings import SignIn
 from .client import Client, RefusedError
 
-_CALLBACK = "http://127.0.0.1/callback"
+_REDIRECT_URI = "http://127.0.0.1/callback"
 
 _File = bytes | IO[bytes] | tuple[Any, ...]
 
 
 class SignedInClient(Client):
-    """A `Client` that is both an agent and its person, who signs in and allows access at the first MCP message.
+    """A `Client` that acts as both an agent and its user, who signs in and allows access at the first MCP message.
 
-    Under `password_path`, give `username` and `password`. Under `login_url`, give the app's `cookies`, log in
-    with this client first, or give the `login_token` that the app's page would post. `scopes` are those to ask
-    for: by default all, of which it gets those that the person can give. Where the app has tenants, `base_url`
-    picks one. The agent's token goes to the MCP endpoint only.
+    With `password_path`, pass `username` and `password`. With `login_url`, pass the app's `cookies`, log in with this
+    client first, or pass the `login_token` that the app's page would post.
+
+    `scopes` are the scopes to request. By default the client requests all scopes, and gets those that the user can
+    grant. If the app has tenants, `base_url` picks the tenant. The agent's token is sent only to the MCP endpoint.
     """
 
     def __init__(
@@ -45,19 +46,19 @@ class SignedInClient(Client):
         scopes: Iterable[str] = (),
         **options: Any,
     ) -> None:
-        inside = fastapi_inside(app)
-        assembly = assembly_of(inside) if inside else None
+        fastapi_app = fastapi_inside(app)
+        assembly = assembly_of(fastapi_app) if fastapi_app else None
         oauth = assembly.settings.oauth if assembly else None
         if not (assembly and assembly.sign_in and oauth and isinstance(oauth.issuer, SignIn)):
             raise ConfigurationError("SignedInClient needs an app whose include_toa has OAuth(issuer=SignIn(...)).")
         if not oauth.issuer.registration:
             raise ConfigurationError("SignedInClient registers itself, which SignIn(registration=False) forbids.")
-        self._addresses = assembly.sign_in.tenant_at(_resource(oauth, options.get("base_url"))).addresses
+        self._addresses = assembly.sign_in.tenant_at(_resource_url(oauth, options.get("base_url"))).addresses
         options.setdefault("base_url", self._addresses.origin)
         super().__init__(app, **options)
         self._mcp_path = self.base_url.path.rstrip("/") + str(assembly.settings.mcp).rstrip("/")
         self._login_origin = origin_of(oauth.issuer.login_url or "") or origin_of(self._addresses.origin)
-        self._typed = {"username": username, "password": password}
+        self._login_fields = {"username": username, "password": password}
         self._login_token = login_token
         self._scope = " ".join(as_names(scopes))
         self._access_token: str | None = None
@@ -65,38 +66,41 @@ class SignedInClient(Client):
 
     @property
     def access_token(self) -> str:
-        """The agent's token. Raises `RefusedError` if the person cannot sign in or grant."""
+        """The agent's token. Raises `RefusedError` if the user cannot sign in or grant access."""
         self._access_token = self._access_token or self._connect()
         return self._access_token
 
     def approve(self, url: str) -> None:
-        """Allows the call at the `url` of a `confirmation_required`, so that it runs when it is made again.
+        """Approves the call at the `url` of a `confirmation_required`, so that the call runs when it is repeated.
 
-        Raises `RefusedError` if the link has expired, is another person's, or has been denied.
+        Raises `RefusedError` if the link has expired or belongs to another user, or if the call was already denied.
         """
-        self._answer(url, "allow")
+        self._decide(url, "allow")
 
     def deny(self, url: str) -> None:
-        """Denies that call. Raises `RefusedError` as `approve` does, and if the call has been allowed."""
-        self._answer(url, "deny")
+        """Denies the call at `url`. Raises `RefusedError` as `approve` does, or if the call was already approved."""
+        self._decide(url, "deny")
 
     def upload(self, url: str, file: _File | list[_File] | None = None, /, **files: _File | list[_File]) -> None:
-        """Uploads at the `url` of an `upload_required`, which makes the call. Its result is then the model's to fetch.
+        """Uploads files at the `url` of an `upload_required`. That runs the call, and the model can fetch its result.
 
-        A file is bytes, an open file, or a tuple of a name, one of those, and maybe a content type. Where several
-        arguments lack one, give each by its name. Raises `RefusedError` if the page does not take the files.
+        A file is bytes, an open file, or a tuple of a file name, the content and an optional content type. If several
+        arguments need a file, pass each file by its argument's name. Raises `RefusedError` if the page rejects the
+        files.
         """
-        page = self._open(url)
+        page = self._open_page(url)
         inputs = re.findall(r'<input [^>]*name="(\w+)" type="file" data-argument="([^"]*)"', page.text)
         if not inputs:
-            raise RefusedError({"status": 409, "code": "conflict", "detail": "This link waits for no file."})
+            raise RefusedError({"status": 409, "code": "conflict", "detail": "This link does not expect a file."})
         given = [(field, files.get(html.unescape(argument), file)) for field, argument in inputs]
         parts = [(field, each) for field, one in given for each in (one if isinstance(one, list) else [one])]
-        _expect(303, self._submit(page, [part for part in parts if part[1] is not None]), code="upload_refused")
+        _expect_status(
+            303, self._submit_form(page, [part for part in parts if part[1] is not None]), code="upload_refused"
+        )
 
     def download(self, url: str) -> Any:
-        """The reply to the button at the `url` that a tool gave for a file. Its `content` is the file."""
-        return _expect(200, self._submit(self._open(url)))
+        """Presses the download button at a tool's file `url`. Returns the response, whose `content` is the file."""
+        return _expect_status(200, self._submit_form(self._open_page(url)))
 
     def _authorize(self, request: Any) -> Any:
         if request.url.path.rstrip("/") == self._mcp_path:
@@ -105,63 +109,65 @@ class SignedInClient(Client):
 
     def _connect(self) -> str:
         path = self._addresses.path
-        metadata = {"client_name": "Test client", "redirect_uris": [_CALLBACK]}
-        client_id = _member(self.post(f"{path}/register", json=metadata), "client_id")
+        metadata = {"client_name": "Test client", "redirect_uris": [_REDIRECT_URI]}
+        client_id = _json_member(self.post(f"{path}/register", json=metadata), "client_id")
         verifier = secrets.token_urlsafe(32)
         challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
         request = {"client_id": client_id, "code_challenge": challenge, "code_challenge_method": "S256"}
-        address = with_query(self._addresses.path_of("authorize"), response_type="code", scope=self._scope, **request)
-        code = self._consent(address)
+        page_url = with_query(self._addresses.path_of("authorize"), response_type="code", scope=self._scope, **request)
+        code = self._consent(page_url)
         form = {"grant_type": "authorization_code", "client_id": client_id, "code": code, "code_verifier": verifier}
-        return _member(self.post(f"{path}/token", data=form), "access_token")
+        return _json_member(self.post(f"{path}/token", data=form), "access_token")
 
-    def _consent(self, address: str) -> str:
-        """The code that the agent gets for the person's Allow."""
-        reply = self._submit(self._open(address), decision="allow", **self._typed)
-        if reply.status_code == 200:  # The page now offers only what this person can give.
-            reply = self._submit(reply, decision="allow")
-        answer = dict(parse_qsl(urlsplit(_expect(303, reply).headers["location"]).query))
-        if "code" not in answer:
+    def _consent(self, page_url: str) -> str:
+        """Presses Allow on the consent page, and returns the authorization code."""
+        response = self._submit_form(self._open_page(page_url), decision="allow", **self._login_fields)
+        if response.status_code == 200:  # The page now offers only what this user can grant.
+            response = self._submit_form(response, decision="allow")
+        query = dict(parse_qsl(urlsplit(_expect_status(303, response).headers["location"]).query))
+        if "code" not in query:
             raise RefusedError({"status": 403, "code": "access_denied", "detail": "Nothing was granted; see the log."})
-        return str(answer["code"])
+        return str(query["code"])
 
-    def _answer(self, url: str, decision: str) -> None:
-        page = self._open(url)
+    def _decide(self, url: str, decision: str) -> None:
+        page = self._open_page(url)
         if 'name="decision"' in page.text:
-            _expect(303, self._submit(page, decision=decision))
+            _expect_status(303, self._submit_form(page, decision=decision))
         elif ("<h1>You denied this" in page.text) != (decision == "deny"):
-            raise RefusedError({"status": 409, "code": "conflict", "detail": "It has the other answer, which stands."})
+            raise RefusedError(
+                {"status": 409, "code": "conflict", "detail": "The call already has the opposite decision."}
+            )
 
-    def _open(self, address: str) -> Any:
-        """One of sign-in's pages, as the person sees it once they have signed in."""
+    def _open_page(self, page_url: str) -> Any:
+        """Opens one of sign-in's pages, and signs the user in first if needed."""
         login = self._addresses.path_of("login")
         if self._login_token:
-            form, headers = {"access_token": self._login_token, "next": address}, {"origin": str(self._login_origin)}
-            reply = self.post(self._local(login), data=form, headers=headers, follow_redirects=False)
-            _expect(303, reply, code="not_signed_in")
-        page = self.get(self._local(address), follow_redirects=False)
+            form, headers = {"access_token": self._login_token, "next": page_url}, {"origin": str(self._login_origin)}
+            response = self.post(self._local_path(login), data=form, headers=headers, follow_redirects=False)
+            _expect_status(303, response, code="not_signed_in")
+        page = self.get(self._local_path(page_url), follow_redirects=False)
         if page.headers.get("location", "").startswith(self._addresses.url_of("")):
-            page = self.get(self._local(page.headers["location"]), follow_redirects=False)
+            page = self.get(self._local_path(page.headers["location"]), follow_redirects=False)
         if f'action="{login}"' in page.text:
-            _expect(303, self._submit(page, **self._typed))
+            _expect_status(303, self._submit_form(page, **self._login_fields))
             page = self.get(page.url, follow_redirects=False)
-        return _expect(200, page)
+        return _expect_status(200, page)
 
-    def _submit(self, page: Any, files: list[Any] | None = None, /, **given: str) -> Any:
-        """Posts a page's first form, with every box ticked."""
+    def _submit_form(self, page: Any, files: list[Any] | None = None, /, **values: str) -> Any:
+        """Submits a page's first form, with every checkbox checked."""
         [(action, form), *_] = re.findall(r'<form [^>]*action="([^"]*)"(.*?)</form>', page.text, re.DOTALL)
-        fields: dict[str, Any] = dict(given)
+        fields: dict[str, Any] = dict(values)
         for name, value in re.findall(r'<input type="(?:hidden|checkbox)" name="(\w+)" value="([^"]*)"', form):
             fields.setdefault(name, []).append(html.unescape(value))
-        return self.post(self._local(html.unescape(action)), data=fields, files=files, follow_redirects=False)
+        return self.post(self._local_path(html.unescape(action)), data=fields, files=files, follow_redirects=False)
 
-    def _local(self, address: str) -> str:
-        """A public address of sign-in's, as the app's own router would name it."""
-        return address.removeprefix(self._addresses.origin).removeprefix(self._addresses.prefix)
+    def _local_path(self, page_url: str) -> str:
+        """Converts a public sign-in URL to the path that the app's router sees."""
+        return page_url.removeprefix(self._addresses.origin).removeprefix(self._addresses.prefix)
 
 
-def _resource(oauth: OAuthConfig, base_url: object) -> str:
-    """The URL of the resource that is served at `base_url`."""
+def _resource_url(oauth: OAuthConfig, base_url: object) -> str:
+    """Returns the URL of the resource that is served at `base_url`."""
     if not oauth.has_tenants:
         return oauth.url
     url = Resources(oauth.urls).at_host(host_in(str(base_url or oauth.url)))
@@ -170,20 +176,20 @@ def _resource(oauth: OAuthConfig, base_url: object) -> str:
     return url
 
 
-def _expect(status: int, reply: Any, code: str | None = None) -> Any:
-    """The reply, if it has this status. Else raises what its page says."""
-    if reply.status_code == status:
-        return reply
-    alert = re.search('role="alert">([^<]*)', reply.text)
-    detail = html.unescape(alert[1]) if alert else "The app's subject refused, so the person was sent to login_url."
-    code = code or {403: "access_denied", 404: "not_found", 409: "conflict"}.get(reply.status_code, "not_signed_in")
-    raise RefusedError({"status": reply.status_code, "code": code, "detail": detail})
+def _expect_status(status: int, response: Any, code: str | None = None) -> Any:
+    """Returns the response if it has this status. Otherwise raises `RefusedError` with the page's message."""
+    if response.status_code == status:
+        return response
+    alert = re.search('role="alert">([^<]*)', response.text)
+    detail = html.unescape(alert[1]) if alert else "SignIn's subject refused, so the user was sent to login_url."
+    code = code or {403: "access_denied", 404: "not_found", 409: "conflict"}.get(response.status_code, "not_signed_in")
+    raise RefusedError({"status": response.status_code, "code": code, "detail": detail})
 
 
-def _member(reply: Any, name: str) -> str:
-    answer = reply.json()
-    if name not in answer:
+def _json_member(response: Any, name: str) -> str:
+    document = response.json()
+    if name not in document:
         raise RefusedError(
-            {"status": reply.status_code, "code": answer["error"], "detail": answer["error_description"]}
+            {"status": response.status_code, "code": document["error"], "detail": document["error_description"]}
         )
-    return str(answer[name])
+    return str(document[name])

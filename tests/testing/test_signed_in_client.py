@@ -72,7 +72,7 @@ def test_it_approves_and_denies_its_own_persons_calls(options, login):
     assert ann.call_tool("refund", order="1") == {"refunded": "1"}
     with pytest.raises(RefusedError, match="confirmation_declined"):
         ann.call_tool("refund", order="2")
-    with pytest.raises(RefusedError, match="stands"):
+    with pytest.raises(RefusedError, match="already has the opposite decision"):
         ann.approve(denied)
     with pytest.raises(RefusedError, match="expired"):
         ann.approve(allowed[:-32] + "0" * 32)
