@@ -13,7 +13,7 @@ from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 
-from .state import are_identical
+from .snapshot import are_identical
 
 # An app may share one session between all requests, and the commits of other requests must not be stopped.
 in_listing: ContextVar[bool] = ContextVar("fastapi_toa.in_listing", default=False)

@@ -14,7 +14,8 @@ from ..routes.operation import Operation
 from .plan import Dependency, Plan, Step
 from .request import RequestReads, WatchedRequest
 from .sessions import WriteBarrier
-from .state import Baseline, RequestState, Snapshot, run_in_context
+from .snapshot import Snapshot
+from .state import Baseline, RequestState, run_in_context
 
 _EMPTY_SNAPSHOT = Snapshot([])
 _STOPPED = object()

@@ -23,8 +23,9 @@ from ..routes.operation import Operation
 from ..routes.registry import Catalog, Registry
 from ..routes.table import RouteTable
 from .plan import Planner, notices_about
+from .refusals import RateLimitedError, Refusal
 from .request import WatchedDict
-from .runner import Access, BaselineChangedError, GuardRunner, ListingProgress, RateLimitedError, Refusal
+from .runner import Access, BaselineChangedError, GuardRunner, ListingProgress
 
 logger = logging.getLogger("fastapi_toa")
 
