@@ -98,6 +98,7 @@ class PlanBuilder:
         self._steps: list[Step] = []
         self._index_by_cache_key: dict[Hashable, int] = {}
         self._visited: dict[Dependency, None] = {}
+        # The dependencies so far that only a real call can run.
         self._call_only: list[Dependency] = []
 
     def add(self, node: DependencyNode) -> None:
@@ -126,13 +127,11 @@ class PlanBuilder:
         key = fastapi_compat.cache_key_of(node.declared)
         if node.declared.use_cache and key in self._index_by_cache_key:
             return self._index_by_cache_key[key]
-        fields = (
-            node.dependency,
-            inputs,
-            bool(self._call_only),
-            any(earlier.needs.request for earlier in self._call_only),
-        )
-        index, previous = len(self._steps), self._steps[-1] if self._steps else None
+        follows_call_only = bool(self._call_only)
+        may_lack_state = any(earlier.needs.request for earlier in self._call_only)
+        fields = (node.dependency, inputs, follows_call_only, may_lack_state)
+        previous = self._steps[-1] if self._steps else None
+        index = len(self._steps)
         self._steps.append(self._shared_steps.setdefault((previous, fields), Step(*fields)))
         self._index_by_cache_key.setdefault(key, index)
         return index
@@ -180,15 +179,19 @@ class Planner:
         if call in overrides and not needs.lifespan:
             # An override, such as a fake user, reads no credential. Guards that depend on it must still run.
             declares_check = self._build_node(dependant, {}).dependency.checks_access
-            dependant = fastapi_compat.overridden(dependant, call := overrides[call])
+            call = overrides[call]
+            dependant = fastapi_compat.overridden(dependant, call)
             needs = fastapi_compat.needs_of(dependant)
             if (override_mark := self._guard_mark(call)) is not None:
                 guard_mark = override_mark
+
         child_nodes = [] if needs.lifespan else [self._build_node(child, overrides) for child in dependant.dependencies]
         children = tuple((node.declared.name, node.dependency) for node in child_nodes)
         required_scopes = frozenset(fastapi_compat.scopes_of(dependant) if needs.security_scopes else ())
         reads_credential = needs.scheme or needs.cookies or needs.headers - self._argument_headers
-        sub_dependencies = [child for _, child in children]
+        checks_access = bool(guard_mark or declares_check or required_scopes or reads_credential)
+        needs_arguments = needs.arguments or bool(needs.headers & self._argument_headers)
+        value_is_used = declared.call in self._used_dependencies or _value_is_used(declared)
         dependency = Dependency(
             dependant=dependant,
             needs=needs,
@@ -196,13 +199,10 @@ class Planner:
             name=name,
             guard_mark=guard_mark,
             required_scopes=required_scopes,
-            may_commit=bool(guard_mark) or declared.call in self._used_dependencies or _value_is_used(declared),
-            checks_access=bool(guard_mark or declares_check or required_scopes or reads_credential)
-            or any(child.checks_access for child in sub_dependencies),
-            needs_arguments=needs.arguments
-            or bool(needs.headers & self._argument_headers)
-            or any(child.needs_arguments for child in sub_dependencies),
-            excluded=guard_mark is False or any(child.excluded for child in sub_dependencies),
+            may_commit=bool(guard_mark) or value_is_used,
+            checks_access=checks_access or any(child.checks_access for _, child in children),
+            needs_arguments=needs_arguments or any(child.needs_arguments for _, child in children),
+            excluded=guard_mark is False or any(child.excluded for _, child in children),
         )
         key = (call, needs, children, guard_mark, required_scopes, dependency.checks_access, dependency.may_commit)
         return DependencyNode(self._shared_dependencies.setdefault(key, dependency), declared, child_nodes)
@@ -213,6 +213,7 @@ class Planner:
 
 
 def _value_is_used(dependant: fastapi_compat.Dependant) -> bool:
+    """Whether a parameter takes the dependency's value. A name that starts with `_` marks the value as unused."""
     return bool(dependant.name and not dependant.name.startswith("_"))
 
 

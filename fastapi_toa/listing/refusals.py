@@ -50,7 +50,8 @@ class GuardErrorHandler:
         self._request = request
         self._granted = granted
         self._warn = warn
-        self._last_handled: tuple[BaseException, Problem | None, int] | None = None
+        self._last_error: BaseException | None = None
+        self._last_outcome: tuple[Problem | None, int] = (None, 500)
 
     async def refusal(
         self, error: BaseException, step: Step, reads: RequestReads, *, after_failure: bool
@@ -60,11 +61,7 @@ class GuardErrorHandler:
         `after_failure` is true if an earlier guard of the route did not finish.
         """
         dependency = step.dependency
-        # A cached exception fails many routes in a row, so the handlers' last response is reused.
-        if self._last_handled is None or self._last_handled[0] is not error:
-            response = await run_in_context(self._request.context, self._handler_response(error))
-            self._last_handled = (error, read_refusal(response), response.status) if response else (error, None, 500)
-        _, problem, status = self._last_handled
+        problem, status = await self._problem_and_status(error)
         if problem and status == 429:
             raise RateLimitedError(problem)
 
@@ -88,6 +85,14 @@ class GuardErrorHandler:
             ) from error
         lacks_scope = self._granted is not None and not dependency.required_scopes <= self._granted
         return None if lacks_scope else Refusal(dependency.name, problem)
+
+    async def _problem_and_status(self, error: BaseException) -> tuple[Problem | None, int]:
+        # A cached exception fails many routes in a row, so the handlers' last response is reused.
+        if error is not self._last_error:
+            response = await run_in_context(self._request.context, self._handler_response(error))
+            self._last_outcome = (read_refusal(response), response.status) if response else (None, 500)
+            self._last_error = error
+        return self._last_outcome
 
     async def _handler_response(self, error: BaseException) -> RawResponse | None:
         """Returns the response of the app's exception handlers, or None if they do not handle the exception."""

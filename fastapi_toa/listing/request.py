@@ -147,8 +147,8 @@ class WatchedRequest(Request):
         super().__init__(WatchedDict(scope))
         self.scope.on_read = self._state_dict.on_read = self._on_key_read
 
-        initial_scope = {key: value for key, value in scope.items() if key not in ("method", "path", "raw_path")}
-        initial_scope = {key: value for key, value in initial_scope.items() if key not in fastapi_compat.ROUTE_KEYS}
+        route_keys = {"method", "path", "raw_path", *fastapi_compat.ROUTE_KEYS}
+        initial_scope = {key: value for key, value in scope.items() if key not in route_keys}
         initial_scope |= {"state": self._state_dict, "path_params": _WatchedPathParams(self)}
         attributes = vars(self) | {
             "sent_headers": scope["headers"],
@@ -186,22 +186,23 @@ class WatchedRequest(Request):
             self.reads.read_missing_state = any(
                 not dict.__contains__(mapping, key) for mapping, key in self._missing_keys
             )
-        if (
+        may_have_changed = (
             self.scope.is_written
             or self._state_dict.is_written
             or not have_identical_items(vars(self), before.attributes)
             or not have_identical_items(self.context, before.context)
-        ):
-            route_scope = self._route_scope
-            scope = {
-                key: value
-                for key, value in dict.items(self.scope)
-                if key not in route_scope or route_scope[key] is not value
-            }
-            after = RequestState(scope, self._state_dict.contents(), dict(vars(self)), self.context.copy())
-            self._loaded_state = before if after.is_same_as(before) else after
-            return self._loaded_state
-        return before
+        )
+        if not may_have_changed:
+            return before
+        # The route's own keys are left out, so that other routes can share this state.
+        scope = {
+            key: value
+            for key, value in dict.items(self.scope)
+            if key not in self._route_scope or self._route_scope[key] is not value
+        }
+        after = RequestState(scope, self._state_dict.contents(), dict(vars(self)), self.context.copy())
+        self._loaded_state = before if after.is_same_as(before) else after
+        return self._loaded_state
 
     def forget_loaded_state(self) -> None:
         self._loaded_state = None

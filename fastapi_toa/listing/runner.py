@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect, insort
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -116,12 +117,22 @@ class GuardRunner:
         """Returns the refusal, or None if the operation is allowed. Call this inside `middleware_pass`."""
         if not plan.steps:
             return None
-        for step in plan.steps if self._refused_at else ():
-            if (refused := self._refused_at.get(step)) and refused[0].applies_to(operation):
-                return refused[1]
-        if (passed := self._passed_at.get(plan.steps[-1])) and passed.applies_to(operation):
+        if refusal := self._cached_refusal(operation, plan):
+            return refusal
+        passed_reads = self._passed_at.get(plan.steps[-1])
+        if passed_reads and passed_reads.applies_to(operation):
             return None
         return await self._start_route(operation, plan)
+
+    def _cached_refusal(self, operation: Operation, plan: Plan) -> Refusal | None:
+        if not self._refused_at:
+            return None
+        for step in plan.steps:
+            if step in self._refused_at:
+                reads, refusal = self._refused_at[step]
+                if reads.applies_to(operation):
+                    return refusal
+        return None
 
     async def _start_route(self, operation: Operation, plan: Plan) -> Refusal | None:
         await self._step_runner.start_route(operation, plan)
@@ -131,49 +142,68 @@ class GuardRunner:
         return await self._run(operation, plan)
 
     async def _run(self, operation: Operation, plan: Plan) -> Refusal | None:
-        steps, reads = plan.steps, RequestReads()
+        """Runs a route's steps in order, until a step refuses or no step is left."""
+        steps = plan.steps
+        reads = RequestReads()
         results: dict[int, StepResult] = {}
+        # The steps whose exception was ignored, and the steps that depend on them.
         skipped: set[int] = set()
         ignored_error: Exception | None = None
         after_failure = False
-        pending = list(reversed(range(len(steps))))
+        pending = deque(range(len(steps)))
         while pending:
-            index = pending.pop()
+            index = pending.popleft()
             step = steps[index]
-            if (stopped := self._stopped_at.get(step)) and stopped[0].applies_to(operation):
-                reads.route_parts |= stopped[0].route_parts
-                results[index], after_failure = stopped[1], True
+            if step in self._stopped_at:
+                stopped_reads, stopped_result = self._stopped_at[step]
+                if stopped_reads.applies_to(operation):
+                    reads.route_parts |= stopped_reads.route_parts
+                    results[index] = stopped_result
+                    after_failure = True
+                    continue
+
+            result = await self._step_runner.solve(step, [results[source] for _, source in step.inputs])
+            if result is None:
+                pending = await self._restart(operation, plan, skipped)
                 continue
-            result = await self._step_runner.solve(step, [results[each] for _, each in step.inputs])
-            must_begin_again = result is None
-            if result:
-                results[index] = result
-                reads.route_parts |= result.reads.route_parts
-            if result and result.was_stopped:
+            results[index] = result
+            reads.route_parts |= result.reads.route_parts
+            if result.was_stopped:
                 # The rollback also undid the earlier steps, so start the route again without this step.
                 self._stopped_at[step] = reads, result
                 return await self._start_route(operation, plan)
-            if result and result.error:
-                must_begin_again = self._step_runner.has_open_dependencies
-                error = await self._step_runner.fail_route(result.error)
-                refusal = await self._error_handler.refusal(error, step, result.reads, after_failure=after_failure)
-                failed = _with_dependents(index, steps)
-                # A guard's own 404 is ignored. A 404 from its sub-dependency, as for a deleted user, is a refusal.
-                deciding = failed[1:] if refusal and refusal.problem.status == 404 else failed
-                if refusal and deciding:
-                    self._refused_at[steps[deciding[0]]] = reads, refusal
-                    return refusal
-                ignored_error, after_failure = result.error, True
-                skipped.update(failed)
-                pending = [each for each in pending if each not in skipped]
-            if must_begin_again and (pending or result is None):
-                await self._step_runner.start_route(operation, plan)
-                pending = [each for each in reversed(range(len(steps))) if each not in skipped]
+            if not result.error:
+                continue
+
+            had_open_dependencies = self._step_runner.has_open_dependencies
+            error = await self._step_runner.fail_route(result.error)
+            refusal = await self._error_handler.refusal(error, step, result.reads, after_failure=after_failure)
+            failed = _with_dependents(index, steps)
+            # A guard's own 404 is ignored. A 404 from its sub-dependency, as for a deleted user, is a refusal.
+            refusing = failed[1:] if refusal and refusal.problem.status == 404 else failed
+            if refusal and refusing:
+                self._refused_at[steps[refusing[0]]] = reads, refusal
+                return refusal
+
+            # The exception is ignored, so the guards that do not depend on this step decide.
+            ignored_error = result.error
+            after_failure = True
+            skipped.update(failed)
+            pending = deque(later for later in pending if later not in skipped)
+            if pending and had_open_dependencies:
+                # The exception closed the route's `yield` dependencies, which the remaining steps may need.
+                pending = await self._restart(operation, plan, skipped)
+
         if ignored_error:
             # Dependencies that were reopened for the other guards must roll back too.
             await self._step_runner.fail_route(ignored_error)
         self._passed_at[steps[-1]] = reads
         return None
+
+    async def _restart(self, operation: Operation, plan: Plan, skipped: set[int]) -> deque[int]:
+        """Goes back to the route's first step, and returns the indexes of the steps to run."""
+        await self._step_runner.start_route(operation, plan)
+        return deque(index for index in range(len(plan.steps)) if index not in skipped)
 
 
 def _with_dependents(index: int, steps: tuple[Step, ...]) -> list[int]:

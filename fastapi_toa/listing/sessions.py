@@ -93,7 +93,8 @@ class _SessionWatcher:
     def _listen(self, target: Any, **handlers: Callable[..., None]) -> None:
         from sqlalchemy import event
 
-        for listener in ((target, *handler) for handler in handlers.items()):
+        for name, handler in handlers.items():
+            listener = (target, name, handler)
             if listener not in self._listeners:
                 event.listen(*listener)
                 self._listeners.append(listener)
@@ -125,7 +126,8 @@ class _SessionWatcher:
 
     def _on_flush(self, *arguments: Any) -> None:
         if in_listing.get():
-            self._has_sent_write, self._is_flushing = self.has_written(), True
+            self._has_sent_write = self.has_written()
+            self._is_flushing = True
 
     def _after_flush(self, *arguments: Any) -> None:
         self._is_flushing = False

@@ -112,12 +112,14 @@ def _content_readers(cls: type) -> tuple[ContentReader, ...] | None:
     # Skip the attributes of Starlette's session, since merely reading the session changes one of them.
     if cls.__dictoffset__ and not (readers and _package_name(cls) == "starlette"):
         readers.append(_read_attributes)
-    owners = [owner for owner in cls.__mro__ if "__slots__" in vars(owner)]
-    if slots := [
-        member for owner in owners for member in vars(owner).values() if isinstance(member, MemberDescriptorType)
-    ]:
+    if slots := _slot_descriptors(cls):
         readers.append(functools.partial(_read_slots, slots))
     return tuple(readers)
+
+
+def _slot_descriptors(cls: type) -> list[MemberDescriptorType]:
+    bases = [base for base in cls.__mro__ if "__slots__" in vars(base)]
+    return [member for base in bases for member in vars(base).values() if isinstance(member, MemberDescriptorType)]
 
 
 def _is_connection(cls: type) -> bool:

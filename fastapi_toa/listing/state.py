@@ -116,17 +116,17 @@ class _Copier:
 
     def copy_all(self, source: RequestState) -> RequestState:
         context = source.context.copy()
-        # The session is usually a dict subclass that belongs to some middleware, and is copied too.
-        scope = {
-            key: self._copy(value, is_plain=key == "session" and isinstance(value, dict)) if is_app_key(key) else value
-            for key, value in source.scope.items()
-        }
+        scope = dict(source.scope)
+        for key, value in source.scope.items():
+            if is_app_key(key):
+                # The session is usually a dict subclass that belongs to some middleware, and is copied too.
+                is_session = key == "session" and isinstance(value, dict)
+                scope[key] = self._copy(value, is_plain=is_session)
         for variable, value in source.context.items():
             context.run(variable.set, self._copy(value))
         state = {key: self._copy(value) for key, value in source.state.items()}
-        return RequestState(
-            scope, state, {name: self._copy(value) for name, value in source.attributes.items()}, context
-        )
+        attributes = {name: self._copy(value) for name, value in source.attributes.items()}
+        return RequestState(scope, state, attributes, context)
 
     def _copy(self, value: Any, *, is_plain: bool = False) -> Any:
         if id(value) in self._copies:

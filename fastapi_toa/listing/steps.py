@@ -87,7 +87,9 @@ class StepRunner:
             self._start_state, self._start_snapshot = self._baseline.fresh_copy()
             self._is_stale = False
         self._request.set_route(operation)
-        self._current_state, self._reachable, self._used_count = self._start_state, [self._start_snapshot], 0
+        self._current_state = self._start_state
+        self._reachable = [self._start_snapshot]
+        self._used_count = 0
 
     async def solve(self, step: Step, inputs: Sequence[StepResult]) -> StepResult | None:
         """Returns the step's result, or None if another route changed its objects and this route must restart."""
@@ -114,7 +116,8 @@ class StepRunner:
         self._current_state = result.state
         if result.created:
             self._reachable.append(result.created)
-        self._used_count += dependency.holds_open and not result.error
+        if dependency.holds_open and not result.error:
+            self._used_count += 1
         return result
 
     def _can_reuse(self, dependency: Dependency, result: StepResult) -> bool:
@@ -152,11 +155,7 @@ class StepRunner:
         for source in inputs:
             result.reads.read_arguments |= source.reads.read_arguments
             result.reads.read_missing_state |= source.reads.read_missing_state
-        created = [] if result.value is None or dependency.needs.lifespan else [result.value]
-        if result.state is not before:
-            old_ids = set(map(id, before.values()))
-            created += (value for value in result.state.values() if id(value) not in old_ids)
-        if created:
+        if created := _created_objects(dependency, result, before):
             result.created = Snapshot(created, self._ignored_ids)
         self._check_for_changes()
         if stack and result.error:
@@ -185,8 +184,8 @@ class StepRunner:
         await (self._run_with_barrier(opened.dependency, opened.sessions, running) if opened.sessions else running)
 
     def _check_for_changes(self) -> None:
-        for snapshot in self._reachable:
-            self._is_stale = self._is_stale or bool(snapshot.changed())
+        if not self._is_stale:
+            self._is_stale = any(snapshot.changed() for snapshot in self._reachable)
 
     @property
     def has_open_dependencies(self) -> bool:
@@ -224,6 +223,17 @@ class StepRunner:
     def _after_exit_code(self) -> None:
         self._request.forget_loaded_state()
         self._check_for_changes()
+
+
+def _created_objects(dependency: Dependency, result: StepResult, before: RequestState) -> list[Any]:
+    """Returns a step's value, and the objects that the step added to the request state."""
+    created = []
+    if result.value is not None and not dependency.needs.lifespan:
+        created.append(result.value)
+    if result.state is not before:
+        old_ids = set(map(id, before.values()))
+        created += [value for value in result.state.values() if id(value) not in old_ids]
+    return created
 
 
 def _strip_package_frames(error: Exception) -> Exception:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 from fastapi.applications import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -22,7 +23,7 @@ from ..invoke.response import read_refusal
 from ..routes.operation import Operation
 from ..routes.registry import Catalog, Registry
 from ..routes.table import RouteTable
-from .plan import Planner, notices_about
+from .plan import Dependency, Planner, notices_about
 from .refusals import RateLimitedError, Refusal
 from .request import WatchedDict
 from .runner import Access, BaselineChangedError, GuardRunner, ListingProgress
@@ -31,8 +32,14 @@ logger = logging.getLogger("fastapi_toa")
 
 __all__ = ["Access", "Lister"]
 
-# The routes that share a survey: an app, and one of `survey_prefixes` or None for the app's other routes.
-_RouteGroup = tuple[RouteTable, str | None]
+
+class _RouteGroup(NamedTuple):
+    """The routes that share a survey."""
+
+    # The routes of the main app, or of a mounted app.
+    table: RouteTable
+    # One of `survey_prefixes`, or None for the app's other routes.
+    prefix: str | None
 
 
 class Lister:
@@ -90,21 +97,20 @@ class Lister:
             seconds=self._timeout,
             warn=self._warn_once,
         )
-        main_group: _RouteGroup = (self._registry.current().routes, None)
+        main_group = _RouteGroup(self._registry.current().routes, None)
         refusals: dict[_RouteGroup, Problem | None] = {}
         for group, members in self._group_operations(operations).items():
             if not progress.is_needed(members[0]):
                 continue
-            refusals[group] = problem = await survey.run(group[0], self._survey_path_for(group), members)
+            refusals[group] = problem = await survey.run(group.table, self._survey_path_for(group), members)
             if problem and group == main_group and not self._prefixes:
                 raise problem
         if not progress.allows_any:
             # Middleware's refusal, such as a 401 challenge, tells the caller more than an empty list does.
-            problem = (
-                refusals[main_group]
-                if main_group in refusals
-                else await survey.run(main_group[0], self._survey_path, [])
-            )
+            if main_group in refusals:
+                problem = refusals[main_group]
+            else:
+                problem = await survey.run(main_group.table, self._survey_path, [])
             if problem:
                 raise problem
         return progress.access()
@@ -113,7 +119,7 @@ class Lister:
         groups: dict[_RouteGroup, list[Operation]] = {}
         for operation in operations:
             prefix = self._matching_prefix(operation) if self._prefixes else None
-            groups.setdefault((operation.node.table, prefix), []).append(operation)
+            groups.setdefault(_RouteGroup(operation.node.table, prefix), []).append(operation)
         return groups
 
     def _matching_prefix(self, operation: Operation) -> str | None:
@@ -234,9 +240,8 @@ class Survey:
         """Runs the guards in place of the router. The checkpoint before each app's router calls this."""
         if app is not table.app:
             # Go straight to the mount, because the router might match a route that was declared before it.
-            mount = next(
-                ancestor.mount for ancestor in table.lineage if ancestor.mount and ancestor.mount.table.app is app
-            )
+            mounts = (ancestor.mount for ancestor in table.lineage if ancestor.mount)
+            mount = next(mount for mount in mounts if mount.table.app is app)
             fastapi_compat.note_mount(scope, mount.template.removeprefix(mount.table.prefix))
             return await mount.route.handle(scope, receive, send)
         fastapi_compat.note_router(scope, self._app)
@@ -262,19 +267,18 @@ class Survey:
                     refusals[operation] = refusal = await runner.check_access(operation, self._planner.plan(operation))
                 except BaselineChangedError:
                     break
-                allowed += refusal is None
+                if refusal is None:
+                    allowed += 1
         return refusals
 
     def _sort_for_sharing(self, operations: list[Operation]) -> list[Operation]:
         if self._progress.limit is not None:
             return operations
-        # Put operations with the same `yield` dependencies together, so they can share those and all that depends on
-        # them.
-        rank: dict[object, int] = {}
-        plan = self._planner.plan
-        return sorted(
-            operations,
-            key=lambda operation: [
-                rank.setdefault(dependency, len(rank)) for dependency in plan(operation).yield_dependencies
-            ],
-        )
+        # Adjacent operations with the same `yield` dependencies can share those, and all results that depend on them.
+        ranks: dict[Dependency, int] = {}
+
+        def sort_key(operation: Operation) -> list[int]:
+            dependencies = self._planner.plan(operation).yield_dependencies
+            return [ranks.setdefault(dependency, len(ranks)) for dependency in dependencies]
+
+        return sorted(operations, key=sort_key)
