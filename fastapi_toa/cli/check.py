@@ -40,8 +40,10 @@ MAX_LIST_BYTES = 40_000
 _MAX_TOOLS = {"older Cursor": 40, "Windsurf": 100, "VS Code": 128, "Gemini": 512}
 _CURSOR_MAX_NAME_LENGTH = 60
 _TYPICAL_SERVER_NAME_LENGTH = 10
+_CLAUDE_SCHEMA_LIMIT = 16_384
+_MAX_DESCRIPTION_LENGTH = 1024
+
 _ANNOTATIONS = frozenset({"title", "description", "default", "examples"})
-_CLAUDE_SCHEMA_LIMIT, _MAX_DESCRIPTION_LENGTH = 16_384, 1024
 
 
 async def run(assembly: Assembly, max_list_bytes: int, ignored: Collection[str]) -> Report:
@@ -75,32 +77,23 @@ def _check_risks(tools: Sequence[Definition], planner: Planner, *, can_confirm: 
         if tool.question is None and (reason := sensitivity(operation)):
             yield tool_finding(definition, "sensitive-route", f"may give an agent lasting access: {reason}")
         if definition.resets_fields:
-            yield tool_finding(
-                definition,
-                "put-resets-fields",
-                "is a PUT that is not an edit, so it resets any field that a model leaves out",
-            )
+            message = "is a PUT that is not an edit, so it resets any field that a model leaves out"
+            yield tool_finding(definition, "put-resets-fields", message)
         if secrets := _exposed_secrets(definition):
-            yield tool_finding(
-                definition, "secret-in-result", "returns fields that look like secrets to a model", secrets
-            )
+            message = "returns fields that look like secrets to a model"
+            yield tool_finding(definition, "secret-in-result", message, secrets)
         plan = planner.plan(operation)
         if not (operation.read_only or tool.scopes or any(map(_reads_credential, plan.guards + plan.skipped))):
             yield tool_finding(definition, "unguarded-write", "writes and has no guard")
         if tool.destructive and tool.question is None:
             may_read = operation.method == "POST" and route.status_code not in (201, 202, 204)
             if may_read and guesses.looks_like_read(route.name, operation.path):
-                yield tool_finding(
-                    definition, "read-marked-destructive", "looks like a read, but is marked destructive"
-                )
+                message = "looks like a read, but is marked destructive"
+                yield tool_finding(definition, "read-marked-destructive", message)
             else:
                 # An app without secret_key has not opted in to confirmation, and --strict should not force it to.
-                yield tool_finding(
-                    definition,
-                    "unconfirmed-destructive",
-                    "is destructive and does not ask for confirmation",
-                    is_note=not can_confirm,
-                )
+                message = "is destructive and does not ask for confirmation"
+                yield tool_finding(definition, "unconfirmed-destructive", message, is_note=not can_confirm)
 
 
 def _check_options(tools: Sequence[Definition], catalog: Catalog) -> Iterator[Finding]:
@@ -112,22 +105,18 @@ def _check_options(tools: Sequence[Definition], catalog: Catalog) -> Iterator[Fi
         operation, tool = definition.operation, definition.tool
         route = operation.route
         if tool.preview and catalog.readers.for_preview(operation) is None:
-            yield tool_finding(
-                definition, "preview-without-reader", "has preview=True, but no GET route returns its record"
-            )
+            message = "has preview=True, but no GET route returns its record"
+            yield tool_finding(definition, "preview-without-reader", message)
         can_pick = operation.signature.by_tool_name.keys().isdisjoint(("pick", "fields"))
         if tool.listed and not tool.pick and can_pick and guesses.is_list_result(definition.output.result_schema):
-            yield tool_finding(
-                definition, "list-without-pick", "returns a list, which a model gets in full however long it is"
-            )
+            message = "returns a list, which a model gets in full however long it is"
+            yield tool_finding(definition, "list-without-pick", message)
         if not tool.links and guesses.declares_status(route, 202):
-            yield tool_finding(
-                definition, "accepted-without-links", "responds with 202, but a model gets no Location or Retry-After"
-            )
+            message = "responds with 202, but a model gets no Location or Retry-After"
+            yield tool_finding(definition, "accepted-without-links", message)
         if tool.hide and (media_types := guesses.non_json_media_types(route)):
-            yield tool_finding(
-                definition, "hide-needs-json", f"has hide=, but its route can return {' and '.join(media_types)}"
-            )
+            message = f"has hide=, but its route can return {' and '.join(media_types)}"
+            yield tool_finding(definition, "hide-needs-json", message)
 
 
 def _exposed_secrets(definition: Definition) -> list[str]:
@@ -145,7 +134,8 @@ def _may_hold_a_secret(node: Schema, is_text_masked: bool) -> bool:
     """Whether a value can show a secret. A model's fields are checked separately, and a SecretStr is sent as stars."""
     is_starred = node.get("writeOnly") and node.get("format") == "password"
     is_harmless = is_starred or node.keys() & {"properties", "enum", "const"}
-    return not is_harmless and bool(own_types(node) & ({"object"} if is_text_masked else {"string", "object"}))
+    unmasked_types = {"object"} if is_text_masked else {"string", "object"}
+    return not is_harmless and bool(own_types(node) & unmasked_types)
 
 
 def _reads_credential(dependency: Dependency) -> bool:
@@ -190,7 +180,8 @@ def _check_host_limits(tool_list: ToolList, max_list_bytes: int) -> Iterator[Fin
 
 def _check_input_schema(tool: Definition | str, schema: Schema) -> Iterator[Finding]:
     """Finds the parts of an input schema that some hosts reject."""
-    if (length := len(json.dumps(schema, separators=(",", ":"), ensure_ascii=False))) >= _CLAUDE_SCHEMA_LIMIT:
+    length = len(json.dumps(schema, separators=(",", ":"), ensure_ascii=False))
+    if length >= _CLAUDE_SCHEMA_LIMIT:
         message = (
             f"has an input schema of {length:,} characters. "
             f"Claude is reported to drop tools with {_CLAUDE_SCHEMA_LIMIT:,} or more"
@@ -198,13 +189,10 @@ def _check_input_schema(tool: Definition | str, schema: Schema) -> Iterator[Find
         yield tool_finding(tool, "large-input-schema", message)
     if "config" in schema.get("properties", ()):
         yield tool_finding(tool, "argument-named-config", "has an argument whose name LangChain reserves", ["config"])
-    declared = declared_fields(schema, schema.get("$defs", {}))
-    fields = [(".".join(field.path), field.choices) for field in declared if field.path]
-    if enums := list(dict.fromkeys(path for path, choices in fields if any(map(_has_non_text_enum, choices)))):
-        yield tool_finding(
-            tool, "enum-not-text", "has enums with a number, a boolean or '', which Gemini refuses", enums
-        )
-    if untyped := list(dict.fromkeys(path for path, choices in fields if any(map(_is_untyped, choices)))):
+    if enums := _field_paths(schema, _has_non_text_enum):
+        message = "has enums with a number, a boolean or '', which Gemini refuses"
+        yield tool_finding(tool, "enum-not-text", message, enums)
+    if untyped := _field_paths(schema, _is_untyped):
         yield tool_finding(tool, "untyped-argument", "has arguments that take any value", untyped)
     if definitions := schema.get("$defs"):
         recursive = [name for name, model in definitions.items() if name in reached_from(model, definitions)]
@@ -213,6 +201,13 @@ def _check_input_schema(tool: Definition | str, schema: Schema) -> Iterator[Find
         argument_names = [name for name, field in arguments if reached_from(field, definitions).intersection(offending)]
         message = "has a recursive argument" if recursive else "has an argument that needs $ref"
         yield tool_finding(tool, "recursive-argument", f"{message} ({', '.join(offending)})", argument_names)
+
+
+def _field_paths(schema: Schema, matches: Callable[[Schema], bool]) -> list[str]:
+    """Returns the path of each field, at any depth, that has a matching schema among its choices."""
+    fields = declared_fields(schema, schema.get("$defs", {}))
+    paths = [".".join(field.path) for field in fields if field.path and any(map(matches, field.choices))]
+    return list(dict.fromkeys(paths))
 
 
 def _has_non_text_enum(node: Schema) -> bool:
@@ -242,13 +237,11 @@ def _check_titles(tools: Sequence[Definition]) -> Iterator[Finding]:
     for _, same_title in sorted(by_title.items()):
         for definition in same_title:
             if len(same_title) > 1:
-                yield tool_finding(
-                    definition, "vague-title", f"is one of {len(same_title)} tools with the title {definition.title!r}"
-                )
+                message = f"is one of {len(same_title)} tools with the title {definition.title!r}"
+                yield tool_finding(definition, "vague-title", message)
             elif guesses.is_vague_title(definition.title):
-                yield tool_finding(
-                    definition, "vague-title", f"has the title {definition.title!r}, which does not say what it acts on"
-                )
+                message = f"has the title {definition.title!r}, which does not say what it acts on"
+                yield tool_finding(definition, "vague-title", message)
 
 
 def _check_names(tools: Sequence[Definition], operations: Sequence[Operation]) -> Iterator[Finding]:
@@ -259,21 +252,14 @@ def _check_names(tools: Sequence[Definition], operations: Sequence[Operation]) -
     for definition in tools:
         operation, tool = definition.operation, definition.tool
         default = default_name(operation)
-        if (
-            not tool.listed
-            or tool.name_is_pinned
-            or tool.name not in (default, f"{default}_{operation.method.lower()}")
-        ):
+        has_default_name = tool.name in (default, f"{default}_{operation.method.lower()}")
+        if not tool.listed or tool.name_is_pinned or not has_default_name:
             continue
         if conflicts := [other for other in by_name[default] if other.node is not operation.node]:
             yield tool_finding(definition, "unstable-name", f"would be renamed if {conflicts[0]} were listed too")
         elif not operation.route.operation_id:
-            yield tool_finding(
-                definition,
-                "unstable-name",
-                "would be renamed if another listed function had the same name",
-                is_note=True,
-            )
+            message = "would be renamed if another listed function had the same name"
+            yield tool_finding(definition, "unstable-name", message, is_note=True)
 
 
 async def _check_sign_in(assembly: Assembly, ignored: Collection[str]) -> list[Finding]:
@@ -297,12 +283,10 @@ async def _check_sign_in(assembly: Assembly, ignored: Collection[str]) -> list[F
 def _check_sign_in_dependencies(sign_in: SignIn, *, is_exchanged: bool) -> Iterator[Finding]:
     for keyword, call in (("subject", sign_in.subject), ("grantable", sign_in.grantable)):
         if call and any(fastapi_compat.needs_of(dependant).arguments for dependant in _dependency_tree(call)):
-            yield Finding(
-                "signin-needs-arguments", f"SignIn's {keyword} needs a body or a parameter, which sign-in does not send"
-            )
-    if not any(
-        _can_identify_agent(dependant, is_exchanged=is_exchanged) for dependant in _dependency_tree(sign_in.subject)
-    ):
+            message = f"SignIn's {keyword} needs a body or a parameter, which sign-in does not send"
+            yield Finding("signin-needs-arguments", message)
+    dependants = _dependency_tree(sign_in.subject)
+    if not any(_can_identify_agent(dependant, is_exchanged=is_exchanged) for dependant in dependants):
         credentials = "a token and no cookie" if is_exchanged else "no token and no cookie"
         message = f"SignIn's subject cannot identify the user in an agent's call, which has {credentials}"
         yield Finding("signin-agent-unknown", message)

@@ -43,8 +43,10 @@ def missing_store_file(assembly: Assembly) -> Path | None:
     """Returns the path of sign-in's SQLite file if that file does not exist yet."""
     assert assembly.sign_in
     url = assembly.sign_in.database.url
-    is_file = url.get_backend_name() == "sqlite" and not url.query.get("uri")
-    return file if is_file and not (file := Path(str(url.database))).exists() else None
+    if url.get_backend_name() != "sqlite" or url.query.get("uri"):
+        return None
+    file = Path(str(url.database))
+    return None if file.exists() else file
 
 
 def _check_options(options: Namespace) -> None:
@@ -65,10 +67,12 @@ async def _run_action(sign_in: SignIn, options: Namespace) -> str:
     columns: tuple[str, ...]
     if options.activity:
         entries = await sign_in.activity(options.subject, options.limit or 100, resource=options.resource)
-        rows, columns, empty_message = list(map(asdict, entries)), _ACTIVITY_COLUMNS, "No writes have been logged."
+        rows = [asdict(entry) for entry in entries]
+        columns, empty_message = _ACTIVITY_COLUMNS, "No writes have been logged."
     else:
         grants = await sign_in.grants(options.subject, resource=options.resource)
-        rows, columns, empty_message = list(map(asdict, grants)), _GRANT_COLUMNS, "There are no active grants."
+        rows = [asdict(grant) for grant in grants]
+        columns, empty_message = _GRANT_COLUMNS, "There are no active grants."
     if options.json:
         return json.dumps(rows, indent=2, default=_as_json)
     cells = [{name.upper().replace("_", " "): _format_cell(row[name]) for name in columns} for row in rows]
@@ -82,4 +86,6 @@ def _as_json(value: datetime | frozenset[str]) -> str | list[str]:
 def _format_cell(value: Any) -> str:
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S %Z}"
-    return (",".join(sorted(value)) if isinstance(value, frozenset | tuple) else value) or "-"
+    if isinstance(value, frozenset | tuple):
+        value = ",".join(sorted(value))
+    return value or "-"

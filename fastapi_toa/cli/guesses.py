@@ -27,11 +27,12 @@ def looks_like_read(function: str, path: str) -> bool:
         return False
     # The last word is not a read verb in `/messages/{id}/read`, which marks a message, or in `/list/{id}`.
     ending_is_not_verb = ending == ["read"] or path.rstrip("/").endswith("}")
-    verbs = {_leading_verb(name), None if ending_is_not_verb else _leading_verb(ending)}
-    return bool(
-        verbs & (vocabulary.READ_VERBS | vocabulary.READ_WORDS)
-        or vocabulary.READ_WORDS.intersection(name[-1:] + ending[-1:])
-    )
+    verbs = {_leading_verb(name)}
+    if not ending_is_not_verb:
+        verbs.add(_leading_verb(ending))
+    last_words = name[-1:] + ending[-1:]
+    has_read_verb = bool(verbs & (vocabulary.READ_VERBS | vocabulary.READ_WORDS))
+    return has_read_verb or bool(vocabulary.READ_WORDS.intersection(last_words))
 
 
 def is_vague_title(title: str) -> bool:
@@ -61,12 +62,13 @@ def declares_status(route: APIRoute, status: int) -> bool:
 def non_json_media_types(route: APIRoute) -> list[str]:
     """Returns the media types of the route's successful responses, except JSON and streams of JSON."""
     classes = list(_response_classes(route)) if route.status_code != 204 else []
-    media_types = [each.media_type for each in classes if each.media_type]
-    media_types += (
-        name for code, each in _documented_responses(route) if code[0] == "2" for name in each.get("content", ())
-    )
-    others = {each for each in map(media_type_of, media_types) if not is_json(each) and not is_item_stream(each)}
-    if not others and any(issubclass(each, FileResponse) for each in classes):
+    declared = [response_class.media_type for response_class in classes if response_class.media_type]
+    for code, response in _documented_responses(route):
+        if code[0] == "2":
+            declared += response.get("content", ())
+    media_types = map(media_type_of, declared)
+    others = {media_type for media_type in media_types if not is_json(media_type) and not is_item_stream(media_type)}
+    if not others and any(issubclass(response_class, FileResponse) for response_class in classes):
         return ["a file"]
     return sorted(others)
 

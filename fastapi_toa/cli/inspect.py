@@ -132,7 +132,9 @@ def rows(assembly: Assembly, tool_list: ToolList, access: Access | None) -> list
 def _why_not_served(operation: Operation) -> str:
     if operation.tool:
         return "its tool is disabled on toa.mcp"
-    return operation.defect or ("not selected" if operation.in_schema else "hidden from OpenAPI")
+    if operation.defect:
+        return operation.defect
+    return "not selected" if operation.in_schema else "hidden from OpenAPI"
 
 
 def _rules(operation: Operation, tool_list: ToolList) -> Row:
@@ -196,6 +198,13 @@ def _cells(row: Row, *, has_rules: bool) -> dict[str, str]:
         rules = (name if row[name] is True else f"{name}={','.join(row[name])}" for name in _RULES if name in row)
         cells["TOOL RULES"] = " ".join(rules) or "-"
     if "listed" in row:
-        hidden_by = row["hidden_by"] and "no: {guard} ({status})".format_map(row["hidden_by"])
-        cells["LISTED"] = "yes" if row["listed"] else hidden_by or "-"
+        cells["LISTED"] = _listed_cell(row)
     return cells
+
+
+def _listed_cell(row: Row) -> str:
+    if row["listed"]:
+        return "yes"
+    if row["hidden_by"]:
+        return "no: {guard} ({status})".format_map(row["hidden_by"])
+    return "-"

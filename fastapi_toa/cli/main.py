@@ -25,7 +25,8 @@ _EPILOG = "Exit codes: 0 success; 1 a mistake in set-up, or a warning under --st
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options, code = _build_parser().parse_args(argv), 2
+    options = _build_parser().parse_args(argv)
+    code = 2
     try:
         # Anything that the app prints must not end up in the command's output.
         with redirect_stdout(sys.stderr), _no_logged_warnings():
@@ -128,9 +129,20 @@ def _build_parser() -> argparse.ArgumentParser:
         sub.add_argument("--lifespan", action="store_true", help="start the app first, if it adds routes at start-up")
         return sub
 
-    sub = command("inspect", "Show each route with its procedure, tool, scopes and guards.")
-    sub.add_argument("--json", action="store_true", help="print JSON in a stable order, to diff")
-    sub.add_argument(
+    _add_inspect_options(command("inspect", "Show each route with its procedure, tool, scopes and guards."))
+    _add_check_options(
+        command("check", "Fail on mistakes in set-up, and warn of tools that are risky or hard for a model.")
+    )
+    _add_grants_options(
+        command("grants", "List or revoke the grants that users gave to agents, or show what agents changed.")
+    )
+    _add_openrpc_options(command("openrpc", "Write the OpenRPC document of every procedure, in a stable order."))
+    return parser
+
+
+def _add_inspect_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON in a stable order, to diff")
+    parser.add_argument(
         "-H",
         "--header",
         type=_parse_header,
@@ -139,13 +151,14 @@ def _build_parser() -> argparse.ArgumentParser:
         metavar="'NAME: VALUE'",
         help="show what a caller with this header may call; starts the app and runs its guards; may be repeated",
     )
-    sub.add_argument("--anonymous", action="store_true", help="like --header, for a caller with no credential")
-    sub.add_argument("--search", metavar="WORDS", help="show what a model would find with these words, best first")
-    sub.add_argument("--limit", type=int, metavar="N", help="with --search: the most tools to show")
+    parser.add_argument("--anonymous", action="store_true", help="like --header, for a caller with no credential")
+    parser.add_argument("--search", metavar="WORDS", help="show what a model would find with these words, best first")
+    parser.add_argument("--limit", type=int, metavar="N", help="with --search: the most tools to show")
 
-    sub = command("check", "Fail on mistakes in set-up, and warn of tools that are risky or hard for a model.")
-    sub.add_argument("--strict", action="store_true", help="fail on warnings too")
-    sub.add_argument(
+
+def _add_check_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument(
         "--ignore",
         type=lambda codes: codes.replace(",", " ").split(),
         action="extend",
@@ -153,9 +166,11 @@ def _build_parser() -> argparse.ArgumentParser:
         metavar="CODE",
         help="leave out findings with this code; repeat it, or separate codes with commas",
     )
-    sub.add_argument("--all", action="store_true", help=f"show every finding, not the first {MAX_SHOWN} of each code")
-    sub.add_argument("--json", action="store_true", help="print every finding as JSON")
-    sub.add_argument(
+    parser.add_argument(
+        "--all", action="store_true", help=f"show every finding, not the first {MAX_SHOWN} of each code"
+    )
+    parser.add_argument("--json", action="store_true", help="print every finding as JSON")
+    parser.add_argument(
         "--max-list-bytes",
         type=int,
         default=check.MAX_LIST_BYTES,
@@ -163,21 +178,24 @@ def _build_parser() -> argparse.ArgumentParser:
         help="warn when the tool list is larger (default: %(default)s)",
     )
 
-    sub = command("grants", "List or revoke the grants that users gave to agents, or show what agents changed.")
-    action = sub.add_mutually_exclusive_group()
+
+def _add_grants_options(parser: argparse.ArgumentParser) -> None:
+    action = parser.add_mutually_exclusive_group()
     action.add_argument("--activity", action="store_true", help="show the agents' writes, newest first")
     action.add_argument("--revoke", metavar="SUBJECT", help="revoke this user's grants and sign-in sessions")
-    sub.add_argument("--subject", help="show only this user's grants or writes")
-    sub.add_argument("--client", metavar="ID", help="with --revoke: revoke only the grants to this client")
-    sub.add_argument("--limit", type=int, metavar="N", help="with --activity: how many writes (default: 100)")
-    sub.add_argument("--resource", metavar="URL", help="the tenant's URL, if the app has several tenants")
-    sub.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--subject", help="show only this user's grants or writes")
+    parser.add_argument("--client", metavar="ID", help="with --revoke: revoke only the grants to this client")
+    parser.add_argument("--limit", type=int, metavar="N", help="with --activity: how many writes (default: 100)")
+    parser.add_argument("--resource", metavar="URL", help="the tenant's URL, if the app has several tenants")
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
-    sub = command("openrpc", "Write the OpenRPC document of every procedure, in a stable order.")
-    sub.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to this file instead of standard output")
-    sub.add_argument(
+
+def _add_openrpc_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="write to this file instead of standard output"
+    )
+    parser.add_argument(
         "--for-generators",
         action="store_true",
         help="write it for a client generator: methods are identifiers, and each model is defined once",
     )
-    return parser

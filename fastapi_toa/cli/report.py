@@ -114,16 +114,19 @@ class Finding(NamedTuple):
 
     @property
     def level(self) -> Level:
-        return "error" if self.code in _ERRORS else "note" if self.is_note else "warning"
+        if self.code in _ERRORS:
+            return "error"
+        return "note" if self.is_note else "warning"
 
 
 def tool_finding(
     tool: Definition | str, code: str, predicate: str, fields: Sequence[str] = (), *, is_note: bool = False
 ) -> Finding:
     """Builds a finding about a tool. A tool that has no route is passed by name."""
-    name, route = (tool, None) if isinstance(tool, str) else (tool.name, str(tool.operation))
-    subject = f"{name} ({route})" if route else name
-    return Finding(code, f"{subject} {predicate}", name, route, fields, is_note=is_note)
+    if isinstance(tool, str):
+        return Finding(code, f"{tool} {predicate}", tool, None, fields, is_note=is_note)
+    route = str(tool.operation)
+    return Finding(code, f"{tool.name} ({route}) {predicate}", tool.name, route, fields, is_note=is_note)
 
 
 def check_codes(codes: Iterable[str]) -> None:
@@ -214,7 +217,9 @@ def _format_message(finding: Finding, limit: int | None) -> str:
 
 
 def _truncate(items: Sequence[str], limit: int | None) -> Sequence[str]:
-    return [*items[:limit], f"and {len(items) - limit} more"] if limit and len(items) > limit else items
+    if limit and len(items) > limit:
+        return [*items[:limit], f"and {len(items) - limit} more"]
+    return items
 
 
 def _group_document(group: Sequence[Finding]) -> dict[str, Any]:
