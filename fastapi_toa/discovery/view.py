@@ -86,12 +86,11 @@ class DiscoveryView:
         # Static files mounted at the root match every remaining request, but respond to OPTIONS with 405.
         if app_match and not isinstance(getattr(app_match.route, "app", None), StaticFiles):
             return None
-        found = (catalog.routes.resolve({**scope, "method": method}) for method in catalog.methods)
-        at_path = (
-            catalog.served_at[node, method]
-            for node, method in zip(found, catalog.methods, strict=True)
-            if node and (node, method) in catalog.served_at
-        )
+        at_path = []
+        for method in catalog.methods:
+            node = catalog.routes.resolve({**scope, "method": method})
+            if node and (node, method) in catalog.served_at:
+                at_path.append(catalog.served_at[node, method])
         operations = self._visible_operations(scope, at_path)
         return partial(self._options, operations) if operations else None
 
@@ -134,27 +133,27 @@ class DiscoveryView:
 
     def _entries(self, scope: Scope, operations: list[Operation], tool_list: ToolList | None) -> dict[Operation, Entry]:
         catalog = self._registry.current()
-        declared = (
-            (operation, Definition(operation, operation.tool, catalog.readers))
-            for operation in operations
-            if operation.tool
-        )
-        definitions = tool_list.routes if tool_list else dict(declared)
-        if not self._settings.serves_procedures_to(scope):
-            return {
-                operation: _tool_entry(definitions[operation], tool_list)
+        if tool_list:
+            definitions = tool_list.routes
+        else:
+            definitions = {
+                operation: Definition(operation, operation.tool, catalog.readers)
                 for operation in operations
-                if operation in definitions
+                if operation.tool
             }
-        entries = {
-            operation: _route_entry(operation, is_procedure=operation.procedure in catalog.procedures)
-            for operation in operations
-        }
-        for operation, entry in entries.items():
-            if operation in definitions:
-                entry |= _tool_members(definitions[operation], tool_list)
-            elif operation.left_out:
-                entry["left_out"] = operation.left_out
+        with_procedures = self._settings.serves_procedures_to(scope)
+        entries = {}
+        for operation in operations:
+            definition = definitions.get(operation)
+            if with_procedures:
+                entry = _route_entry(operation, is_procedure=operation.procedure in catalog.procedures)
+                if definition:
+                    entry |= _tool_members(definition, tool_list)
+                elif operation.left_out:
+                    entry["left_out"] = operation.left_out
+                entries[operation] = entry
+            elif definition:
+                entries[operation] = _tool_entry(definition, tool_list)
         return entries
 
 
@@ -184,11 +183,9 @@ def _tool_members(definition: Definition, tool_list: ToolList | None) -> Entry:
         members["edit"] = True
     if credentials := _credential_fields(definition):
         members["credentials"] = credentials
-    if renames := {
-        argument.name: argument.tool_name
-        for argument in operation.signature.arguments
-        if argument.name != argument.tool_name
-    }:
+    arguments = operation.signature.arguments
+    renames = {argument.name: argument.tool_name for argument in arguments if argument.name != argument.tool_name}
+    if renames:
         members["tool_arguments"] = renames
     # Include the tool's schema only if it differs from `input`. Including it always would double the document.
     has_own_input = definition.input_schema.get("properties", {}).keys() != operation.signature.by_tool_name.keys()

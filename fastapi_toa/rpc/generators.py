@@ -9,7 +9,6 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from itertools import count
 from typing import Any
 
 from fastapi.applications import FastAPI
@@ -67,11 +66,8 @@ def _param(argument: Argument, models: ModelExtractor) -> dict[str, Any]:
     schema = dict(argument.schema)
     has_own_description = "description" in schema and argument.place is not Place.WHOLE_BODY
     extras = {"description": schema.pop("description")} if has_own_description else {}
-    return {
-        "name": argument.name,
-        "required": argument.required,
-        "schema": models.extract(schema, is_input=True),
-    } | extras
+    extracted = models.extract(schema, is_input=True)
+    return {"name": argument.name, "required": argument.required, "schema": extracted, **extras}
 
 
 class ModelExtractor:
@@ -123,7 +119,9 @@ class ModelExtractor:
         if "title" not in schema or not _is_model(node):
             return node
         name = self._add_model(schema["title"], node)
-        return {"$ref": COMPONENTS + name} | {k: v for k, v in extras.items() if self._schemas[name].get(k, ...) != v}
+        model = self._schemas[name]
+        own_extras = {key: value for key, value in extras.items() if key not in model or model[key] != value}
+        return {"$ref": COMPONENTS + name} | own_extras
 
     def _is_inlinable_alias(self, key: str) -> bool:
         """Whether a definition is an alias of a type such as a list. The Python generator omits those, so inline them.
@@ -174,8 +172,10 @@ class ModelExtractor:
             stem += "Model"
         if stem.lower() in self._taken and self._is_input:
             stem += "Input"
-        candidates = (f"{stem}{number if number > 1 else ''}" for number in count(1))
-        name = next(candidate for candidate in candidates if candidate.lower() not in self._taken)
+        name, number = stem, 1
+        while name.lower() in self._taken:
+            number += 1
+            name = f"{stem}{number}"
         self._taken.add(name.lower())
         return name
 

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi.applications import FastAPI
 
 from ..routes.operation import Operation
+from ..routes.signature import Argument
 from ..schema.walk import DEFS, Schema, renamed, rewrite
 from .messages import ACCESS_REFUSED, CALL_REFUSED, INTERNAL_ERROR, INVALID_PARAMS
 
@@ -23,12 +24,12 @@ def document(app: FastAPI, operations: Iterable[Operation]) -> dict[str, Any]:
 def build_document(app: FastAPI, methods: list[dict[str, Any]], schemas: dict[str, Schema]) -> dict[str, Any]:
     """Returns an OpenRPC document with these methods and schemas."""
     info = {"title": app.title, "version": app.version}
-    result = {
-        "openrpc": "1.3.2",
-        "info": info | {"description": app.description} if app.description else info,
-        "methods": methods,
-    }
-    return result | {"components": {"schemas": schemas}} if schemas else result
+    if app.description:
+        info["description"] = app.description
+    result: dict[str, Any] = {"openrpc": "1.3.2", "info": info, "methods": methods}
+    if schemas:
+        result["components"] = {"schemas": schemas}
+    return result
 
 
 def definitions_of(operations: Iterable[Operation]) -> dict[str, Schema]:
@@ -44,21 +45,26 @@ def result_schema(operation: Operation) -> Schema:
 
 
 def _method(operation: Operation) -> dict[str, Any]:
-    method = {
+    method: dict[str, Any] = {
         "name": operation.procedure,
         "summary": operation.title,
         "description": operation.description or operation.title,
         "tags": [{"name": tag} for tag in operation.tags],
         "paramStructure": "either",
-        "params": [
-            {"name": argument.name, "required": argument.required, "schema": _with_component_refs(argument.schema)}
-            | {key: argument.schema[key] for key in ("description",) if key in argument.schema}
-            for argument in operation.signature.arguments
-        ],
+        "params": [_param(argument) for argument in operation.signature.arguments],
         "result": {"name": "result", "schema": _with_component_refs(result_schema(operation))},
         "errors": _ERRORS,
     }
-    return method | {"deprecated": True} if operation.deprecated else method
+    if operation.deprecated:
+        method["deprecated"] = True
+    return method
+
+
+def _param(argument: Argument) -> dict[str, Any]:
+    param = {"name": argument.name, "required": argument.required, "schema": _with_component_refs(argument.schema)}
+    if "description" in argument.schema:
+        param["description"] = argument.schema["description"]
+    return param
 
 
 def _with_component_refs(schema: Schema) -> Schema:

@@ -79,13 +79,11 @@ class GeneratedNames:
         claims = {(name, str(operation)) for operation in candidates for name in _generated_names(operation)}
         self._name_counts = Counter(name for name, _ in claims)
         self._folded_name_counts = Counter(_fold_name(name) for name, _ in claims)
-        self.procedures = {
-            name: operation
-            for operation in candidates
-            if operation.selected
-            for name in _generated_names(operation)
-            if self._name_counts[name] == 1
-        }
+        self.procedures: dict[str, Operation] = {}
+        for operation in candidates:
+            for name in _generated_names(operation):
+                if operation.selected and self._name_counts[name] == 1:
+                    self.procedures[name] = operation
 
     def is_shared(self, name: str) -> bool:
         return self._name_counts[name] > 1
@@ -125,14 +123,12 @@ def for_generators(operation: Operation) -> Operation:
     return replace(operation, signature=replace(signature, arguments=tuple(arguments), body=body))
 
 
-def _choose_signature(
-    original: Operation, generated: Operation, params: dict[str, Any] | list[Any]
-) -> tuple[Operation, dict[str, Any] | list[Any]]:
+def _choose_signature(original: Operation, generated: Operation, params: Params) -> tuple[Operation, Params]:
     """Returns the operation whose signature the params are meant for, and the params to pass to it."""
     signature = generated.signature
     if isinstance(params, dict):
         is_generated = any(name in signature.by_name and name not in original.signature.by_name for name in params)
-        return generated if is_generated else original, params
+        return (generated if is_generated else original), params
     if len(params) > len(signature.arguments):
         return generated, params
     # JavaScript sends a skipped param, `undefined`, as null.

@@ -88,7 +88,9 @@ class Client(TestClient):
     ) -> Any:
         """Calls an entry of `search` as a model would: through `call_read_tool` or `call_write_tool`."""
         call_through = "call_read_tool" if found["read_only"] else "call_write_tool"
-        options: dict[str, Any] = {"fields": list(fields)} | ({"pick": dict(pick)} if pick else {})
+        options: dict[str, Any] = {"fields": list(fields)}
+        if pick:
+            options["pick"] = dict(pick)
         return self.call_tool(call_through, name=found["name"], arguments=dict(arguments or {}), **options)
 
     def pages(
@@ -105,8 +107,12 @@ class Client(TestClient):
         """
         while True:
             if isinstance(tool, str):
-                chosen = ({"fields": list(fields)} if fields else {}) | ({"pick": dict(pick)} if pick else {})
-                result = self.call_tool(tool, **{**(arguments or {}), **chosen})
+                tool_arguments = dict(arguments or {})
+                if fields:
+                    tool_arguments["fields"] = list(fields)
+                if pick:
+                    tool_arguments["pick"] = dict(pick)
+                result = self.call_tool(tool, **tool_arguments)
             else:
                 result = self.call_found(tool, arguments, fields=fields, pick=pick)
             yield result
@@ -156,7 +162,9 @@ class Client(TestClient):
 
 def _page_info(result: Any) -> dict[str, Any] | None:
     """Returns the server's `_page`. If the route has its own `_page`, the server's name has more underscores."""
-    names = [name for name in result if re.fullmatch("_+page", name)] if isinstance(result, dict) else []
+    if not isinstance(result, dict):
+        return None
+    names = [name for name in result if re.fullmatch("_+page", name)]
     page = result[max(names, key=len)] if names else None
     return page if isinstance(page, dict) and page.keys() >= _PAGE_MEMBERS else None
 

@@ -92,11 +92,12 @@ class SignedInClient(Client):
         inputs = re.findall(r'<input [^>]*name="(\w+)" type="file" data-argument="([^"]*)"', page.text)
         if not inputs:
             raise RefusedError({"status": 409, "code": "conflict", "detail": "This link does not expect a file."})
-        given = [(field, files.get(html.unescape(argument), file)) for field, argument in inputs]
-        parts = [(field, each) for field, one in given for each in (one if isinstance(one, list) else [one])]
-        _expect_status(
-            303, self._submit_form(page, [part for part in parts if part[1] is not None]), code="upload_refused"
-        )
+        parts = []
+        for field, argument in inputs:
+            given = files.get(html.unescape(argument), file)
+            uploads = given if isinstance(given, list) else [given]
+            parts += [(field, upload) for upload in uploads if upload is not None]
+        _expect_status(303, self._submit_form(page, parts), code="upload_refused")
 
     def download(self, url: str) -> Any:
         """Presses the download button at a tool's file `url`. Returns the response, whose `content` is the file."""
@@ -133,7 +134,9 @@ class SignedInClient(Client):
         page = self._open_page(url)
         if 'name="decision"' in page.text:
             _expect_status(303, self._submit_form(page, decision=decision))
-        elif ("<h1>You denied this" in page.text) != (decision == "deny"):
+            return
+        was_denied = "<h1>You denied this" in page.text
+        if was_denied != (decision == "deny"):
             raise RefusedError(
                 {"status": 409, "code": "conflict", "detail": "The call already has the opposite decision."}
             )
