@@ -1,4 +1,4 @@
-// Which credential is in force, and how a request carries it. It lives in memory only.
+// Which credential is in use, and how a request carries it. It lives in memory only.
 //
 // A credential is a list of parts, such as a bearer token and a tenant's header. A part is { kind, name, value }.
 

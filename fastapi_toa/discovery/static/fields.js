@@ -1,4 +1,4 @@
-// A form field for each argument. Each `read` gives the value, or undefined to leave it out.
+// A form field for each argument. Each `read` returns the value, or undefined to leave it out.
 // Each `write` puts a value in, as nearly as the field can hold it.
 
 import { element, labelled } from "./dom.js";
