@@ -80,7 +80,7 @@ class GuardErrorHandler:
             return None
         if problem is None or status >= 500:
             raise GuardCrashError(
-                f"The guard {dependency.name} of {self._request.operation} failed in a listing. If its exception is a "
+                f"The guard {dependency.name} of {self._request.toa_operation} failed in a listing. If its exception is a "
                 "refusal, add an exception handler for it. If it is not an access check, mark it @guard(False)."
             ) from error
         lacks_scope = self._granted is not None and not dependency.required_scopes <= self._granted
@@ -89,7 +89,7 @@ class GuardErrorHandler:
     async def _problem_and_status(self, error: BaseException) -> tuple[Problem | None, int]:
         # A cached exception fails many routes in a row, so the handlers' last response is reused.
         if error is not self._last_error:
-            response = await run_in_context(self._request.context, self._handler_response(error))
+            response = await run_in_context(self._request.toa_context, self._handler_response(error))
             self._last_outcome = (read_refusal(response), response.status) if response else (None, 500)
             self._last_error = error
         return self._last_outcome
@@ -104,7 +104,7 @@ class GuardErrorHandler:
             return response
         response = RawResponse(500, [])
         with suppress(Exception):
-            app = self._request.operation.node.table.app
+            app = self._request.toa_operation.node.table.app
             await fastapi_compat.handle_crash(error, app, request, _collect_into(response))
         # A handler for `Exception` also handles real crashes, so only its 401 or 403 counts as a refusal.
         return response if response.status in (401, 403) else None

@@ -102,12 +102,13 @@ for _name in ("__setitem__", "update", "__ior__", "popitem", "clear"):
 
 
 class WatchedRequest(Request):
-    """A Request that tracks, in `reads`, what each dependency reads from it.
+    """A Request that tracks, in `toa_reads`, what each dependency reads from it.
 
     One instance serves the whole survey, so a cached result that keeps a reference to it sees the current route.
     """
 
     # These are slots so that `vars()` contains only the attributes that a guard may set or change.
+    # Apps set attributes of their own, such as `request.context`, so common names have a prefix.
     __slots__ = (
         "_argument_headers",
         "_has_read_all",
@@ -117,22 +118,22 @@ class WatchedRequest(Request):
         "_real_scope",
         "_route_scope",
         "_state_dict",
-        "context",
         "in_security_scheme",
         "middleware_state",
-        "operation",
-        "reads",
         "scope",
+        "toa_context",
+        "toa_operation",
+        "toa_reads",
     )
 
     scope: WatchedDict
-    operation: Operation
+    toa_operation: Operation
     known_path_params: dict[str, Any]
 
     def __init__(self, scope: Scope, prefix: str, argument_headers: Collection[str]) -> None:
-        self.reads = RequestReads()
+        self.toa_reads = RequestReads()
         self.in_security_scheme = False
-        self.context: Context = copy_context()
+        self.toa_context: Context = copy_context()
         self._prefix = prefix
         self._argument_headers = argument_headers
         self._missing_keys: list[tuple[dict[str, Any], str]] = []
@@ -159,7 +160,7 @@ class WatchedRequest(Request):
 
     def set_route(self, operation: Operation) -> None:
         """Makes this look like a request to the operation's route, from the next `load_state` on."""
-        self.operation = operation
+        self.toa_operation = operation
         path = self._prefix + operation.path
         routed = operation.node.routed_scope
         self._route_scope = {**routed, "method": operation.method, "path": path, "raw_path": path.encode()}
@@ -167,7 +168,7 @@ class WatchedRequest(Request):
 
     def load_state(self, request_state: RequestState) -> None:
         """Loads the state that the next dependency will see, and starts tracking that dependency's reads."""
-        self.reads = RequestReads()
+        self.toa_reads = RequestReads()
         self._missing_keys.clear()
         self._has_read_all = False
         if request_state is not self._loaded_state:
@@ -177,20 +178,20 @@ class WatchedRequest(Request):
             vars(self).clear()
             vars(self).update(request_state.attributes)
             # A context variable cannot be unset, so switch to a new context instead.
-            if not have_identical_items(self.context, request_state.context):
-                self.context = request_state.context.copy()
+            if not have_identical_items(self.toa_context, request_state.context):
+                self.toa_context = request_state.context.copy()
 
     def state_after(self, before: RequestState) -> RequestState:
         """Returns the state after a dependency has run. That is `before` itself if nothing changed."""
         if self._missing_keys:
-            self.reads.read_missing_state = any(
+            self.toa_reads.read_missing_state = any(
                 not dict.__contains__(mapping, key) for mapping, key in self._missing_keys
             )
         may_have_changed = (
             self.scope.is_written
             or self._state_dict.is_written
             or not have_identical_items(vars(self), before.attributes)
-            or not have_identical_items(self.context, before.context)
+            or not have_identical_items(self.toa_context, before.context)
         )
         if not may_have_changed:
             return before
@@ -200,7 +201,7 @@ class WatchedRequest(Request):
             for key, value in dict.items(self.scope)
             if key not in self._route_scope or self._route_scope[key] is not value
         }
-        after = RequestState(scope, self._state_dict.contents(), dict(vars(self)), self.context.copy())
+        after = RequestState(scope, self._state_dict.contents(), dict(vars(self)), self.toa_context.copy())
         self._loaded_state = before if after.is_same_as(before) else after
         return self._loaded_state
 
@@ -221,11 +222,11 @@ class WatchedRequest(Request):
         return _UnwatchedRequest(dict(self._real_scope), self.sent_headers, self.cookies)
 
     def track_read(self, part: RoutePart, *, is_argument: bool = False) -> None:
-        self.reads.add(part, self.operation)
-        self.reads.read_arguments |= is_argument
+        self.toa_reads.add(part, self.toa_operation)
+        self.toa_reads.read_arguments |= is_argument
 
     def track_path_read(self) -> None:
-        self.track_read(ROUTE, is_argument=bool(self.operation.pattern.groupindex))
+        self.track_read(ROUTE, is_argument=bool(self.toa_operation.pattern.groupindex))
 
     def track_url_read(self) -> None:
         """Tracks a read of the whole URL.
@@ -234,11 +235,11 @@ class WatchedRequest(Request):
         parameter.
         """
         self.track_path_read()
-        if any(argument.place is Place.QUERY for argument in self.operation.signature.arguments):
+        if any(argument.place is Place.QUERY for argument in self.toa_operation.signature.arguments):
             self.track_argument_read()
 
     def track_argument_read(self) -> None:
-        self.reads.read_arguments = True
+        self.toa_reads.read_arguments = True
 
     def _on_key_read(self, watched_dict: WatchedDict, key: str) -> None:
         if key != ALL_KEYS and not dict.__contains__(watched_dict, key):
@@ -262,7 +263,7 @@ class WatchedRequest(Request):
         if name in self._argument_headers:
             self.track_argument_read()
         elif name in BODY_HEADERS:
-            self.track_read(BODY, is_argument=self.operation.signature.body is not None)
+            self.track_read(BODY, is_argument=self.toa_operation.signature.body is not None)
 
     def __getattr__(self, name: str) -> Any:
         self._missing_keys.append((vars(self), name))
@@ -328,7 +329,7 @@ class _WatchedPathParams(MutableMapping[str, Any]):
         self._request = request
 
     def __getitem__(self, key: str) -> Any:
-        self._request.track_read(key, is_argument=key in self._request.operation.pattern.groupindex)
+        self._request.track_read(key, is_argument=key in self._request.toa_operation.pattern.groupindex)
         return self._request.known_path_params[key]
 
     def __setitem__(self, key: str, value: Any) -> None:

@@ -125,14 +125,14 @@ class StepRunner:
             is_open = self._used_count < len(self._open) and self._open[self._used_count].result is result
             if not is_open:
                 return False
-        return result.reads.applies_to(self._request.operation)
+        return result.reads.applies_to(self._request.toa_operation)
 
     async def _run(self, step: Step, inputs: Sequence[StepResult]) -> StepResult:
         dependency, request, before = step.dependency, self._request, self._current_state
         arguments = {name: source.value for (name, _), source in zip(step.inputs, inputs, strict=True) if name}
         request.load_state(before)
         request.in_security_scheme = dependency.needs.scheme
-        result = StepResult(None, None, request.reads, before, _EMPTY_SNAPSHOT)
+        result = StepResult(None, None, request.toa_reads, before, _EMPTY_SNAPSHOT)
         solver, stack = dependency.solver, None
         # A `yield` dependency sees a refusal and rolls back its own session. Middleware never sees the refusal, so its
         # sessions are always watched.
@@ -140,9 +140,9 @@ class StepRunner:
         sessions = [session for snapshot in watched for session in snapshot.sessions]
         if dependency.holds_open:
             stack = AsyncExitStack()
-            self._open.append(_OpenDependency(dependency, result, stack, request.context, sessions))
+            self._open.append(_OpenDependency(dependency, result, stack, request.toa_context, sessions))
         try:
-            running = run_in_context(request.context, solver.run(arguments, request, request.for_solver, stack))
+            running = run_in_context(request.toa_context, solver.run(arguments, request, request.for_solver, stack))
             value = await (self._run_with_barrier(dependency, sessions, running) if sessions else running)
             if value is _STOPPED:
                 result.was_stopped = True
@@ -151,7 +151,7 @@ class StepRunner:
         except Exception as error:
             result.error = _strip_package_frames(error)
         result.state = request.state_after(before)
-        request.reads = RequestReads()
+        request.toa_reads = RequestReads()
         for source in inputs:
             result.reads.read_arguments |= source.reads.read_arguments
             result.reads.read_missing_state |= source.reads.read_missing_state

@@ -637,3 +637,19 @@ class TestCost:
         assert (connections, loads) == ([], ["user"])
         # No more than one REST request holds, or listings could take a whole pool and wait for more.
         assert max(peak) == (1 if kind in ("shared", "uncached") else 2)
+
+
+@pytest.mark.parametrize("attribute", ["context", "operation", "reads"])
+def test_guards_may_set_attributes_of_their_own_on_the_request(app, attribute):
+    @guard
+    def sign_in(request: Request):
+        setattr(request, attribute, request.headers.get("x-user"))
+
+    @guard
+    def require_ann(request: Request):
+        if getattr(request, attribute) != "ann":
+            raise HTTPException(403)
+
+    app.get("/x", operation_id="x", dependencies=[Depends(sign_in), Depends(require_ann)])(lambda: 1)
+    wire = serve(app)
+    assert (wire.listed({"x-user": "ann"}), wire.listed({"x-user": "bob"})) == ({"x.GET"}, set())
