@@ -1,4 +1,4 @@
-"""What a model may see of a route's refusal, which may echo the request, quote a record, and be of any length."""
+"""Redacts a route's error response, which may echo the request, quote a record, and be of any length."""
 
 import re
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from .hide import Hider
 from .mask import Masker
 from .placeholder import HIDDEN
 
-_LONGEST_ECHO = 200
-# Pydantic's text of an error shows the two ends of its input, in which no whole secret can be found.
+_MAX_ECHO_BYTES = 200
+# Pydantic's error text shows only the two ends of a long input, so a secret in it would not be recognized.
 _INPUT_IN_TEXT = re.compile(r"(?<=input_value=).{1,200}?(?=, input_type=)", re.DOTALL)
 
 
@@ -22,31 +22,36 @@ def redact_error(body: Any, masker: Masker, hider: Hider | None, fixed: dict[str
 
     `fixed` has the tool's fixed values, by their folded names.
     """
-    body = _without_echoes(body, fixed, is_guarded=bool(fixed or carried or hider))
-    # Any fixed value of this form may be a secret, whatever it is called.
-    others = [text for text in texts_in(fixed) if len(text) >= MIN_TOKEN_LENGTH and " " not in text]
+    body = _without_echoes(body, fixed, has_secrets=bool(fixed or carried or hider))
+    # Any fixed value that is long and has no spaces may be a secret, whatever its name.
+    secrets = [text for text in texts_in(fixed) if len(text) >= MIN_TOKEN_LENGTH and " " not in text]
     if hider:
         detail = body.get("detail") if type(body) is dict else None
         # The text of `detail` is what tells a model what to do next, so it stays even where that name is hidden.
         if type(detail) is str:
-            (body, detail), removed = hider.anywhere([{k: v for k, v in body.items() if k != "detail"}, detail])
+            (body, detail), removed = hider.anywhere(
+                [{key: member for key, member in body.items() if key != "detail"}, detail]
+            )
             body["detail"] = detail
         else:
             body, removed = hider.anywhere(body)
-        others += texts_in(removed)
-    return masker.refusal(body, [*others, *carried])
+        secrets += texts_in(removed)
+    return masker.refusal(body, [*secrets, *carried])
 
 
-def _without_echoes(value: Any, fixed: dict[str, Any], *, is_guarded: bool) -> Any:
-    """A model knows what it sent. The rest of the request, if the tool `is_guarded`, it must not learn."""
+def _without_echoes(value: Any, fixed: dict[str, Any], *, has_secrets: bool) -> Any:
+    """Removes echoes of the request from an error.
+
+    The model knows what it sent. If the request `has_secrets`, the model must not learn the rest.
+    """
     if type(value) is list:
-        return [_without_echoes(member, fixed, is_guarded=is_guarded) for member in value]
+        return [_without_echoes(member, fixed, has_secrets=has_secrets) for member in value]
     if type(value) is not dict:
-        return _INPUT_IN_TEXT.sub(HIDDEN, value) if is_guarded and type(value) is str else value
+        return _INPUT_IN_TEXT.sub(HIDDEN, value) if has_secrets and type(value) is str else value
     kept = {}
     for key, member in value.items():
-        if key == "input" and "loc" in value and (is_guarded or len(encode_exact(member)) > _LONGEST_ECHO):
+        if key == "input" and "loc" in value and (has_secrets or len(encode_exact(member)) > _MAX_ECHO_BYTES):
             continue
         if fold(key) not in fixed or member != fixed[fold(key)]:
-            kept[key] = _without_echoes(member, fixed, is_guarded=is_guarded)
+            kept[key] = _without_echoes(member, fixed, has_secrets=has_secrets)
     return kept

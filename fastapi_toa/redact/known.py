@@ -14,25 +14,23 @@ from ..values.walk import named_values
 from .placeholder import HIDDEN
 
 # A shorter secret may be part of an ordinary word, and is replaced only where it stands alone.
-SHORTEST_IN_A_WORD = 8
+MIN_SUBSTRING_SECRET_LENGTH = 8
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{8,32}")
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _SHORT_ESCAPES = {" ": r"\+", "\n": r"\\{1,8}n", "\r": r"\\{1,8}r", "\t": r"\\{1,8}t"}
-_SHORTEST_SENT = 8
+_MIN_SENT_SECRET_LENGTH = 8
 _LOGIN_COOKIE = re.compile("|".join(vocabulary.LOGIN_COOKIE_PARTS).encode(), re.IGNORECASE)
 
 
 class KnownSecret:
-    """A text that is masked wherever it appears, also when it is escaped or URL-encoded.
-
-    `needle` is a part of it that every such spelling leaves as it is.
-    """
+    """A string that is masked wherever it appears, even when it is escaped or URL-encoded."""
 
     __slots__ = ("_pattern", "needle", "text")
 
     def __init__(self, text: str) -> None:
         self.text = text
         run = _LONG_RUN.search(text)
+        # A part of the secret that no escaping changes, for a quick search.
         self.needle: str = run[0] if run else max(_RUN.findall(text), key=len, default="")
         self._pattern: re.Pattern[str] | None = None
 
@@ -40,14 +38,14 @@ class KnownSecret:
         if self.needle not in text:
             return text
         if self._pattern is None:
-            pattern = "".join(map(_spellings, self.text))
-            is_short = len(self.text) < SHORTEST_IN_A_WORD
-            alone = rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{{2}})){pattern}(?![A-Za-z0-9])"
-            self._pattern = re.compile(alone if is_short else pattern)
+            pattern = "".join(map(_escaped_pattern, self.text))
+            is_short = len(self.text) < MIN_SUBSTRING_SECRET_LENGTH
+            whole_word = rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{{2}})){pattern}(?![A-Za-z0-9])"
+            self._pattern = re.compile(whole_word if is_short else pattern)
         return self._pattern.sub(HIDDEN, text)
 
 
-def _spellings(character: str) -> str:
+def _escaped_pattern(character: str) -> str:
     """A pattern for the character as it is, and as URLs, JSON, Python and HTML escape it, once or repeatedly."""
     if character.isascii() and character.isalnum():
         return character
@@ -63,23 +61,30 @@ def _spellings(character: str) -> str:
 
 
 def tokens_in(
-    headers: Iterable[Header], is_exchanged: bool, named: Container[bytes]
+    headers: Iterable[Header], is_exchanged: bool, scheme_names: Container[bytes]
 ) -> tuple[list[KnownSecret], list[KnownSecret]]:
-    """The exchanged token, and the caller's own credentials that we forward. `named` headers and cookies hold some."""
+    """Returns the exchanged token, and the caller's own credentials that we forward.
+
+    `scheme_names` are more headers and cookies that hold credentials.
+    """
     exchanged: list[KnownSecret] = []
     forwarded: list[bytes] = []
     for name, value in headers:
         if name == b"cookie":
-            # Other cookies hold ids and settings, which results rightly hold too.
+            # Other cookies hold ids and settings, which may also appear in results.
             cookies = (cookie.strip().partition(b"=") for cookie in value.split(b";"))
             forwarded += (
-                each.strip(b'"') for key, _, each in cookies if _LOGIN_COOKIE.search(key) or key.lower() in named
+                cookie_value.strip(b'"')
+                for key, _, cookie_value in cookies
+                if _LOGIN_COOKIE.search(key) or key.lower() in scheme_names
             )
-        elif may_hold_token(name) or name in named:
+        elif may_hold_token(name) or name in scheme_names:
             token = value.rpartition(b" ")[2]
             if is_exchanged and name == b"authorization":
-                # A very short one may also be the user's name.
-                exchanged.append(KnownSecret((token if len(token) >= _SHORTEST_SENT else value).decode("latin-1")))
+                # A very short token may also be the user's name.
+                exchanged.append(
+                    KnownSecret((token if len(token) >= _MIN_SENT_SECRET_LENGTH else value).decode("latin-1"))
+                )
             else:
                 forwarded.append(token)
     return exchanged, [KnownSecret(token.decode("latin-1")) for token in forwarded if len(token) >= MIN_TOKEN_LENGTH]
@@ -91,8 +96,8 @@ def may_hold_token(name: bytes) -> bool:
 
 
 def credentials_by_name(value: Any) -> Iterator[str]:
-    """The texts under a credential's name. A fixed token may be shorter than one that is found in a result."""
+    """Yields the strings under a credential's name. It accepts shorter tokens than the masking of results does."""
     for name, member in named_values(value):
-        is_long = isinstance(member, str) and len(member) >= _SHORTEST_SENT
+        is_long = isinstance(member, str) and len(member) >= _MIN_SENT_SECRET_LENGTH
         if is_credential(name, member) or (is_long and is_credential_name(name)):
             yield member.removeprefix("Bearer ")

@@ -1,4 +1,4 @@
-"""Applies one tool's `hide`, `reveal` and `fixed` to what its route answers."""
+"""Applies one tool's `hide`, `reveal` and `fixed` to its route's responses."""
 
 from __future__ import annotations
 
@@ -51,8 +51,10 @@ class RedactionRules:
         """The redactor for a request that is made with these credentials."""
         if credentials is None:
             return self._cached_redactor((), False, ())
-        keys, named = self._operation.credential_keys, self._scheme_names
-        headers = tuple([header for header in credentials.headers if may_hold_token(header[0]) or header[0] in named])
+        keys, scheme_names = self._operation.credential_keys, self._scheme_names
+        headers = tuple(
+            [header for header in credentials.headers if may_hold_token(header[0]) or header[0] in scheme_names]
+        )
         in_query = tuple(credentials.query_credentials(keys)) if keys else ()
         return self._cached_redactor(headers, credentials.caller is not None, in_query)
 

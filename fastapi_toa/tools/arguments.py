@@ -1,4 +1,4 @@
-"""Turns what a model sent into the arguments of its route, allowing for the ways in which hosts send them."""
+"""Turns what the model sent into the route's arguments, allowing for the different ways in which hosts send them."""
 
 from __future__ import annotations
 
@@ -17,26 +17,26 @@ from .catalog.definition import Definition
 from .edit.fields import Edit
 
 _CONTAINERS = frozenset({"object", "array"})
-# A model that sends these to a tool which lacks them has taken it for another tool, and means no field of that name.
+# A model that sends these to a tool that lacks them has confused it with another tool. They are not extra fields.
 _WRAPPERS = frozenset({"body", "request_body", "query", "arguments", "params"})
 _OPTIONS = frozenset({"fields", "pick", "clear"})
 
 
 def route_arguments(definition: Definition, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that a model gave for the route, and an edit's `clear`. Raises a Problem for a wrong one."""
+    """Returns the route's arguments and an edit's `clear`. Raises a Problem for an unknown or invalid argument."""
     offered, edit = definition.arguments, definition.edit
     arguments, unknown = {}, []
     for name, value in given.items():
         if argument := offered.get(name):
             if value or not _is_left_out(definition, argument, value):
-                arguments[name] = _tidied(definition, argument, value)
+                arguments[name] = _clean_value(definition, argument, value)
                 if edit and argument.place is Place.FIELD and _is_emptied(value, arguments[name]):
                     del arguments[name]
         elif edit and name == edit.clear:
-            arguments[name] = decoded(name, value)
+            arguments[name] = decode_json_text(name, value)
         elif name in definition.result_arguments:
             continue
-        elif _is_taken_undeclared(definition, name, value):
+        elif _accepts_undeclared(definition, name, value):
             arguments[name] = value
             if not edit and not definition.operation.read_only:
                 refuse_hidden({name: value}, ())
@@ -49,8 +49,8 @@ def route_arguments(definition: Definition, given: Mapping[str, Any]) -> dict[st
     return arguments
 
 
-def decoded(name: str, value: Any) -> Any:
-    """The object or array that some clients send as JSON text. It gets the checks that the message had."""
+def decode_json_text(name: str, value: Any) -> Any:
+    """Decodes an object or array that a client sent as JSON text, with the same checks as the request's own JSON."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     try:
@@ -59,7 +59,7 @@ def decoded(name: str, value: Any) -> Any:
         raise invalid_argument(name, jsontext.TOO_DEEP) from None
     except ValueError as error:
         cause = error if isinstance(error, json.JSONDecodeError) else "an integer has too many digits"
-        raise invalid_argument(name, f"is text that is not valid JSON: {cause}") from None
+        raise invalid_argument(name, f"is a string that is not valid JSON: {cause}") from None
     if flaw := jsontext.flaw({name: inner}):
         raise invalid_argument(name, flaw)
     return inner
@@ -69,9 +69,9 @@ def decode_arguments(given: Any) -> dict[str, Any]:
     """A call's `arguments`, which some clients send as JSON text. Raises a Problem if they are not an object."""
     if isinstance(given, str) and given.strip() in ("", "null"):
         return {}
-    arguments = decoded("arguments", given)
+    arguments = decode_json_text("arguments", given)
     if not isinstance(arguments, dict):
-        raise invalid_argument("arguments", "must be an object, or the JSON text of one, which starts with {")
+        raise invalid_argument("arguments", "must be an object, or a JSON string that starts with {")
     return arguments
 
 
@@ -91,13 +91,13 @@ def _is_placeholder(value: Any, shape: Shape, is_read: bool) -> bool:
     return is_read and value == "" and not shape.takes_empty_text
 
 
-def _tidied(definition: Definition, argument: Argument, value: Any) -> Any:
+def _clean_value(definition: Definition, argument: Argument, value: Any) -> Any:
     name, edit = argument.tool_name, definition.edit if argument.place in IN_BODY else None
-    # An edit knows which of these were sent back as they were shown.
+    # An edit checks `[hidden]` itself, since it knows which values were sent back unchanged.
     refuses_hidden = not edit and not definition.operation.read_only
     if type(value) is str:
         if "string" not in argument.types and argument.types & _CONTAINERS and not value.startswith(HIDDEN):
-            value = decoded(name, value)
+            value = decode_json_text(name, value)
         if type(value) is str and refuses_hidden and HIDDEN in value:
             refuse_hidden(value, (name,))
     if type(value) in (dict, list):
@@ -128,13 +128,13 @@ def _without_placeholders(value: Any, shape: Shape, edit: Edit | None, is_read: 
     return kept
 
 
-def _is_emptied(given: Any, tidied: Any) -> bool:
-    """An object whose every field was left alone is left alone too. Sent empty, it would be given its defaults."""
-    return type(given) is dict and bool(given) and not tidied
+def _is_emptied(given: Any, cleaned: Any) -> bool:
+    """Whether an object held only placeholders. It is then left out, since `{}` would reset it to its defaults."""
+    return type(given) is dict and bool(given) and not cleaned
 
 
-def _is_taken_undeclared(definition: Definition, name: str, value: Any) -> bool:
-    """Whether a name that is no argument is an extra field of the body, or may be a member of an edit's record."""
+def _accepts_undeclared(definition: Definition, name: str, value: Any) -> bool:
+    """Whether an undeclared name is an extra field of the body, or may be a field of the record being edited."""
     signature, edit = definition.operation.signature, definition.edit
     if not signature.body or signature.body.extras is False:
         return bool(edit and edit.may_be_sent_back(name))

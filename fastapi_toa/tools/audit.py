@@ -17,15 +17,15 @@ from .tool_call import ToolCall
 class CallAudit:
     """Collects what is learned about a call while it runs, and logs the entry when the call has its outcome."""
 
-    __slots__ = ("_began", "_context", "_definition", "confirmation", "given", "is_upload_lookup")
+    __slots__ = ("_context", "_definition", "_started_at", "confirmation", "given", "is_upload_lookup")
 
     def __init__(self, context: CallContext, call: ToolCall) -> None:
         self._context = context
         self._definition = call.definition
-        self._began = time.monotonic()
+        self._started_at = time.monotonic()
         self.given = call.arguments
         self.confirmation: str | None = None
-        # True if the call was answered from an upload's link, and so sent no request of its own.
+        # True if the call only returned an upload's link or result, and so sent no request of its own.
         self.is_upload_lookup = False
 
     def log(self, outcome: ToolOutcome) -> None:
@@ -40,9 +40,9 @@ class CallAudit:
             title=definition.title,
             method=operation.method,
             path=_path(definition, self.given),
-            fields=tuple(dict.fromkeys(_names_given(definition, self.given))),
+            fields=tuple(dict.fromkeys(_field_names(definition, self.given))),
             status=None if isinstance(outcome, InputRequired) else outcome.status,
-            seconds=time.monotonic() - self._began,
+            seconds=time.monotonic() - self._started_at,
             writes=not operation.read_only,
             ran=isinstance(outcome, CallResult),
         )
@@ -70,8 +70,11 @@ def _path(definition: Definition, given: Mapping[str, Any]) -> str:
     return "".join(parts)
 
 
-def _names_given(definition: Definition, given: Mapping[str, Any]) -> Iterator[str]:
-    """Not those of the path. A body that is given whole counts as its fields, and `clear` as those that it names."""
+def _field_names(definition: Definition, given: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the names of the fields that the model set, except path parameters.
+
+    A body that is given whole counts as its fields, and `clear` counts as the fields that it names.
+    """
     for name, value in given.items():
         argument = definition.arguments.get(name)
         if definition.edit and name == definition.edit.clear:

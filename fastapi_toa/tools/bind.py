@@ -20,7 +20,7 @@ class BoundCall:
     definition: Definition
     # What the model gave, without the placeholders that its host added.
     given: Mapping[str, Any]
-    # Those and the fixed arguments.
+    # `given`, plus the fixed arguments.
     arguments: dict[str, Any]
     # Only for an edit or a PATCH.
     change: Change | None = None
@@ -31,7 +31,7 @@ class BoundCall:
         return bool(edit and self.change and needs_record(edit, self.change))
 
     def write_arguments(self, record: Stored | Problem | None = None) -> dict[str, Any]:
-        """The arguments of the route's request. `record` is what the reader gave, if the call `reads_first`.
+        """The arguments of the route's request. `record` is what the reader returned, if the call `reads_first`.
 
         Raises a Problem if an edit would lose a value.
         """
@@ -57,11 +57,11 @@ class BoundCall:
                 arguments = self.write_arguments()
             return bind(definition.operation, arguments, as_tool=True)
         except Problem as problem:
-            raise definition.fixed.unnamed_in(problem) if definition.fixed else problem from None
+            raise definition.fixed.remove_from_problem(problem) if definition.fixed else problem from None
 
 
 def bind_call(definition: Definition, sent: Mapping[str, Any]) -> BoundCall:
-    """Raises a Problem for an argument that the tool does not take."""
+    """Checks the model's arguments, and adds the fixed ones. Raises a Problem for an unknown or invalid argument."""
     given, edit, fixed = route_arguments(definition, sent), definition.edit, definition.tool.fixed
     change = read_change(edit, given) if edit else None
     if edit and change:

@@ -20,7 +20,7 @@ from .files.downloads import download_link
 from .files.links import FileLinks
 from .files.uploads import upload_outcome
 from .requests import Requester, run_to_end
-from .result.links import links_of
+from .result.links import response_links
 from .result.outcome import CallResult, ToolOutcome
 from .result.plan import plan_result
 from .result.steps import shape_response
@@ -31,7 +31,7 @@ Deliver = Callable[[ToolOutcome], Awaitable[None]]
 
 
 class ToolRunner:
-    """Calls the routes' tools. `links_for` gives a caller's file links, and is None without sign-in."""
+    """Calls the routes' tools. `links_for` returns a caller's file links, and is None without sign-in."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class ToolRunner:
 
         async def shape(response: Outcome, redactor: Redactor) -> None:
             # 5. Shape: redact the response, and cut it to what the model asked for.
-            links = await links_of(response, bound, context) if definition.tool.links else None
+            links = await response_links(response, bound, context) if definition.tool.links else None
             result = shape_response(response, plan, redactor, links)
             if result.file and (file_links := self._file_links(context, call)):
                 result = await download_link(file_links, session, call, bound, result)

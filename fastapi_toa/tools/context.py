@@ -1,4 +1,4 @@
-"""Who makes a call: which tools their token reaches, and what the app is shown on their behalf."""
+"""The caller of a tool: which tools the token allows, and which credentials the app receives."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Directory(Protocol):
     """The routes' tools as the MCP server offers them, where transforms may rename them or turn them off."""
 
     async def shown(self, definitions: Sequence[Definition]) -> Sequence[Definition]:
-        """Those that a list would show if no guard or scope applied, in the same order."""
+        """Returns the tools that `tools/list` would show if no guard or scope applied, in the same order."""
 
     async def find(self, name: str) -> Definition | None:
         """The tool that a call with this name would reach."""
@@ -30,19 +30,18 @@ class Directory(Protocol):
 
 @dataclass(slots=True, repr=False)
 class CallContext:
-    """The caller, and the facts of the message that carries its calls. It keeps nothing about any one call.
-
-    Under OAuth there is a `gate`, and the `bearer` that it let in. `sink` takes the records of writes.
-    `directory` is None unless the server renames tools or turns some off. Only a batch has `refused_in_search`,
-    which its members share, or each search could run the guards of the whole app.
-    """
+    """The caller, and the details of the MCP message that carries the calls. It keeps no state about a single call."""
 
     outer: OuterRequest
     toolbox: Toolbox
+    # `gate` and `bearer` are set only under OAuth.
     gate: Gate | None = None
     bearer: Bearer | None = None
+    # Receives the audit entries of writes.
     sink: AuditSink | None = None
+    # None unless the server renames or disables tools.
     directory: Directory | None = None
+    # Only in a batch: the routes that guards refused, shared so that each search does not run every guard again.
     refused_in_search: set[Operation] | None = None
     request_id: str | int | None = None
     protocol_version: str | None = None
@@ -57,11 +56,11 @@ class CallContext:
         return await self.directory.find(name) if self.directory else self.toolbox.find(name)
 
     async def as_offered(self, definitions: Sequence[Definition]) -> Sequence[Definition]:
-        """These tools under the names that the server gives them, without those that it has turned off."""
+        """Returns these tools under the names that the server gives them, without the disabled tools."""
         return await self.directory.shown(definitions) if self.directory else definitions
 
     def is_audited(self, *, writes: bool) -> bool:
-        """Whether anyone would read the record of a call."""
+        """Whether a sink or the audit log would receive the call's audit entry."""
         return (writes and self.sink is not None) or audit_log.isEnabledFor(logging.INFO)
 
     def log(self, entry: AuditEntry) -> None:
@@ -70,22 +69,24 @@ class CallContext:
             self.sink(entry)
 
     def audit(self, tool: str | None, outcome: str, status: int | None = None) -> None:
-        """Records what is no call of a route. Without OAuth, only what names a tool is recorded."""
+        """Logs an event that is not a call of a route. Without OAuth, only events that name a tool are logged."""
         if self.bearer or tool:
             self.log(AuditEntry(self.bearer, tool, outcome, status=status))
 
     def refusal(self, tool: Tool) -> Problem | None:
-        """Why the caller's token may not call a route's tool, if it may not."""
+        """Returns the error if the caller's token may not call this tool, and otherwise None."""
         if self.bearer is None:
             return None
         if tool.person_only and self.bearer.caller.unattended:
-            return Problem(403, f"{tool.name} needs a person, and this token is a machine's.", code="person_required")
+            return Problem(
+                403, f"{tool.name} needs a user's token, but this token belongs to a machine.", code="person_required"
+            )
         return self.scope_refusal(tool.name, tool.scopes)
 
     def scope_refusal(self, name: str, scopes: Collection[str]) -> Problem | None:
-        if not self.gate or not self.bearer or (held := self.bearer.caller.scopes).issuperset(scopes):
+        if not self.gate or not self.bearer or (granted := self.bearer.caller.scopes).issuperset(scopes):
             return None
-        missing = [scope for scope in scopes if scope not in held]
+        missing = [scope for scope in scopes if scope not in granted]
         return Problem(
             403,
             f"{name} needs scopes that this token lacks: {' '.join(missing)}.",
@@ -104,24 +105,24 @@ class CallContext:
         return not self.gate or not self.bearer or self.gate.step_up or self.bearer.caller.scopes.issuperset(scopes)
 
     def is_for_client(self, refusal: Problem) -> bool:
-        """Whether the client must act on this, not the model: an outage, or a challenge to sign in again."""
+        """Whether the client, not the model, must handle this error: an outage, or a challenge to sign in again."""
         if self.gate and refusal.code == "insufficient_scope":
             return self.gate.step_up and not reads_challenge_in_result(self.outer, self.meta)
         return refusal.status in (401, 503)
 
     def challenge_meta(self, refusal: Problem) -> dict[str, Any] | None:
-        """The `_meta` with which a refusal for lack of a scope has ChatGPT ask the person for it."""
+        """Returns the `_meta` that makes ChatGPT ask the user for a missing scope."""
         if not self.gate or not self.bearer or refusal.code != "insufficient_scope":
             return None
         return self.gate.scope_challenge_meta(self.bearer.caller, refusal.document["required_scopes"])
 
     def drop_exchanged(self) -> bool:
-        """Forgets the exchanged token, which the app has refused. Returns whether a new one can be had."""
+        """Forgets the exchanged token, which the app has refused. Returns whether a new token can be requested."""
         return bool(self.gate and self.bearer and self.gate.drop_exchanged(self.bearer))
 
     @property
     def granted(self) -> frozenset[str] | None:
-        """Under step-up, the scopes beyond which a guard's refusal hides nothing."""
+        """The token's scopes under step-up, or else None. A tool refused for lack of other scopes stays listed."""
         return self.bearer.caller.scopes if self.gate and self.bearer and self.gate.step_up else None
 
     async def credentials(self) -> Credentials:
@@ -131,8 +132,16 @@ class CallContext:
 
 
 def starting_scopes(catalog: Catalog, *, step_up: bool) -> list[str]:
-    """With step-up an agent begins by reading. Without, it would never see a tool that it did not ask for."""
-    tools = [each.tool for each in catalog.tools.values() if each.tool and (each.read_only or not step_up)]
+    """Returns the scopes that an agent asks for at first.
+
+    With step-up, these are only the scopes of reads. Without step-up they are all scopes, or the agent would never see
+    the other tools.
+    """
+    tools = [
+        operation.tool
+        for operation in catalog.tools.values()
+        if operation.tool and (operation.read_only or not step_up)
+    ]
     return sorted({scope for tool in tools for scope in tool.scopes})
 
 

@@ -13,12 +13,13 @@ from .catalog.definition import Definition
 from .context import CallContext
 from .session import Session
 
-_MOST_SUGGESTED, _LONGEST_COMPARED = 3, 128
-_LIKENESS = 0.75
+_MAX_SUGGESTIONS = 3
+_MAX_COMPARED_LENGTH = 128
+_MIN_SIMILARITY = 0.75
 
 
 class ToolLister:
-    """Tells which tools a caller is shown, by their token's scopes and the app's guards."""
+    """Filters tools for a caller, and suggests names for an unknown tool."""
 
     def __init__(self, lister: Lister) -> None:
         self._lister = lister
@@ -26,8 +27,8 @@ class ToolLister:
     async def allowed(
         self, context: CallContext, definitions: Iterable[Definition], limit: int | None = None
     ) -> list[Definition]:
-        """One survey. With a `limit`, it stops at so many. Raises a Problem where the true list cannot be known."""
-        offered = {each.operation: each for each in definitions if context.may_see(each.tool)}
+        """Returns the tools that the caller may see, up to `limit`. Raises a Problem if that cannot be determined."""
+        offered = {definition.operation: definition for definition in definitions if context.may_see(definition.tool)}
         refused = context.refused_in_search if limit else None
         for operation in refused or ():
             offered.pop(operation, None)
@@ -47,7 +48,9 @@ class ToolLister:
             except Problem as problem:
                 session.note_refusal(problem)
                 return problem
-            if unauthorized := [each.problem for each in access.refused.values() if each.problem.status == 401]:
+            if unauthorized := [
+                refusal.problem for refusal in access.refused.values() if refusal.problem.status == 401
+            ]:
                 session.note_refusal(unauthorized[0])
             return access
 
@@ -57,7 +60,7 @@ class ToolLister:
         return outcome
 
     async def listed(self, context: CallContext, definitions: Iterable[Definition]) -> list[Definition]:
-        """For `tools/list`, where a Problem is the answer to the whole HTTP request."""
+        """Returns the tools for `tools/list`. A Problem raised here becomes the response to the whole HTTP request."""
         try:
             return await self.allowed(context, definitions)
         except Problem as problem:
@@ -67,25 +70,27 @@ class ToolLister:
     async def unknown_tool(
         self, context: CallContext, name: str, definitions: Sequence[Definition], unguarded: Iterable[str] = ()
     ) -> Problem:
-        """Suggests near names among those that the caller may see. Not for a batch, which would multiply the cost."""
-        routes = {each.name: each for each in definitions if context.may_see(each.tool)}
-        near = _near(name, [*routes, *unguarded])
-        guarded = [routes[each] for each in near if each in routes]
+        """Returns an error that suggests similar tools that the caller may see. It is too costly to use in a batch."""
+        routes = {tool.name: tool for tool in definitions if context.may_see(tool.tool)}
+        similar = _similar_names(name, [*routes, *unguarded])
+        guarded = [routes[tool] for tool in similar if tool in routes]
         try:
-            allowed = {each.name for each in await self.allowed(context, guarded)} if guarded else set()
+            allowed = {tool.name for tool in await self.allowed(context, guarded)} if guarded else set()
         except Problem:
             return unknown_tool(name)
-        return unknown_tool(name, [each for each in near if each in allowed or each not in routes][:_MOST_SUGGESTED])
+        return unknown_tool(
+            name, [tool for tool in similar if tool in allowed or tool not in routes][:_MAX_SUGGESTIONS]
+        )
 
 
-def unknown_tool(name: str, near: Sequence[str] = ()) -> Problem:
-    hint = f". Did you mean {' or '.join(map(repr, near))}?" if near else ""
+def unknown_tool(name: str, suggestions: Sequence[str] = ()) -> Problem:
+    hint = f". Did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else ""
     return Problem(404, f"Unknown tool: {excerpt(name)!r}{hint}", code="unknown_tool")
 
 
-def _near(name: str, names: list[str]) -> list[str]:
-    by_lower = {each.lower(): each for each in names}
+def _similar_names(name: str, names: list[str]) -> list[str]:
+    by_lower = {candidate.lower(): candidate for candidate in names}
     matches = difflib.get_close_matches(
-        name[:_LONGEST_COMPARED].lower(), by_lower, n=4 * _MOST_SUGGESTED, cutoff=_LIKENESS
+        name[:_MAX_COMPARED_LENGTH].lower(), by_lower, n=4 * _MAX_SUGGESTIONS, cutoff=_MIN_SIMILARITY
     )
-    return [by_lower[each] for each in matches]
+    return [by_lower[candidate] for candidate in matches]

@@ -45,7 +45,7 @@ class Requester:
         return session.retrying(lambda: self._send(session, call, bound, plan, respond, None))
 
     async def read_record(self, session: Session, bound: BoundCall, *, to_edit: bool) -> Stored | Problem:
-        """The reader's response, or with `to_edit` the record in it. A Problem says why there is none."""
+        """The reader's response, or with `to_edit` the record in it. Returns a Problem if the read fails."""
         reader = bound.definition.record_reader
         if reader is None:
             return Problem(404, "no route reads it")

@@ -1,4 +1,4 @@
-"""What a view hands over to make a tool call."""
+"""The input of a tool call, which a view passes to `ToolRunner`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class Observer(Protocol):
     """A client that waits for a call, and can be told about it before it ends."""
 
     def begin(self) -> None:
-        """The call is authorized, so it will not be answered with an HTTP status."""
+        """Called once the call is authorized, after which it can no longer fail with an HTTP status."""
 
     @property
     def wants_progress(self) -> bool: ...

@@ -14,7 +14,7 @@ from .catalog.uploads import FileArgument
 
 
 class Upload(NamedTuple):
-    """One file as the person's browser sent it."""
+    """One file as the user's browser sent it."""
 
     filename: str
     content_type: str | None
@@ -23,36 +23,37 @@ class Upload(NamedTuple):
 
 @dataclass(repr=False)
 class Transfer:
-    """The file's side of a call that a person makes at a link's page: what they upload, or where a download goes.
+    """The files of a call from a file link's page: the user's uploads, or the destination of a download.
 
-    The body is encoded as any other, with a random mark as each file's content. Each file then takes its mark's place.
+    The body is encoded as usual, with a random marker as each file's content. Each marker is then replaced by its file,
+    which is streamed.
     """
 
     sink: ResponseSink | None = None
-    _by_mark: dict[bytes, IO[bytes]] = field(default_factory=dict)
+    _by_marker: dict[bytes, IO[bytes]] = field(default_factory=dict)
 
     def with_files(
         self, arguments: Mapping[str, Any], missing: Sequence[FileArgument], uploads: Sequence[Sequence[Upload]]
     ) -> Mapping[str, Any]:
         """The arguments with an upload, or a list of uploads, for each of the missing files."""
         for argument, files in zip(missing, uploads, strict=True):
-            marked = [self._marked(file) for file in files]
+            marked = [self._with_marker(file) for file in files]
             arguments = argument.put(arguments, marked if argument.is_list else marked[0])
         return arguments
 
-    def _marked(self, file: Upload) -> dict[str, Any]:
-        mark = secrets.token_hex(16).encode()
-        self._by_mark[mark] = file.content
+    def _with_marker(self, file: Upload) -> dict[str, Any]:
+        marker = secrets.token_hex(16).encode()
+        self._by_marker[marker] = file.content
         content_type = file.content_type if MEDIA_TYPE.fullmatch(file.content_type or "") else None
-        return {"filename": file.filename, "content_type": content_type, "base64": base64.b64encode(mark).decode()}
+        return {"filename": file.filename, "content_type": content_type, "base64": base64.b64encode(marker).decode()}
 
     def attach(self, request: Call, content: Content | None) -> None:
-        """Has the request carry the files. `content` is its body as the marked arguments make it."""
+        """Attaches the files to the request. `content` is the encoded body, with the markers in it."""
         request.sink = self.sink
-        if self._by_mark and content:
-            for file in self._by_mark.values():
+        if self._by_marker and content:
+            for file in self._by_marker.values():
                 file.seek(0)  # A read may be tried twice.
-            pieces = re.split(b"(%b)" % b"|".join(self._by_mark), content.data)
+            pieces = re.split(b"(%b)" % b"|".join(self._by_marker), content.data)
             request.body = StreamedBody(
-                content.content_type, [self._by_mark.get(each, each) for each in pieces if each]
+                content.content_type, [self._by_marker.get(piece, piece) for piece in pieces if piece]
             )

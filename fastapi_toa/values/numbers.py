@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from ..core.patterns import pattern_test
 
 _may_lose_digits = pattern_test(r"(\.[0-9]+0|[0-9.]{17}|\.0000[0-9]*|[0-9][eE][+-]?[0-9]+)\s*([,\]}]|$)")
-# No encoder at hand writes a number from its text. So each goes out as a marked string, which is then unquoted.
+# Our JSON encoders cannot write a number from its text. So a Number is written as a marked string, then unquoted.
 _MARK = token_hex(8)
 _MARKED = re.compile(rb'"%b([^"]+)"' % _MARK.encode())
 

@@ -96,16 +96,16 @@ class DeadEnd(NamedTuple):
 
 
 def dead_end(value: Any, path: DottedPath) -> DeadEnd | None:
-    """None if the value has the path, or if that cannot be told because the path meets only null and empty lists."""
+    """Returns where the path stops matching. None if it matches, or meets only null and empty lists."""
     level, found = [value], list[str]()
     while path:
-        present = [each for each in values_at(level, DottedPath(())) if each is not None and each != {}]
-        objects = [each for each in present if type(each) is dict]
+        present = [node for node in values_at(level, DottedPath(())) if node is not None and node != {}]
+        objects = [node for node in present if type(node) is dict]
         step = next(filter(None, map(path.enter, objects)), None)
         if step is None:
-            keys = list(dict.fromkeys(key for each in objects for key in each))
+            keys = list(dict.fromkeys(key for node in objects for key in node))
             return DeadEnd(".".join(found), keys) if present else None
         key, path = step
-        level = [each[key] for each in objects if key in each]
+        level = [node[key] for node in objects if key in node]
         found.append(key)
     return None

@@ -17,12 +17,13 @@ _Remaining = frozenset[tuple[str, ...]]
 class PathSet:
     """A set of paths, as a state machine that follows a value key by key.
 
-    `remaining` are the parts of the paths that are left in this state, and `is_match` says that one path is used up.
     Steps are cached, so a key of a large result costs the same however many paths there are.
     """
 
     def __init__(self, remaining: _Remaining, states: dict[_Remaining, PathSet], normalize: Normalize | None) -> None:
+        # The parts of the paths that are still to be matched.
         self.remaining = remaining
+        # True if a whole path has been matched.
         self.is_match = () in remaining
         self.named_keys = {name for rest in remaining for name in rest[: 1 + rest.count(ANY_DEPTH)]} - WILDCARDS
         self._states = states
@@ -32,7 +33,7 @@ class PathSet:
 
     @classmethod
     def of(cls, paths: Iterable[str], normalize: Normalize | None = None) -> PathSet:
-        """With `normalize`, a key matches each name for which that function gives the same text."""
+        """Parses the paths. With `normalize`, keys and names are compared in their normalized form."""
         remaining = set()
         for path in paths:
             *parents, last = map(normalize or str, split_path(path) or [""])
@@ -52,7 +53,7 @@ class PathSet:
         return self._steps[key]
 
     def _step(self, key: str | None) -> PathSet:
-        remaining = frozenset(onward for rest in self.remaining for onward in _after(rest, key))
+        remaining = frozenset(next_rest for rest in self.remaining for next_rest in _after(rest, key))
         return self._states.get(remaining) or PathSet(remaining, self._states, self._normalize)
 
 
@@ -83,9 +84,9 @@ def without(
         return in_text(value, paths) if in_text and type(value) is str else value
     kept = {}
     for key, member in value.items():
-        onward = paths.after(key)
-        if not onward.is_match:
-            kept[key] = without(member, onward, removed, in_text)
+        inner_paths = paths.after(key)
+        if not inner_paths.is_match:
+            kept[key] = without(member, inner_paths, removed, in_text)
         elif removed is not None:
             removed.append(member)
     return kept

@@ -16,9 +16,10 @@ Row = dict[str, str]
 
 @dataclass(frozen=True)
 class Table:
-    """`header` and `lines` each hold one record's text, with its line ending. Together they are the whole text.
+    """A CSV text, split into its header and rows. Each keeps its line ending, so together they are the whole text.
 
-    The `csv` module would give no record's own text, and refuses a long cell unless a limit of the process is raised.
+    The `csv` module does not return a row's original text, and refuses a long cell unless a process-wide limit is
+    raised.
     """
 
     header: str
@@ -26,7 +27,7 @@ class Table:
     delimiter: str
 
     @classmethod
-    def of(cls, text: str) -> Table:
+    def parse(cls, text: str) -> Table:
         delimiter = max(",;\t", key=re.split("[\r\n]", text, maxsplit=1)[0].count)
         cell = _cell_pattern(delimiter)
         header, *lines = re.findall(rf"(?!\Z)\ufeff?{cell}(?:{delimiter}{cell})*+[\r\n]*+", text) or [""]
@@ -51,7 +52,7 @@ class Table:
         return [cell[1:-1].replace('""', '"') if re.fullmatch('".*"', cell, re.DOTALL) else cell for cell in found]
 
     def row(self, line: str) -> Row:
-        """A cell past the header's last is named by its position."""
+        """Returns a line's cells by column name. A cell beyond the last column is named by its position."""
         cells = self.cells(line)
         names = [
             *self.columns,
@@ -63,6 +64,7 @@ class Table:
         return list(map(self.row, self.lines))
 
     def line(self, cells: Iterable[str]) -> str:
+        """Writes cells as one CSV line, with the table's delimiter and line ending."""
         special = re.compile(f'["\r\n{self.delimiter}]')
         quoted = ('"{}"'.format(cell.replace('"', '""')) if special.search(cell) else cell for cell in cells)
         return (self.delimiter.join(quoted) or '""') + ("\r\n" if self.header.endswith("\r\n") else "\n")

@@ -1,4 +1,4 @@
-"""`hide` holds where an answer is not the shape that its route declares."""
+"""`hide` works even if a response does not have the shape that its route declares."""
 
 import json
 from typing import Any
@@ -22,7 +22,7 @@ class Recipe(BaseModel):
 
 
 class Loose(BaseModel):
-    """An wrapper fits this."""
+    """A wrapper also fits this model."""
 
     name: str | None = None
     share_code: str | None = None

@@ -1,4 +1,4 @@
-"""A credential reaches no model, wherever in an answer it stands."""
+"""A credential reaches no model, wherever it is in a response."""
 
 import base64
 import html
@@ -24,7 +24,7 @@ AWKWARD = 'Zq81+/x "é\\<&> %41\nend='
 
 
 class Echo:
-    """One tool that answers with whatever it was last given."""
+    """One tool that returns whatever it was last given."""
 
     def __init__(self, settings=None, **options):
         app = FastAPI()
@@ -70,7 +70,7 @@ def test_by_name(echo):
     assert echo.wire.procedure("x.GET").value["api_keys"] == [TOKEN]
 
 
-def test_what_only_looks_like_one_stays(echo):
+def test_a_value_that_only_looks_like_a_credential_stays(echo):
     cursors = ["next_token", "nextPageToken", "NEXTPAGETOKEN", "cursor_token", "continuationToken", "sync_token"]
     value = dict.fromkeys(
         [*cursors, "token_type", "password_hint", "secret_name", "key", "boarding_pass", "pin"], TOKEN
@@ -191,7 +191,7 @@ class TestWhatWeSent:
             assert echo(PlainTextResponse(f"({text})")) == "([hidden])"
             assert echo(PlainTextResponse(f"({text})", 400))["detail"] == "([hidden])"
 
-    def test_a_short_one_only_where_it_stands_alone_and_no_ordinary_value(self):
+    def test_a_short_secret_is_masked_only_as_a_whole_word_and_ordinary_values_stay(self):
         assert Echo(fixed={"key": SecretStr("cat")})(["cat", "a cat.", "catalog"]) == [HIDDEN, "a [hidden].", "catalog"]
         assert Echo(fixed={"key": TOKEN})({"workspace": TOKEN}) == {"workspace": TOKEN}
 
@@ -240,7 +240,7 @@ class TestWhatWeSent:
                 return PlainTextResponse(str(error.errors()), status)
             return JSONResponse({"problems": error.errors(), "got": error.body if shape == "body" else None}, status)
 
-        # An answer of 200 is a result, in which only what is marked as a secret can be told from other values.
+        # A 200 response is a result, in which only what is marked as a secret can be told from other values.
         signature = SecretStr(TOKEN) if status == 200 else TOKEN
 
         @app.post("/charges")

@@ -44,7 +44,7 @@ def realize(shape, numbers, path=()):
 
 
 def covers(pattern, path):
-    """Written apart from the package's own matching."""
+    """Written independently of the package's own matching."""
     if not pattern:
         return True
     if pattern[0] == "**":

@@ -12,7 +12,7 @@ from tests.support.paths import FORMS, KEY
 from tests.support.wire import serve
 
 
-def test_it_is_supplied_and_never_offered(app):
+def test_a_fixed_argument_is_sent_and_never_listed(app):
     ran = []
 
     @app.get("/order")
@@ -49,7 +49,7 @@ def test_any_place_and_any_value_that_json_can_hold(app):
 
 
 @pytest.mark.parametrize("name", ["userId", "user_id", "USER-ID", "owner", "auth"])
-def test_an_extra_field_cannot_stand_in_for_it(app, name):
+def test_an_extra_field_cannot_set_a_fixed_argument(app, name):
     class Note(BaseModel):
         model_config = ConfigDict(extra="allow", populate_by_name=True)
         owner: int = Field(validation_alias=AliasChoices("userId", AliasPath("auth", "id")))
@@ -66,7 +66,7 @@ def test_an_extra_field_cannot_stand_in_for_it(app, name):
 
 
 @pytest.mark.parametrize("key", ["owner", "Owner", "owner[]", "owner[not]"])
-def test_nor_can_a_member_of_an_exploded_object(app, key):
+def test_a_member_of_an_exploded_object_cannot_set_a_fixed_argument(app, key):
     filters = {"name": "filters", "in": "query", "style": "form", "explode": True, "schema": {"type": "object"}}
 
     @app.get("/notes", openapi_extra={"parameters": [filters]})
@@ -106,7 +106,7 @@ def test_a_refused_value_is_named_in_the_log_and_not_to_the_model(app, caplog):
 
 
 @pytest.mark.parametrize(("id_", "confirm"), [("latest", False), ("..", False), ("a/b", False), ("..", True)])
-def test_an_error_about_the_path_does_not_name_it(app, id_, confirm):
+def test_an_error_about_the_path_does_not_name_a_fixed_argument(app, id_, confirm):
     app.get("/{tenant}/notes/latest")(lambda tenant: "latest")
 
     @app.get("/{tenant}/notes/{id}")

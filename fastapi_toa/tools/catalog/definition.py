@@ -1,4 +1,4 @@
-"""An Operation as a model is shown it."""
+"""An Operation as the model sees it."""
 
 import copy
 from dataclasses import replace
@@ -21,11 +21,11 @@ from .output import ToolOutput
 from .result_arguments import FIELDS, PICK
 from .uploads import required_files, with_uploads
 
-_RESETS = "This replaces the whole record: fields that you leave out may be reset."
+_RESET_WARNING = "This replaces the whole record: fields that you leave out may be reset."
 
 
 class Definition:
-    """One route's tool. Each part is made at first need, since most tools of a large app are never asked about."""
+    """One route's tool. Each part is built on first use, since most tools of a large app are never requested."""
 
     def __init__(
         self, operation: Operation, tool: Tool, readers: Readers | None = None, *, takes_uploads: bool = False
@@ -39,14 +39,14 @@ class Definition:
         self.redaction = RedactionRules(operation, tool)
         self.output = ToolOutput(operation, tool, self.redaction)
         self.fixed = Fixed(operation, tool) if tool.fixed else None
-        # The files that a person may upload in the model's place.
+        # The files that a user may upload in the model's place.
         self.uploads = required_files(operation, tool) if takes_uploads else []
         self.edit = None
         if self.reader or (operation.method == "PATCH" and takes_fields(operation, tool)):
             self.edit = Edit(operation, tool, self.reader, self.fixed)
 
     def shown_as(self, name: str, title: str | None, description: str | None, input_schema: Schema) -> Self:
-        """A copy for search to describe, under the names that a transform gives it."""
+        """Returns a copy with the name, title, description and schema that a FastMCP transform gave the tool."""
         shown = copy.copy(self)
         shown.name, shown.title, shown.description = name, title or self.title, description or self.description
         shown.input_schema = input_schema
@@ -54,12 +54,12 @@ class Definition:
 
     @property
     def is_edit(self) -> bool:
-        """Whether the given fields are laid over the stored record. A PATCH with a `reader` merges only objects."""
+        """Whether the given fields are merged into the stored record. A PATCH with a `reader` merges only objects."""
         return self.reader is not None and self.operation.method != "PATCH"
 
     @cached_property
     def resets_fields(self) -> bool:
-        """Whether this is a PUT that is no edit, and whose body has fields that a model may leave out."""
+        """Whether this is a PUT that is not an edit, and whose body has fields that the model may leave out."""
         if self.operation.method != "PUT" or self.is_edit:
             return False
         body = self.operation.signature.body_shape
@@ -70,13 +70,13 @@ class Definition:
 
     @cached_property
     def record_reader(self) -> RecordReader | None:
-        """Reads the record that an edit changes, or that a question shows."""
+        """The reader for the record that an edit changes, or that a confirmation previews."""
         reader = self.reader or (self._readers.for_preview(self.operation) if self._readers else None)
         return RecordReader(reader) if reader else None
 
     @cached_property
     def description(self) -> str:
-        note = _RESETS if self.resets_fields else self.edit and edit_description(self.edit)
+        note = _RESET_WARNING if self.resets_fields else self.edit and edit_description(self.edit)
         text = self.tool.description or self.tool.title
         return f"{text}\n\n{note}" if note else text
 
@@ -88,9 +88,9 @@ class Definition:
     @cached_property
     def arguments(self) -> dict[str, Argument]:
         """The route's arguments that a model may give."""
-        named = self.operation.signature.by_tool_name
-        closed = {*self.tool.fixed, *self.tool.withheld}
-        return {name: argument for name, argument in named.items() if name not in closed}
+        declared = self.operation.signature.by_tool_name
+        excluded = {*self.tool.fixed, *self.tool.withheld}
+        return {name: argument for name, argument in declared.items() if name not in excluded}
 
     @cached_property
     def input_schema(self) -> Schema:
@@ -117,7 +117,7 @@ class Definition:
             "idempotentHint": tool.idempotent,
             "openWorldHint": tool.open_world is not False,
         }
-        # FastMCP writes the tags of every tool here, and a list is the same whichever lane answers.
+        # FastMCP writes the tags of every tool here, and both lanes must return the same list.
         meta = {"fastmcp": {"tags": sorted(self.operation.tags)}}
         entry = {
             "name": tool.name,
@@ -135,7 +135,7 @@ class Definition:
 
     @cached_property
     def without_output_schema(self) -> "Definition":
-        """For a list alone: a call still checks its result."""
+        """A copy without the output schema, used only for listing. A call still checks its result."""
         return Definition(
             self.operation, replace(self.tool, output_schema=False), self._readers, takes_uploads=bool(self.uploads)
         )

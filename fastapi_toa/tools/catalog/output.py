@@ -1,4 +1,4 @@
-"""A tool's output schema, and the test of a result against it."""
+"""A tool's output schema, and the validation of a result against that schema."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -13,8 +13,8 @@ from ...schema.paths import schema_without
 from ...schema.portable import output_for_hosts
 from ...schema.walk import Schema, rewrite
 
-# Only the shape of a result is promised. Clients also enforce formats and bounds, which routes do not
-# keep to (a datetime with no zone is no `date-time`), and would then throw a good result away.
+# Only the shape of a result is promised. Clients also enforce formats and bounds, which routes often
+# break (a datetime with no zone is not a `date-time`), and would then discard a good result.
 _SHAPE_KEYWORDS = frozenset(
     {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "const"}
     | {"$ref", "$defs", "title", "description"}
@@ -24,7 +24,7 @@ _LINKS: Schema = {"type": "object", "description": "Where the response points, a
 
 
 class ToolOutput:
-    """What one tool declares of its results. Each part is made on first use."""
+    """The schemas of one tool's results. Each is built on first use."""
 
     def __init__(self, operation: Operation, tool: Tool, redaction: RedactionRules) -> None:
         self.operation = operation
@@ -33,7 +33,7 @@ class ToolOutput:
 
     @cached_property
     def result_schema(self) -> Schema:
-        """What the route declares of its body, less the hidden fields."""
+        """The schema of the route's response body, without the hidden fields."""
         declared, hider = self.operation.output.schema, self._redaction.hider
         return schema_without(declared, hider.paths) if hider else declared
 
@@ -47,18 +47,18 @@ class ToolOutput:
         if schema is None:
             return None
         if tool.pick:
-            schema = _allowing(schema, "_page", _PAGE)
+            schema = _with_member(schema, "_page", _PAGE)
         if tool.links:
-            schema = _allowing(schema, "_links", _LINKS)
-        return output_for_hosts(rewrite(schema, _requiring_nothing) if tool.fields else schema)
+            schema = _with_member(schema, "_links", _LINKS)
+        return output_for_hosts(rewrite(schema, _without_required) if tool.fields else schema)
 
     @cached_property
     def fits(self) -> Callable[[Any], bool] | None:
-        """Tests a result against the output schema."""
+        """A function that validates a result against the output schema, or None if there is no valid schema."""
         try:
             return jsonschema_rs.Draft202012Validator(self.schema).is_valid if self.schema else None
         except jsonschema_rs.ValidationError:
-            # A schema that was written by hand may be no valid one, and then promises nothing.
+            # A hand-written schema may be invalid, and then promises nothing.
             return None
 
 
@@ -67,13 +67,13 @@ def _as_object(schema: Schema) -> Schema | None:
     if "object" not in types_of(schema, definitions):
         schema = {"type": "object", "properties": {"result": schema}, "required": ["result"]}
     elif schema.get("type") != "object" or "anyOf" in schema:
-        # It would take a choice at the root, which some clients refuse.
+        # The schema would need `anyOf` at its root, which some clients refuse.
         return None
     return schema | {"$defs": definitions} if definitions else schema
 
 
-def _allowing(schema: Schema, name: str, member: Schema) -> Schema:
-    """The object's schema with a member of ours, under each name that it may get."""
+def _with_member(schema: Schema, name: str, member: Schema) -> Schema:
+    """Adds a member such as `_page` to an object's schema, and also `__page` if the route may use that name."""
     fields, values = schema.get("properties", {}), schema.get("additionalProperties")
     own = fields.get(name, values if isinstance(values, dict) else None)
     added = {name: {"anyOf": [own, member]}, "_" + name: member} if own else {name: member if own is None else own}
@@ -90,6 +90,6 @@ def _shape_only(schema: Schema) -> Schema:
     return {keyword: value for keyword, value in schema.items() if keyword in _SHAPE_KEYWORDS}
 
 
-def _requiring_nothing(schema: Schema) -> Schema:
+def _without_required(schema: Schema) -> Schema:
     schema.pop("required", None)
     return schema

@@ -10,7 +10,7 @@ FIELDS: Schema = {
     "description": "Keep only these fields of the result, as dotted paths such as items.name. Leave out for all.",
 }
 
-# No reference, list of types, free-form value or exclusive bound: each is refused by some host.
+# This avoids `$ref`, lists of types, free-form values and exclusive bounds, since some host refuses each of them.
 PICK: Schema = {
     "type": "object",
     "description": "Take part of a large result. To go on, repeat the call with at=_page.at, offset=_page.next_offset.",

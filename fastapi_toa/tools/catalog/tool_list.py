@@ -9,14 +9,13 @@ from .definition import Definition
 
 @dataclass(frozen=True)
 class ToolList:
-    """What a model gets of some routes, for `/discovery` and the command to report.
+    """The tools that a model gets for a set of routes."""
 
-    `routes` are the tools that a call reaches, as the transforms on `toa.mcp` leave them.
-    `entries` is `tools/list`, as JSON by name. A transform has changed the arguments of the `transformed`.
-    """
-
+    # The tools that can be called, after the transforms on `toa.mcp`.
     routes: Mapping[Operation, Definition] = field(default_factory=dict)
+    # The JSON of each entry in `tools/list`, by name.
     entries: Mapping[str, bytes] = field(default_factory=dict)
+    # The routes whose arguments a transform has changed.
     transformed: Collection[Operation] = ()
 
     @property
@@ -24,18 +23,18 @@ class ToolList:
         return sum(map(len, self.entries.values()))
 
 
-# The list of a caller whose guards allow just these routes.
+# Returns the tool list of a caller whose guards allow exactly these routes.
 ReadToolList = Callable[[Sequence[Operation]], Awaitable[ToolList]]
 
 
 def as_declared(definitions: Sequence[Definition], others: Mapping[str, bytes]) -> ToolList:
-    """The list of a server that changes no route's tool."""
-    listed = {each.name: each.encoded for each in definitions if each.tool.listed}
-    return ToolList({each.operation: each for each in definitions}, listed | dict(others))
+    """Returns the tool list of a server that has no transforms on the routes' tools."""
+    listed = {definition.name: definition.encoded for definition in definitions if definition.tool.listed}
+    return ToolList({definition.operation: definition for definition in definitions}, listed | dict(others))
 
 
 def rules_of(tool: Tool, *, is_listed: bool) -> dict[str, object]:
-    """Only those that apply. A fixed value may be a secret, so only its name is told."""
+    """Returns the options that are set on a tool. A fixed value may be a secret, so only its name is included."""
     rules: dict[str, object] = {}
     if not is_listed:
         rules["searchable"] = True

@@ -16,11 +16,11 @@ class Toolbox:
     def __init__(self, catalog: Catalog, definitions: Iterable[Definition]) -> None:
         self.catalog = catalog
         self.definitions = list(definitions)
-        # The others are found by search.
-        self.listed = [each for each in self.definitions if each.tool.listed]
+        # Tools that are not listed are found by search.
+        self.listed = [definition for definition in self.definitions if definition.tool.listed]
         self.search_tools = SEARCH_TOOLS if catalog.has_search else ()
-        self._by_name = {each.name: each for each in self.definitions}
-        self._by_operation = {each.operation: each for each in self.definitions}
+        self._by_name = {definition.name: definition for definition in self.definitions}
+        self._by_operation = {definition.operation: definition for definition in self.definitions}
 
     def find(self, name: str) -> Definition | None:
         """The route's tool with this name, before any transform. Every lookup by name ends here."""

@@ -8,13 +8,14 @@ from ...routes.signature import FILE, Place
 from ...schema.walk import Schema, rewrite
 
 _UPLOAD_ID: Schema = {"type": "string", "description": "The id that upload_required gave, to get that upload's result"}
-_HOW_TO_UPLOAD = "Leave out to get a link at which the person uploads it."
+_HOW_TO_UPLOAD = "Leave out to get a link at which the user uploads it."
 
 
 class FileArgument(NamedTuple):
-    """A file that a route requires: an argument, or with `key` a field of one that holds a whole form."""
+    """A file that a route requires."""
 
     name: str
+    # The file's field, if the argument `name` holds a whole form.
     key: str | None
     is_list: bool
 
@@ -27,29 +28,29 @@ class FileArgument(NamedTuple):
         return value if self.key is None else value.get(self.key) if isinstance(value, dict) else value
 
     def put(self, arguments: Mapping[str, Any], value: Any) -> dict[str, Any]:
-        """The arguments with this one set, or with None left out."""
+        """Returns a copy of the arguments with this file set to `value`, or removed if `value` is None."""
         name, holder = (self.name, arguments) if self.key is None else (self.key, arguments.get(self.name) or {})
         changed = {key: each for key, each in holder.items() if key != name} | ({} if value is None else {name: value})
         return changed if self.key is None else {**arguments, self.name: changed}
 
 
 def required_files(operation: Operation, tool: Tool) -> list[FileArgument]:
-    body, found = operation.signature.body, []
+    body, files = operation.signature.body, []
     for name, argument in operation.signature.by_tool_name.items():
         if body is None or not argument.required or name in tool.fixed:
             continue
         if argument.place is Place.WHOLE_BODY and body.encoding == "bytes":
-            found.append(FileArgument(name, None, False))
+            files.append(FileArgument(name, None, False))
         elif argument.place in (Place.FIELD, Place.WHOLE_BODY):
             is_whole = argument.place is Place.WHOLE_BODY
             for key in body.schema.get("required", ()) if is_whole else [argument.wire_name]:
                 if (declared := body.fields.get(key)) and declared.only_files:
-                    found.append(FileArgument(name, key if is_whole else None, "array" in declared.types))
-    return found
+                    files.append(FileArgument(name, key if is_whole else None, "array" in declared.types))
+    return files
 
 
 def with_uploads(schema: Schema, files: Sequence[FileArgument]) -> Schema:
-    """An input schema in which these files may be left out, or be given as the id of an upload."""
+    """Returns an input schema in which these files may be left out, or given as the id of an upload."""
 
     def file_or_id(node: Schema) -> Schema:
         if node.get("properties") != FILE["properties"]:
@@ -57,26 +58,26 @@ def with_uploads(schema: Schema, files: Sequence[FileArgument]) -> Schema:
         node.pop("required", None)
         return node | {"properties": {**FILE["properties"], "upload": _UPLOAD_ID}}
 
-    def opened(holder: Schema, name: str, is_list: bool) -> Schema:
-        declared = rewrite(holder["properties"][name], file_or_id)
+    def allow_upload(parent: Schema, name: str, is_list: bool) -> Schema:
+        declared = rewrite(parent["properties"][name], file_or_id)
         description = f"{declared.pop('description', '')} {_HOW_TO_UPLOAD}".strip()
         if is_list:
             declared = {"anyOf": [declared, {"type": "object", "properties": {"upload": _UPLOAD_ID}}]}
-        return _optional(holder, name) | {
-            "properties": holder["properties"] | {name: declared | {"description": description}}
+        return _make_optional(parent, name) | {
+            "properties": parent["properties"] | {name: declared | {"description": description}}
         }
 
-    for each in files:
-        if each.key is None:
-            schema = opened(schema, each.name, each.is_list)
+    for file in files:
+        if file.key is None:
+            schema = allow_upload(schema, file.name, file.is_list)
         else:
-            form = opened(schema["properties"][each.name], each.key, each.is_list)
-            schema = schema if "required" in form else _optional(schema, each.name)
-            schema = schema | {"properties": schema["properties"] | {each.name: form}}
+            form = allow_upload(schema["properties"][file.name], file.key, file.is_list)
+            schema = schema if "required" in form else _make_optional(schema, file.name)
+            schema = schema | {"properties": schema["properties"] | {file.name: form}}
     return schema
 
 
-def _optional(schema: Schema, name: str) -> Schema:
+def _make_optional(schema: Schema, name: str) -> Schema:
     required = [each for each in schema.get("required", ()) if each != name]
     return {key: value for key, value in schema.items() if key != "required"} | (
         {"required": required} if required else {}

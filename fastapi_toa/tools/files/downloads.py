@@ -1,4 +1,4 @@
-"""Answers a call with a download link, in place of a file that is too large for a model."""
+"""Returns a download link in place of a file that is too large for the model."""
 
 from dataclasses import replace
 
@@ -14,15 +14,15 @@ from .links import FileLinks, file_call
 async def download_link(
     links: FileLinks, session: Session, call: ToolCall, bound: BoundCall, too_large: CallResult
 ) -> CallResult:
-    """The link as a result. If a link cannot be given, the error `too_large` stands."""
+    """Returns a result with the link, or the error `too_large` if no link can be made."""
     context, file = session.context, too_large.file
     # A client would discard a link that does not fit the output schema.
     promises_schema = call.search_options is None and call.definition.output.schema
     if file is None or context.bearer is None or promises_schema:
         return too_large
     try:
-        waiting = file_call(context.bearer, context, call, question_for(bound))
-        link = await links.add(context.bearer, replace(waiting, download=file))
+        stored_call = file_call(context.bearer, context, call, question_for(bound))
+        link = await links.add(context.bearer, replace(stored_call, download=file))
     except Problem as problem:
         return error_result(problem)
     return json_result({"url": link.url, "content_type": file.content_type, "filename": file.filename})

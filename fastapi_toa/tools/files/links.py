@@ -14,63 +14,65 @@ from ..result.outcome import CallResult, FileInfo
 from ..tool_call import ToolCall
 
 LinkState = Literal["pending", "running", "done", "denied"]
-# These tell where a request comes from, so they are the browser's. Every other header is the agent's.
+# These headers say where a request comes from, so they are taken from the browser. All others are the agent's.
 BROWSERS_HEADERS = (
     *(b"host", b"forwarded", b"x-forwarded-for", b"x-forwarded-proto", b"x-forwarded-host", b"x-real-ip"),
     *(b"x-request-id", b"traceparent", b"tracestate"),
 )
-# Our errors about the answer of a route that succeeded.
-_AFTER_SUCCESS = ("result_too_large", "stream_too_long", "unreadable_result")
+# The codes of our errors about a response, which mean that the route itself succeeded.
+_CODES_AFTER_SUCCESS = ("result_too_large", "stream_too_long", "unreadable_result")
 
 
 @dataclass(frozen=True, repr=False)
 class FileCall:
-    """A call that waits behind a link. `address` is its route's method and path.
-
-    `scope` is that of the agent's token, and `headers` are those of the agent's that the app is shown.
-    An upload has the `files` that it lacks, and a download has the `download` that the route described.
-    """
+    """A tool call that is stored until the user opens its link."""
 
     tool: str
+    # The route's method and path.
     address: str
     arguments: Mapping[str, Any]
     # `ToolCall.search_options`. The names of these fields are stored.
     beside: Mapping[str, Any] | None
+    # The scope of the agent's token.
     scope: str
+    # The agent's headers that are forwarded to the app.
     headers: Sequence[tuple[str, str]]
     question: Question
+    # For an upload, the file arguments that are missing.
     files: Sequence[FileArgument] = ()
+    # For a download, the file as the route described it.
     download: FileInfo | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class FileLink:
-    """A stored call, and how far it has come. `result` is that of an upload that is done."""
+    """A stored call and its state."""
 
     id: str
     url: str
     state: LinkState
     call: FileCall
+    # The result of a finished upload.
     result: CallResult | None = None
 
     @property
     def was_taken(self) -> bool | None:
-        """Whether the app took the upload. None where that is not known, as after a crash."""
+        """Whether the app accepted the upload. None if that is unknown, as after a crash."""
         if self.result is None:
             return None
         status, problem = self.result.status, self.result.problem
-        if problem is None or status < 300 or problem.document["code"] in _AFTER_SUCCESS:
+        if problem is None or status < 300 or problem.document["code"] in _CODES_AFTER_SUCCESS:
             return True
         return None if status >= 500 else False
 
 
 class FileLinks(Protocol):
-    """Where the links are kept. Each method may raise a Problem, such as 503 while the store is down."""
+    """The store for file links. Each method may raise a Problem, such as 503 while the store is down."""
 
     async def add(self, bearer: Bearer, call: FileCall) -> FileLink: ...
 
     async def find(self, bearer: Bearer, link_id: str) -> FileLink | None:
-        """None unless the link is live, and was made under this bearer's grant."""
+        """Returns the link, or None if it has expired or was not made under this bearer's grant."""
 
 
 def file_call(bearer: Bearer, context: CallContext, call: ToolCall, question: Question) -> FileCall:

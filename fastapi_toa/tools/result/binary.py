@@ -19,14 +19,14 @@ _MAX_FILENAME_LENGTH = 200
 
 
 def binary_result(response: Result, shaping: Shaping) -> CallResult:
-    """Raises a Problem if the file cannot be shown."""
+    """Builds the result for a binary response. Raises a Problem if the file cannot be shown."""
     plan, masker = shaping.plan, shaping.redactor.masker
     content_type, content = response.value["content_type"], response.value["base64"]
     if shaping.redactor.hider:
         raise cannot_hide()
     if plan.promises_schema:
         raise does_not_fit(response, {})
-    # `file_limit` stops most such files early. This one had a content type that looked like text.
+    # `file_limit` stops most such files early. This file had a content type that looked like text.
     if plan.is_paged and len(content) > plan.limit:
         return file_too_large(content_type, response.disposition, shaping)
 
@@ -34,7 +34,7 @@ def binary_result(response: Result, shaping: Shaping) -> CallResult:
     blocks = [_content_block(_masked(content, masker), media_type, plan.definition.tool.name)]
     if filename := _filename(response.disposition, masker):
         blocks.append(text_block(jsontext.encode({"filename": filename, "content_type": media_type}).decode()))
-    return CallResult([*blocks, *shaping.further_blocks()])
+    return CallResult([*blocks, *shaping.extra_blocks()])
 
 
 def file_too_large(content_type: str, disposition: str, shaping: Shaping) -> CallResult:
@@ -49,12 +49,12 @@ def file_too_large(content_type: str, disposition: str, shaping: Shaping) -> Cal
 
 
 def _masked(content: str, masker: Masker) -> str:
-    """A file's base64, masked if the file is text. Raises a Problem if another file contains a known credential."""
+    """Masks a base64 file if it is text. Raises a Problem if a binary file contains a known credential."""
     data = base64.b64decode(content)
     try:
         return base64.b64encode(masker.text(data.decode()).encode()).decode()
     except UnicodeDecodeError:
-        if masker.holds_known(data.decode("latin-1")):
+        if masker.contains_known_secret(data.decode("latin-1")):
             raise Problem(502, "The response is a file that contains a credential.", code="unreadable_result") from None
         return content
 

@@ -1,4 +1,4 @@
-"""A successful response on its way through the steps, and the result that is made of it."""
+"""A successful response as it passes through the steps, and the result that is built from it."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -16,8 +16,8 @@ from .shaping import Shaping
 
 
 @dataclass(slots=True, repr=False)
-class Document:
-    """A response's body, as far as the steps have changed it."""
+class ResultDocument:
+    """A response's body, with the changes that the steps have made so far."""
 
     kind: Literal["json", "text", "csv", "redirect", "empty", "page"]
     value: Any
@@ -34,22 +34,22 @@ class Document:
         """The value, with every digit of its numbers."""
         return exact_value(self.response.json, self.value) if self.is_unchanged else self.value
 
-    def changed(self, value: Any, before_fields: Any = None, table: Table | None = None) -> "Document":
-        return Document(self.kind, value, self.response, False, before_fields, table)
+    def changed(self, value: Any, before_fields: Any = None, table: Table | None = None) -> "ResultDocument":
+        return ResultDocument(self.kind, value, self.response, False, before_fields, table)
 
 
-def read_document(response: Result, plan: ResultPlan) -> Document:
-    """The document for any response but a binary one."""
+def read_document(response: Result, plan: ResultPlan) -> ResultDocument:
+    """Makes the document for a response that is not binary."""
     if response.disposition:
         response = typed_by_filename(response, with_lines=plan.is_paged)
     kind = response.kind
     assert kind != "binary"
     if kind == "text" and response.media_type in CSV_MEDIA_TYPES:
-        return Document("csv", response.value, response)
-    return Document(kind, response.value, response, kind == "json")
+        return ResultDocument("csv", response.value, response)
+    return ResultDocument(kind, response.value, response, kind == "json")
 
 
-def encode_document(document: Document, shaping: Shaping) -> bytes:
+def encode_document(document: ResultDocument, shaping: Shaping) -> bytes:
     """The bytes of the result's first text block."""
     if document.kind == "page":
         return encode_exact(document.value)
@@ -61,31 +61,31 @@ def encode_document(document: Document, shaping: Shaping) -> bytes:
     return encode_exact(shaping.with_links(document.exact_value))
 
 
-def make_result(document: Document, shaping: Shaping) -> CallResult:
-    """Raises a Problem if the document is too large to send."""
+def make_result(document: ResultDocument, shaping: Shaping) -> CallResult:
+    """Builds the tool's result. Raises a Problem if the document is too large to send."""
     plan, body = shaping.plan, encode_document(document, shaping)
     is_plain_text = document.kind in ("text", "csv", "empty") and not shaping.links
-    # Masks and links may lengthen a response that was read within the limit, which is no reason to refuse it.
+    # Masks and links may lengthen a response that was read within the limit, and that is allowed.
     if (plan.is_paged or plan.fields or is_plain_text) and len(body) > shaping.room:
         raise too_large(plan, plan.limit)
     if is_plain_text:
         text = document.value or f"The call succeeded (status {document.response.status}), with no content."
-        return CallResult([text_block(text), *shaping.further_blocks()])
+        return CallResult([text_block(text), *shaping.extra_blocks()])
     is_object = bool(shaping.links) or type(document.value) is dict
-    # JSON has line breaks only between its tokens, and an event of a stream may not have any.
+    # A server-sent event cannot contain line breaks. JSON has them only between tokens, so they can be replaced.
     structured = body.replace(b"\n", b" ").replace(b"\r", b" ") if document.is_unchanged else body
     if not is_object:
         structured = b'{"result":%b}' % structured
     if shaping.etag:
         structured = _with_etag(structured, shaping.etag, plan)
-    return CallResult([text_block(body.decode()), *shaping.further_blocks()], structured)
+    return CallResult([text_block(body.decode()), *shaping.extra_blocks()], structured)
 
 
 def _with_etag(structured: bytes, etag: str, plan: ResultPlan) -> bytes:
-    """Some hosts show their model only the structured content."""
+    """Adds `_etag` to the structured content, since some hosts show the model nothing else."""
     schema = plan.definition.output.schema or {}
     if isinstance(schema.get("additionalProperties"), dict):
-        # The values of a typed map leave no place for it.
+        # `_etag` might not fit the type that the schema declares for the map's values.
         return structured
     members = from_json(structured)
     added = jsontext.encode({free_name("_etag", members): etag})

@@ -1,4 +1,4 @@
-"""The result of a call whose route refused it, or whose response cannot be passed on."""
+"""Builds the result for a route's error response, or for a response that cannot be passed to the model."""
 
 from typing import Any
 
@@ -18,22 +18,22 @@ _PROBLEM_MEMBERS = ("type", "title", "status", "detail", "code")
 
 
 def failed_result(problem: Problem, shaping: Shaping) -> CallResult:
-    """The problem as a result with `isError`, redacted and within the size of a page."""
+    """Returns the problem as a result with `isError`, redacted and shortened to the size of a page."""
     plan, redactor = shaping.plan, shaping.redactor
     if plan.definition.fixed:
-        problem = plan.definition.fixed.unnamed_in(problem)
-    # The route's body was redacted when it was read, but our own words may quote an argument or a header.
-    quoting = {name: value for name, value in problem.document.items() if name in ("detail", "errors", "location")}
-    if "location" in quoting:
-        quoting["location"] = redactor.without_hidden_names(quoting["location"])
-    document = problem.document | redactor.masker.refusal(quoting, redactor.carried)
+        problem = plan.definition.fixed.remove_from_problem(problem)
+    # The route's body was redacted when it was read, but our own message may quote an argument or a header.
+    own_members = {name: value for name, value in problem.document.items() if name in ("detail", "errors", "location")}
+    if "location" in own_members:
+        own_members["location"] = redactor.without_hidden_names(own_members["location"])
+    document = problem.document | redactor.masker.refusal(own_members, redactor.carried)
     limit = plan.limit if "response" in document else plan.page_limit
     if shaping.links:
         # The links are sent twice: as a member, and as a block.
         limit -= 2 * len(jsontext.encode({"__links": shaping.links}))
     problem.document = _shortened(document, limit)
     text = encode_exact(shaping.with_links(problem.document)).decode()
-    return CallResult([text_block(text), *shaping.further_blocks()], problem=problem)
+    return CallResult([text_block(text), *shaping.extra_blocks()], problem=problem)
 
 
 def with_advice(problem: Problem, plan: ResultPlan) -> Problem:
@@ -56,7 +56,10 @@ def too_large(plan: ResultPlan, limit: int) -> Problem:
 
 
 def does_not_fit(response: Result, members: dict[str, Any]) -> Problem:
-    """A client would discard a result that fails its output schema, and not tell its model that the call ran."""
+    """The error for a response that does not fit the output schema.
+
+    A client would discard such a result without telling the model that the call ran.
+    """
     detail = f"The operation did run, but its response (status {response.status}) does not fit the output schema."
     return Problem(502, detail, code="result_does_not_fit", members=members)
 
@@ -67,7 +70,7 @@ def cannot_hide() -> Problem:
 
 
 def _shortened(document: dict[str, Any], limit: int) -> dict[str, Any]:
-    """A problem within `limit` bytes. One that lost members says `"shortened": true`."""
+    """Shortens a problem to `limit` bytes, and adds `"shortened": true` if anything was removed."""
     if len(encode_exact(document)) <= limit:
         return document
     brief = {name: document[name] for name in _PROBLEM_MEMBERS} | {"shortened": True}
@@ -77,7 +80,7 @@ def _shortened(document: dict[str, Any], limit: int) -> dict[str, Any]:
 
 
 def _pruned(value: Any, budget: int) -> Any:
-    """The smallest members of an object, or the first of a list, that fit. None if nothing does."""
+    """Keeps the smallest members of an object, or the first items of a list, that fit. Returns None if none fit."""
     if len(encode_exact(value)) <= budget:
         return value
     kept: dict[Any, Any] = {}

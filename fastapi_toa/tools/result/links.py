@@ -1,4 +1,4 @@
-"""Tells a model where a response points, and which tool would fetch that."""
+"""Builds `_links`, which tells the model the URL that a response points to, and which tool fetches that URL."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -16,34 +16,35 @@ from ..context import CallContext
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-async def links_of(result: Outcome, call: BoundCall, context: CallContext) -> dict[str, Any] | None:
-    """The `_links` of a success. They are sent even if its body cannot be, since a job may have started."""
+async def response_links(result: Outcome, call: BoundCall, context: CallContext) -> dict[str, Any] | None:
+    """Returns the `_links` of a successful response. They are sent even if the body is not: a job may have started."""
     if isinstance(result, Problem):
         return None
 
     def header(name: bytes) -> str:
         return ", ".join(value.decode("latin-1") for key, value in result.headers if key == name)
 
-    found: dict[str, Any] = {}
+    links: dict[str, Any] = {}
     if result.status in (201, 202):
         if location := header(b"location"):
-            found["location"] = location
-            found |= await _call_for(location, call.request_parts().path, context)
-        if wait := header(b"retry-after"):
-            found["retry_after"] = int(wait) if wait.isdecimal() else wait
+            links["location"] = location
+            links |= await _tool_call_for(location, call.request_parts().path, context)
+        if retry_after := header(b"retry-after"):
+            links["retry_after"] = int(retry_after) if retry_after.isdecimal() else retry_after
     if link := header(b"link"):
-        found["link"] = link
-    return {"status": result.status} | found if found else None
+        links["link"] = link
+    return {"status": result.status} | links if links else None
 
 
-async def _call_for(location: str, called_path: str, context: CallContext) -> dict[str, Any]:
+async def _tool_call_for(location: str, called_path: str, context: CallContext) -> dict[str, Any]:
+    """Returns the `tool` and `arguments` that fetch this URL, or {} if the caller has no such tool."""
     outer, toolbox = context.outer, context.toolbox
     root = outer.scope.get("root_path", "").rstrip("/")
     scheme = outer.header(b"x-forwarded-proto") or outer.scope.get("scheme", "http")
-    here = f"{scheme}://{outer.header(b'host')}{quote(root + called_path)}"
+    called_url = f"{scheme}://{outer.header(b'host')}{quote(root + called_path)}"
     try:
-        url = urlsplit(urljoin(here, location))
-        if _origin(url) != _origin(urlsplit(here)) or not unquote(url.path).startswith(f"{root}/"):
+        url = urlsplit(urljoin(called_url, location))
+        if _origin(url) != _origin(urlsplit(called_url)) or not unquote(url.path).startswith(f"{root}/"):
             return {}
     except ValueError:
         return {}
@@ -57,11 +58,11 @@ async def _call_for(location: str, called_path: str, context: CallContext) -> di
     arguments = _arguments_for(definition, path, parse_qsl(url.query, keep_blank_values=True))
     if arguments is None:
         return {}
-    # Middleware on the server may refuse a list, as at its rate limit. The route has run, so its result must go out.
+    # MCP middleware, such as a rate limit, may refuse to list tools. The route has run, so its result must be sent.
     with suppress(Exception):
-        for shown in await context.as_offered([definition]):
-            if arguments.keys() <= shown.input_schema["properties"].keys():
-                return {"tool": shown.name, "arguments": arguments}
+        for offered in await context.as_offered([definition]):
+            if arguments.keys() <= offered.input_schema["properties"].keys():
+                return {"tool": offered.name, "arguments": arguments}
     return {}
 
 
@@ -70,26 +71,26 @@ def _origin(url: SplitResult) -> tuple[str, str | None, int | None]:
 
 
 def _arguments_for(definition: Definition, path: str, query: list[tuple[str, str]]) -> dict[str, Any] | None:
-    """None unless the tool's call, fixed values and all, would ask for this path with these parameters."""
+    """Returns the arguments with which the tool, given its fixed values, requests this path and query, or None."""
     operation = definition.operation
     match = operation.pattern.fullmatch(path)
     variables = match.groupdict() if match else {}
-    asked = _grouped(query)
+    wanted = _group_by_key(query)
     arguments: dict[str, Any] = {}
     for name, argument in definition.arguments.items():
         if argument.place is Place.PATH and argument.wire_name in variables:
             arguments[name] = variables[argument.wire_name]
-        elif argument.place is Place.QUERY and (values := asked.get(argument.wire_name)):
+        elif argument.place is Place.QUERY and (values := wanted.get(argument.wire_name)):
             arguments[name] = values if "array" in argument.types else values[0]
     try:
         bound = bind(operation, {**arguments, **definition.tool.fixed}, as_tool=True)
     except Problem:
         return None
-    sent = _grouped(bound.query)
-    return arguments if bound.path == path and all(sent.get(key) == asked[key] for key in asked) else None
+    sent = _group_by_key(bound.query)
+    return arguments if bound.path == path and all(sent.get(key) == wanted[key] for key in wanted) else None
 
 
-def _grouped(query: list[tuple[str, str]]) -> dict[str, list[str]]:
+def _group_by_key(query: list[tuple[str, str]]) -> dict[str, list[str]]:
     values = defaultdict(list)
     for key, value in query:
         values[key].append(value)

@@ -1,4 +1,4 @@
-"""What a tool call can end with."""
+"""The possible outcomes of a tool call."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -16,25 +16,29 @@ class FileInfo(NamedTuple):
 
 @dataclass(slots=True, repr=False)
 class CallResult:
-    """The result of `tools/call`. `structured` is its `structuredContent`, already encoded.
-
-    `status` and `headers` are the route's. `problem` is what an error's text says. `file` describes a
-    download that was too large to send, and that the person may be given a link to.
-    """
+    """The result of `tools/call`."""
 
     content: list[dict[str, Any]]
+    # `structuredContent`, already encoded.
     structured: bytes | None = None
+    # The status and headers of the route's response.
     status: int = 200
     headers: Sequence[Header] = ()
+    # Set if the result is an error.
     problem: Problem | None = None
+    # A file that was too large to send. The user may be given a link to download it.
     file: FileInfo | None = None
 
-    def encode(self, beside: bytes = b"") -> bytes:
-        """`beside` are more members of the object, each after a comma."""
+    def encode(self, extra_members: bytes = b"") -> bytes:
+        """Returns the result as JSON. `extra_members` are more encoded members, each preceded by a comma."""
         content = jsontext.encode(self.content)
         if self.structured is not None:
-            return b'{"content":%b,"structuredContent":%b,"isError":false%b}' % (content, self.structured, beside)
-        return b'{"content":%b,"isError":%b%b}' % (content, b"true" if self.problem else b"false", beside)
+            return b'{"content":%b,"structuredContent":%b,"isError":false%b}' % (
+                content,
+                self.structured,
+                extra_members,
+            )
+        return b'{"content":%b,"isError":%b%b}' % (content, b"true" if self.problem else b"false", extra_members)
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ def as_object(value: Any) -> dict[str, Any]:
 
 
 def free_name(name: str, taken: Container[str]) -> str:
-    """The name of a member that we add to a result. If the route has its own `_links`, ours is `__links`."""
+    """Returns an unused name for a member that we add, such as `__links` if the route has its own `_links`."""
     while name in taken:
         name = "_" + name
     return name

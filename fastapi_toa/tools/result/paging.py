@@ -1,4 +1,4 @@
-"""Cuts one page out of a result, and says in `_page` which part it is and where the rest lies."""
+"""Cuts one page out of a result, and adds `_page`, which describes that page and how to get the next."""
 
 from __future__ import annotations
 
@@ -15,39 +15,42 @@ from ...values.paths import DottedPath, quoted_path, split_path
 from ...values.table import Table
 from ...values.walk import Location, lists_in, value_at
 from .outcome import free_name
-from .pick import Pick, invalid_pick, not_there
+from .pick import Pick, invalid_pick, missing_field_message
 
-# With less room than this beside its path, a value is left out, since its start would say nothing.
-_SMALLEST_SHARE = 100
+# A value that would be shortened to fewer bytes than this is left out, since so little would be useless.
+_MIN_SHORTENED_BYTES = 100
 
 
 @dataclass
 class Pager:
-    """Makes one page, of at most `limit` bytes of JSON unless not even one key or number fits in that.
+    """Makes one page of at most `limit` bytes of JSON. The limit is exceeded only if no single key or number fits."""
 
-    `value` is the result after `fields`, and `whole` the result before, in which `where` and `sort` look. If these
-    are the rows of a `table`, the page is CSV. `beside` are other members for the page to carry. A page that is not
-    `repeatable` names no next one.
-    """
-
+    # The result after `fields` was applied.
     value: Any
-    whole: Any
+    # The result with all its fields, which `where` and `sort` read.
+    before_fields: Any
     limit: int
+    # Set if the values are the rows of a table. The page is then CSV.
     table: Table | None = None
     note: str | None = None
+    # False for a write, whose page has no `next_offset`.
     repeatable: bool = True
-    beside: dict[str, Any] = field(default_factory=dict)
+    # Members to add beside `_page`, such as `_links`.
+    extra_members: dict[str, Any] = field(default_factory=dict)
+    # The paths of the values that were shortened.
     _shortened: list[str] = field(default_factory=list, init=False)
 
     def page(self, pick: Pick) -> dict[str, Any]:
-        """Raises a Problem if the result has no such part."""
-        location = self._largest_list() if pick.at is None else _resolve(self.value, pick.at)
-        target, at = value_at(self.value, location), self._spell(location)
+        """Returns the page that `pick` asks for. Raises a Problem if the result has no such part."""
+        location = self._largest_list() if pick.at is None else _resolve_at(self.value, pick.at)
+        target, at = value_at(self.value, location), self._path_for(location)
         if type(target) not in (list, dict, str):
-            raise invalid_pick("at", f"names {excerpt(encode_exact(target).decode())}, not a list, object or text")
+            raise invalid_pick("at", f"points to {excerpt(encode_exact(target).decode())}, not a list, object or text")
         if type(target) is str and (pick.where or pick.sort):
-            raise invalid_pick("at", "names a text, which cannot be filtered or sorted")
-        source = value_at(self.whole, location)
+            raise invalid_pick(
+                "at", "points to a string, which cannot be filtered or sorted. Leave out `where` and `sort`"
+            )
+        source = value_at(self.before_fields, location)
         keys = pick.select({key: source[key] for key in target} if type(target) is dict else source)
         window = keys[pick.offset :][: pick.limit]
 
@@ -57,64 +60,70 @@ class Pager:
             page |= {"next_offset": end if end < len(keys) else None} if self.repeatable else {}
             return page | ({"note": self.note} if self.note else {})
 
-        wrap = self._surroundings(location)
-        # The counts are not known yet, so this leaves room for the longest.
+        wrap = self._fit_parents(location)
+        # The counts are not known yet, so this leaves room for the longest numbers.
         longest = describe(0) | dict.fromkeys(("returned", "next_offset"), max(len(keys), 1000))
-        frame = self._document(wrap(type(target)()), longest | {"shortened": self._shortened})
+        frame = self._with_page_info(wrap(type(target)()), longest | {"shortened": self._shortened})
         room = self.limit - _size(frame) - 1
         if self.table and not location and _size(self.table.header) < room // 2:
-            part, returned = self._lines(self.table, window, room)
+            part, returned = self._take_csv_lines(self.table, window, room)
         elif type(target) is str:
-            part = _start_of(target[pick.offset :][: len(window)], room + 2) or target[pick.offset :][: len(window[:1])]
+            part = _truncate(target[pick.offset :][: len(window)], room + 2) or target[pick.offset :][: len(window[:1])]
             returned = len(part)
         else:
-            part = self._members(target, window, location, room)
+            part = self._take_members(target, window, location, room)
             returned = len(part)
         shortened = {"shortened": self._shortened} if self._shortened else {}
-        return self._document(wrap(part), describe(returned) | shortened)
+        return self._with_page_info(wrap(part), describe(returned) | shortened)
 
-    def _document(self, value: Any, page: dict[str, Any]) -> dict[str, Any]:
+    def _with_page_info(self, value: Any, page: dict[str, Any]) -> dict[str, Any]:
         document, taken = (value, self.value) if type(value) is dict else ({"result": value}, ())
-        return document | {free_name(name, taken): each for name, each in ({"_page": page} | self.beside).items()}
+        return document | {
+            free_name(name, taken): member for name, member in ({"_page": page} | self.extra_members).items()
+        }
 
     def _largest_list(self) -> Location:
-        found = lists_in(self.value)
-        if len(found) > 1:
-            return max(found, key=lambda location: _size(found[location]))
-        return next(iter(found), ())
+        lists = lists_in(self.value)
+        if len(lists) > 1:
+            return max(lists, key=lambda location: _size(lists[location]))
+        return next(iter(lists), ())
 
-    def _surroundings(self, location: Location) -> Callable[[Any], Any]:
-        """Shortens what lies around the part at `location`, and gives a function that puts a part in its place."""
+    def _fit_parents(self, location: Location) -> Callable[[Any], Any]:
+        """Shortens the objects around `location`, and returns a function that puts a page back inside them."""
         budget, levels = self.limit // 4, []
-        objects = sum(type(step) is str for step in location)
+        objects_left = sum(type(step) is str for step in location)
         for depth in reversed(range(len(location))):
-            node, step, others = value_at(self.value, location[:depth]), location[depth], {}
+            node, step, siblings = value_at(self.value, location[:depth]), location[depth], {}
             if type(node) is dict:
-                noted = _size(self._shortened)
-                others = self._fit({key: node[key] for key in node if key != step}, location[:depth], budget // objects)
-                budget, objects = budget - _size(others) - _size(self._shortened) + noted, objects - 1
-            levels.append((node, step, others))
+                paths_size = _size(self._shortened)
+                siblings = self._shorten(
+                    {key: node[key] for key in node if key != step}, location[:depth], budget // objects_left
+                )
+                budget, objects_left = budget - _size(siblings) - _size(self._shortened) + paths_size, objects_left - 1
+            levels.append((node, step, siblings))
 
         def wrap(part: Any) -> Any:
-            for node, step, others in levels:
-                kept = others | {step: part}
+            for node, step, siblings in levels:
+                kept = siblings | {step: part}
                 part = {key: kept[key] for key in node if key in kept} if type(node) is dict else [part]
             return part
 
         return wrap
 
-    def _members(self, target: Any, window: Sequence[Any], location: Location, room: int) -> Any:
+    def _take_members(self, target: Any, window: Sequence[Any], location: Location, room: int) -> Any:
+        """Returns as many whole members as fit. If not even the first fits, it is shortened."""
         kept: dict[Any, Any] = {}
         for key in window:
-            label = _size(key) + 1 if type(target) is dict else 0
-            size = label + _size(target[key]) + 1
+            key_size = _size(key) + 1 if type(target) is dict else 0
+            size = key_size + _size(target[key]) + 1
             if size > room:
-                kept = kept or {key: self._fit(target[key], (*location, key), room - label - 1)}
+                kept = kept or {key: self._shorten(target[key], (*location, key), room - key_size - 1)}
                 break
             kept[key], room = target[key], room - size
         return kept if type(target) is dict else list(kept.values())
 
-    def _lines(self, table: Table, window: Sequence[int], room: int) -> tuple[str, int]:
+    def _take_csv_lines(self, table: Table, window: Sequence[int], room: int) -> tuple[str, int]:
+        """Returns the header with as many rows as fit, and the number of those rows."""
         lines: list[str] = []
         room -= _size(table.header)
         for index in window:
@@ -123,75 +132,75 @@ class Pager:
             line += "\n" * (not line.endswith(("\r", "\n")) and index != window[-1])
             if _size(line) - 2 > room:
                 if not lines:
-                    # A quote takes twice the room in CSV.
-                    row = self._fit(self.value[index], (index,), room // 2)
+                    # CSV doubles each quote character, so the row may need twice the room.
+                    row = self._shorten(self.value[index], (index,), room // 2)
                     lines.append(table.line(row.get(name, "") for name in self.value[index]))
                 break
             lines.append(line)
             room -= _size(line) - 2
         return table.header + "".join(lines), len(lines)
 
-    def _fit(self, value: Any, location: Location, budget: int) -> Any:
-        """The value, cut so that it and the paths that are noted of it take at most `budget` bytes."""
+    def _shorten(self, value: Any, location: Location, budget: int) -> Any:
+        """Shortens a value to at most `budget` bytes, counting the paths that this adds to `_page.shortened`."""
         if type(value) not in (list, dict, str) or not value or _size(value) <= budget:
             return value
         if type(value) is dict:
-            return self._fit_object(value, location, budget)
+            return self._shorten_object(value, location, budget)
         budget -= self._note_shortened(location)
         if type(value) is str:
-            return _start_of(value, budget)
+            return _truncate(value, budget)
         for count, member in enumerate(value):
             budget -= _size(member) + 1
             if budget < 2:
                 return value[:count]
         return value
 
-    def _fit_object(self, value: dict[str, Any], location: Location, budget: int) -> dict[str, Any]:
-        """Small members stay whole, and the large ones share what is left. Failing that, only the smallest stay."""
+    def _shorten_object(self, value: dict[str, Any], location: Location, budget: int) -> dict[str, Any]:
+        """Keeps small members whole, and shortens the large ones evenly. If that fails, keeps only the smallest."""
         sizes = {key: _size(key) + _size(member) + 2 for key, member in value.items()}
         order = sorted(value, key=lambda key: (not is_pagination_field(key) or sizes[key] > budget // 2, sizes[key]))
-        left, whole = budget - 2, 0
+        remaining, small_count = budget - 2, 0
         for key in order:
-            if sizes[key] > (left // 2 if is_pagination_field(key) else left // (len(order) - whole)):
+            if sizes[key] > (remaining // 2 if is_pagination_field(key) else remaining // (len(order) - small_count)):
                 break
-            left, whole = left - sizes[key], whole + 1
-        large = order[whole:]
-        shares = {key: left // len(large) - _size(key) - 2 for key in large}
+            remaining, small_count = remaining - sizes[key], small_count + 1
+        large = order[small_count:]
+        shares = {key: remaining // len(large) - _size(key) - 2 for key in large}
         if all(self._can_shorten(value[key], (*location, key), shares[key]) for key in large):
             return {
-                key: self._fit(member, (*location, key), shares[key]) if key in shares else member
+                key: self._shorten(member, (*location, key), shares[key]) if key in shares else member
                 for key, member in value.items()
             }
-        left, kept = budget - 2 - self._note_shortened(location), set()
+        remaining, kept = budget - 2 - self._note_shortened(location), set()
         for key in order:
-            if sizes[key] <= left:
-                left -= sizes[key]
+            if sizes[key] <= remaining:
+                remaining -= sizes[key]
                 kept.add(key)
         return {key: member for key, member in value.items() if key in kept}
 
     def _can_shorten(self, value: Any, location: Location, budget: int) -> bool:
-        if budget < _SMALLEST_SHARE:
+        if budget < _MIN_SHORTENED_BYTES:
             return False
-        return type(value) in (list, dict, str) and budget >= _size(self._spell(location)) + _SMALLEST_SHARE
+        return type(value) in (list, dict, str) and budget >= _size(self._path_for(location)) + _MIN_SHORTENED_BYTES
 
     def _note_shortened(self, location: Location) -> int:
-        """Returns the bytes that the path takes in `_page`."""
-        self._shortened.append(self._spell(location))
+        """Adds the path to `_page.shortened`, and returns the number of bytes that it takes there."""
+        self._shortened.append(self._path_for(location))
         return _size(self._shortened[-1]) + 1
 
-    def _spell(self, location: Location) -> str:
-        """The path for `at`. Its keys are quoted where it would otherwise be read as another, as with dots in a key."""
+    def _path_for(self, location: Location) -> str:
+        """Returns the `at` path of a location. Keys are quoted if the plain path would lead somewhere else."""
         path = ".".join(map(str, location))
         with suppress(Problem):
-            if _resolve(self.value, path) == location:
+            if _resolve_at(self.value, path) == location:
                 return path
         return quoted_path(location)
 
 
-def _resolve(value: Any, text: str) -> Location:
-    """The location that `at` names. Raises a Problem if the result has no such part."""
+def _resolve_at(value: Any, text: str) -> Location:
+    """Returns the location that `at` names. Raises a Problem if the result has no such part."""
     names = split_path(text)
-    # A model sees anything but an object under `result`.
+    # The model sees a result that is not an object under the key `result`.
     path = DottedPath(names[1:] if type(value) is not dict and names[:1] == ("result",) else names)
     location: list[str | int] = []
     while path:
@@ -199,10 +208,13 @@ def _resolve(value: Any, text: str) -> Location:
         step: tuple[str | int, DottedPath] | None
         if type(value) is list:
             if not (step := path.enter_list(len(value))):
-                there = f"{excerpt(found)!r} is" if found else "the result is"
-                raise invalid_pick("at", f"has {excerpt(text)!r}, but {there} a list of {len(value)}; count from 0")
+                parent = f"{excerpt(found)!r} is" if found else "the result is"
+                raise invalid_pick(
+                    "at",
+                    f"{excerpt(text)!r} was not found: {parent} a list of {len(value)}. Use an index, counting from 0",
+                )
         elif not (step := path.enter(keys := value if type(value) is dict else ())):
-            raise invalid_pick("at", not_there(text, found, keys))
+            raise invalid_pick("at", missing_field_message(text, found, keys))
         key, path = step
         location.append(key)
         value = value[key]
@@ -213,7 +225,7 @@ def _size(value: Any) -> int:
     return len(encode_exact(value))
 
 
-def _start_of(text: str, budget: int) -> str:
-    """The longest start whose JSON takes at most `budget` bytes."""
+def _truncate(text: str, budget: int) -> str:
+    """Returns the longest prefix of the text whose JSON takes at most `budget` bytes."""
     lengths = range(1, min(len(text), budget) + 1)
     return text[: bisect_right(lengths, budget, key=lambda length: _size(text[:length]))]

@@ -6,7 +6,7 @@ from functools import partial
 from ...core.limits import Limits
 from ..catalog.definition import Definition
 from ..tool_call import ToolCall
-from .fields import wanted_fields
+from .fields import parse_fields
 from .pick import Pick, invalid_pick
 
 
@@ -38,7 +38,7 @@ class ResultPlan:
 
 
 def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
-    """Raises a Problem for a wrong `fields` or `pick`."""
+    """Plans how the call's result will be shaped. Raises a Problem for an invalid `fields` or `pick`."""
     definition, tool = call.definition, call.definition.tool
     is_through_search = call.search_options is not None
     plan = ResultPlan(definition, limits, is_through_search, limits.tool_result_bytes, limits.tool_result_bytes)
@@ -47,19 +47,21 @@ def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
 
     # Through search, a tool's own `fields` and `pick` may also be among its arguments.
     options = call.search_options or {}
-    read_fields = partial(wanted_fields, definition, is_promised=not is_through_search)
-    plan.fields, plan.pick = read_fields(options.get("fields")), Pick.of(options.get("pick"))
+    read_fields = partial(parse_fields, definition, promises_schema=not is_through_search)
+    plan.fields, plan.pick = read_fields(options.get("fields")), Pick.parse(options.get("pick"))
     if tool.fields and not plan.fields:
         plan.fields = read_fields(call.arguments.get("fields"))
     if tool.pick and not plan.pick:
-        plan.pick = Pick.of(call.arguments.get("pick"))
+        plan.pick = Pick.parse(call.arguments.get("pick"))
     if plan.pick and plan.pick.offset and not definition.operation.read_only:
-        raise invalid_pick("offset", "would run this write again for each page, so nothing ran")
+        raise invalid_pick(
+            "offset", "cannot be used with a write, because each page would repeat the write. Nothing ran"
+        )
 
     plan.is_paged = tool.pick or is_through_search
     if plan.is_paged:
         plan.limit = plan.page_limit
-        # Base64 makes four characters of three bytes.
+        # Base64 encodes three bytes as four characters.
         plan.file_limit = plan.limit // 4 * 3
     if plan.is_paged or plan.fields:
         plan.read_limit = max(limits.rpc_reply_bytes, plan.read_limit)

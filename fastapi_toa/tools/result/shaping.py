@@ -1,4 +1,4 @@
-"""What every step of shaping one response needs, and the parts of a result that come from outside the body."""
+"""The state that all the steps share while they shape one response."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ from ...core import jsontext
 from ...core.problems import Problem
 from ...invoke.invoker import Outcome
 from ...invoke.response import Result
-from ...redact.known import SHORTEST_IN_A_WORD
+from ...redact.known import MIN_SUBSTRING_SECRET_LENGTH
 from ...redact.redactor import Redactor
 from ...values.walk import texts_in
 from .outcome import as_object, free_name, text_block
@@ -20,7 +20,7 @@ Links = dict[str, Any]
 
 @dataclass(slots=True, repr=False)
 class Shaping:
-    """The plan and the redactor for one response, and what its result says beside the body."""
+    """The plan and the redactor for one response, and the links, ETag and note that are sent with its body."""
 
     plan: ResultPlan
     redactor: Redactor
@@ -31,9 +31,9 @@ class Shaping:
     @property
     def room(self) -> int:
         """The bytes that are left for the body."""
-        return self.plan.limit - sum(len(block["text"].encode()) for block in self.further_blocks())
+        return self.plan.limit - sum(len(block["text"].encode()) for block in self.extra_blocks())
 
-    def further_blocks(self) -> list[dict[str, Any]]:
+    def extra_blocks(self) -> list[dict[str, Any]]:
         """The text blocks that follow the body. The links come last, since an image has no member to hold them."""
         blocks = [text_block(self.note)] if self.note else []
         if self.etag:
@@ -71,7 +71,7 @@ def _redact_headers(values: dict[str, Any], response: Result, redactor: Redactor
     hidden = []
     if redactor.hider:
         _, removed = redactor.hider.anywhere(response.value)
-        hidden = [text for text in texts_in(removed) if len(text) >= SHORTEST_IN_A_WORD]
+        hidden = [text for text in texts_in(removed) if len(text) >= MIN_SUBSTRING_SECRET_LENGTH]
     unhidden = {name: redactor.without_hidden_names(value) for name, value in values.items()}
     masked: dict[str, Any] = redactor.masker.refusal(unhidden, hidden)
     return masked

@@ -16,12 +16,12 @@ from ...redact.redactor import Redactor
 from ...values.numbers import encode_exact, exact_value
 from ...values.table import Table
 from .binary import binary_result, file_too_large
-from .document import Document, encode_document, make_result, read_document
+from .document import ResultDocument, encode_document, make_result, read_document
 from .errors import cannot_hide, does_not_fit, failed_result, with_advice
-from .fields import narrowed, own_pages_note, wrapped_parts
+from .fields import pagination_note, select_fields, wrapped_parts
 from .outcome import CallResult, as_object
 from .paging import Pager
-from .pick import WHOLE, not_there
+from .pick import EMPTY_PICK, missing_field_message
 from .plan import ResultPlan
 from .shaping import Links, Shaping, start_shaping
 
@@ -62,7 +62,7 @@ def _shape_success(response: Result, shaping: Shaping) -> CallResult:
     if problem.code == "invalid_arguments" and not operation.read_only and not shaping.note:
         # Only `fields` or `pick` was wrong. An error would make the model repeat the write.
         reason = shaping.redactor.masker.text(problem.document["detail"])
-        note = f"The write succeeded, so do not repeat it. The result is not narrowed, because of {reason}"
+        note = f"The write succeeded, so do not repeat it. `fields` and `pick` were ignored. Error in {reason}"
         return _shape_success(response, replace(shaping, plan=replace(shaping.plan, fields=None, pick=None), note=note))
     if problem.code != "result_does_not_fit":
         problem.document["detail"] = problem.document["detail"].removesuffix(".") + "."
@@ -70,7 +70,7 @@ def _shape_success(response: Result, shaping: Shaping) -> CallResult:
     return failed_result(problem, shaping)
 
 
-def _redact(document: Document, redactor: Redactor) -> Document:
+def _redact(document: ResultDocument, redactor: Redactor) -> ResultDocument:
     """Removes hidden fields, and masks credentials."""
     kind, value, response = document.kind, document.value, document.response
     if kind == "redirect":
@@ -87,7 +87,7 @@ def _redact(document: Document, redactor: Redactor) -> Document:
     return document
 
 
-def _check_schema(document: Document, shaping: Shaping) -> None:
+def _check_schema(document: ResultDocument, shaping: Shaping) -> None:
     """Raises a Problem if the response does not fit the tool's output schema."""
     plan, hider = shaping.plan, shaping.redactor.hider
     fits, response = plan.definition.output.fits, document.response
@@ -113,24 +113,24 @@ def _check_schema(document: Document, shaping: Shaping) -> None:
     raise does_not_fit(response, {"response": shaping.redactor.masker.value(unhidden)} if removed else {})
 
 
-def _keep_fields(document: Document, plan: ResultPlan) -> Document:
+def _keep_fields(document: ResultDocument, plan: ResultPlan) -> ResultDocument:
     """Keeps only the fields, or the columns, that the model asked for."""
     if not plan.fields:
         return document
     if document.kind == "json":
         whole = document.exact_value
-        return document.changed(narrowed(plan.definition, whole, plan.fields), before_fields=whole)
+        return document.changed(select_fields(plan.definition, whole, plan.fields), before_fields=whole)
     if document.kind == "csv" and document.value:
-        table = Table.of(document.value)
+        table = Table.parse(document.value)
         for name in plan.fields:
             if name not in table.columns:
-                raise invalid_argument("fields", not_there(name, "", table.columns))
+                raise invalid_argument("fields", missing_field_message(name, "", table.columns))
         kept = table.only(plan.fields)
         return document.changed(kept.text, before_fields=table, table=kept)
     return document
 
 
-def _cut_page(document: Document, shaping: Shaping) -> Document:
+def _cut_page(document: ResultDocument, shaping: Shaping) -> ResultDocument:
     """Applies `pick`, and cuts a result that is too large for one page."""
     plan = shaping.plan
     if not plan.is_paged or document.kind in ("redirect", "empty"):
@@ -141,7 +141,7 @@ def _cut_page(document: Document, shaping: Shaping) -> Document:
 
     table = None
     if document.kind == "csv":
-        table = document.table or Table.of(document.value)
+        table = document.table or Table.parse(document.value)
         value = table.rows()
         whole = document.before_fields.rows() if document.table else value
     else:
@@ -149,8 +149,8 @@ def _cut_page(document: Document, shaping: Shaping) -> Document:
         whole = value if document.before_fields is None else document.before_fields
     is_read = plan.definition.operation.read_only
     if is_read:
-        note = own_pages_note(plan.definition, whole, document.response.headers)
+        note = pagination_note(plan.definition, whole, document.response.headers)
     else:
-        note = "The result is cut to this part. The operation did run, so do not repeat it for the rest."
+        note = "This is only part of the result. The operation did run, so do not repeat it to get the rest."
     pager = Pager(value, whole, shaping.room, table, note, is_read, {"_links": shaping.links} if shaping.links else {})
-    return Document("page", pager.page(plan.pick or WHOLE), document.response)
+    return ResultDocument("page", pager.page(plan.pick or EMPTY_PICK), document.response)

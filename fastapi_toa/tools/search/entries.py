@@ -11,7 +11,7 @@ _AT: Schema = {"type": "string", "description": "A folded part's at, or result_f
 _CALL: dict[str, Schema] = {
     "name": _NAME,
     "arguments": {
-        # A host in strict mode closes every object, which leaves its model only the text.
+        # A host in strict mode closes every object, so its model can only send JSON text.
         "anyOf": [{"type": "object", "properties": {}, "additionalProperties": True}, {"type": "string"}],
         "description": "As describe_tool gives them: an object, or its JSON text",
     },
@@ -42,7 +42,6 @@ def _entry(name: str, title: str, description: str, properties: dict[str, Schema
     }
 
 
-# Their entries in `tools/list`.
 SEARCH_ENTRIES = {
     entry["name"]: entry
     for entry in (

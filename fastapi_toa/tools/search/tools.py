@@ -20,30 +20,31 @@ from .describe import describe
 from .entries import DEFAULT_LIMIT, FORWARDING_TOOLS, MAX_LIMIT, SEARCH_ENTRIES
 from .ranking import SearchIndex, is_vague
 
-_LONGEST_SUMMARY = 200
+_MAX_SUMMARY_LENGTH = 200
 
 # Each index is built at the first search, and is dropped with its catalog.
 _indexes: WeakKeyDictionary[Catalog, SearchIndex] = WeakKeyDictionary()
 
 
 class Forward(NamedTuple):
-    """The call that a forwarding tool stands for, and the name under which the server offers its tool."""
+    """The call that `call_read_tool` or `call_write_tool` forwards to."""
 
+    # The name under which the server offers the tool.
     name: str
     call: ToolCall
 
 
 class Search:
-    """Answers the four tools for one caller."""
+    """Runs the four search tools for one caller."""
 
     def __init__(self, lister: ToolLister, context: CallContext) -> None:
         self._lister = lister
         self._context = context
 
     async def run(self, tool: str, arguments: Mapping[str, Any]) -> CallResult | Problem | Forward:
-        """The result of one of the four tools, or the call to make in its place."""
+        """Returns the result of a search tool, or the call to make in its place."""
         try:
-            # Hosts send null or "" for what their model left out.
+            # Hosts send null or "" for an argument that the model left out.
             arguments = {name: value for name, value in arguments.items() if name == "query" or value not in (None, "")}
             accepted = SEARCH_ENTRIES[tool]["inputSchema"]["properties"]
             if unknown := [name for name in arguments if name not in accepted]:
@@ -51,9 +52,9 @@ class Search:
             if tool in FORWARDING_TOOLS:
                 return await self._forward(arguments, only_reads=tool == "call_read_tool")
             if tool == "search_tools":
-                value = await self._search(_text(arguments, "query"), _limit(arguments.get("limit")))
+                value = await self._search(_string_argument(arguments, "query"), _parse_limit(arguments.get("limit")))
             else:
-                value = await self._describe(_text(arguments, "name"), _text(arguments, "at", ""))
+                value = await self._describe(_string_argument(arguments, "name"), _string_argument(arguments, "at", ""))
         except Problem as problem:
             self._context.audit(tool, problem.code, problem.status)
             return problem
@@ -66,22 +67,22 @@ class Search:
 
     async def _describe(self, name: str, at: str) -> dict[str, Any]:
         found = await self._context.find_tool(name)
-        # A survey even for no tool, so that the answer does not tell whether a hidden one exists.
-        shown = await self._context.as_offered([found] if found else [])
-        for definition in await self._lister.allowed(self._context, [each for each in shown if each.name == name]):
+        # Run the survey even for an unknown name, so that the response does not reveal whether a hidden tool exists.
+        offered = await self._context.as_offered([found] if found else [])
+        for definition in await self._lister.allowed(self._context, [tool for tool in offered if tool.name == name]):
             return describe(definition, at)
         raise unknown_tool(name)
 
     async def _forward(self, given: Mapping[str, Any], *, only_reads: bool) -> Forward:
-        name, arguments = _text(given, "name"), decode_arguments(given.get("arguments", {}))
+        name, arguments = _string_argument(given, "name"), decode_arguments(given.get("arguments", {}))
         definition = await self._context.find_tool(name)
         if definition is None and self._context.in_batch:
             raise unknown_tool(name)
         if definition is None:
-            everything = await self._context.as_offered(self._context.toolbox.definitions)
-            raise await self._lister.unknown_tool(self._context, name, everything)
+            all_tools = await self._context.as_offered(self._context.toolbox.definitions)
+            raise await self._lister.unknown_tool(self._context, name, all_tools)
         if only_reads and not definition.operation.read_only:
-            raise Problem(400, f"{name} writes, so nothing ran. Use call_write_tool.", code="not_read_only")
+            raise Problem(400, f"{name} is not read-only, so nothing ran. Use call_write_tool.", code="not_read_only")
         return Forward(
             name, ToolCall(definition, arguments, search_options={key: given.get(key) for key in ("fields", "pick")})
         )
@@ -94,14 +95,14 @@ def _ranked(toolbox: Toolbox, query: str) -> list[Definition]:
     return list(filter(None, map(toolbox.for_operation, _indexes[catalog].ranked(query))))
 
 
-def _text(arguments: Mapping[str, Any], name: str, default: str | None = None) -> str:
+def _string_argument(arguments: Mapping[str, Any], name: str, default: str | None = None) -> str:
     value = arguments.get(name, default)
     if not isinstance(value, str):
-        raise invalid_argument(name, "Field required" if value is None else "must be text")
+        raise invalid_argument(name, "Field required" if value is None else "must be a string")
     return value
 
 
-def _limit(value: Any) -> int:
+def _parse_limit(value: Any) -> int:
     if value is None:
         return DEFAULT_LIMIT
     for limit in range(1, MAX_LIMIT + 1):
@@ -111,13 +112,17 @@ def _limit(value: Any) -> int:
 
 
 def _summary(definition: Definition) -> dict[str, Any]:
-    opening = " ".join(definition.description.strip().partition("\n\n")[0].split())
-    text = opening if opening.lower().startswith(definition.title.lower()) else f"{definition.title}: {opening}"
+    first_paragraph = " ".join(definition.description.strip().partition("\n\n")[0].split())
+    text = (
+        first_paragraph
+        if first_paragraph.lower().startswith(definition.title.lower())
+        else f"{definition.title}: {first_paragraph}"
+    )
     if is_vague(f"{definition.name} {text}"):
         text += f" ({definition.operation})"
     return {
         "name": definition.name,
-        "summary": excerpt(text, _LONGEST_SUMMARY),
+        "summary": excerpt(text, _MAX_SUMMARY_LENGTH),
         "read_only": definition.operation.read_only,
         "arguments": list(definition.input_schema["properties"]),
     }

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 
 import snowballstemmer
 
-# A script stands for its most used language. Any other is stemmed as English, which changes only Latin endings.
+# Each script is stemmed as its most used language. Other scripts use English, which changes only Latin endings.
 _LANGUAGES = {"ARABIC": "arabic", "CYRILLIC": "russian", "DEVANAGARI": "hindi", "GREEK": "greek", "TAMIL": "tamil"}
 _HAN = "\u3400-\u9fff\U00020000-\U000323af"
 # Scripts with no space between words (Thai, Lao, Burmese, Khmer, kana, Han), or before a particle (Hangul).
@@ -16,19 +16,19 @@ _UNSPACED = re.compile(f"([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\
 _HAN_CHARACTER = re.compile(f"[{_HAN}]")
 # Marks that people often leave out: accents, and the vowel points of Hebrew and Arabic.
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u0652]")
-# Reads a word's outline, where A is a capital, s an "s" or a digit, and a the rest. "IDs" and "EC2" stay whole.
+# Matches in a word's outline: A is a capital, s is "s" or a digit, a is anything else. "IDs" and "EC2" stay whole.
 _CAMEL_BREAK = re.compile("(?<=[as])(?=A)|(?<=A)(?=As*a)")
 
 
 def words_in(text: str) -> list[str]:
-    """Text as words, without case or accents. A tool's text and a query are read alike."""
+    """Splits text into words, without case or accents."""
     plain = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text)))
     runs = ("".join(run) for inside, run in groupby(plain, _is_in_word) if inside)
     return [word for run in runs for word in _words_of_run(run)]
 
 
 def _is_in_word(character: str) -> bool:
-    """`\\w` would not do: it takes the underscore, and leaves out the vowel signs of Indic scripts."""
+    """Whether a character is part of a word. Unlike `\\w`, excludes "_" and includes Indic vowel signs."""
     return character.isalnum() or unicodedata.category(character) in ("Mn", "Mc")
 
 
@@ -40,14 +40,14 @@ def _words_of_run(run: str) -> tuple[str, ...]:
 
 
 def _camel_parts(word: str) -> list[str]:
-    """The whole word is kept beside its parts, so that "github" finds GitHub."""
+    """Splits a camelCase word. The whole word is kept too, so that "github" finds GitHub."""
     outline = "".join("A" if each.isupper() else "s" if each == "s" or each.isdigit() else "a" for each in word)
     breaks = [match.start() for match in _CAMEL_BREAK.finditer(outline)]
     return [word, *(word[start:end] for start, end in pairwise([0, *breaks, len(word)]))] if breaks else [word]
 
 
 def _likely_words(unspaced: str) -> Iterator[str]:
-    """With no dictionary to find the words, each pair of characters stands for one. So does a Han character."""
+    """Yields each pair of characters, and each Han character, as a word, since there is no dictionary to split by."""
     yield from map("".join, pairwise(unspaced))
     yield from unspaced if len(unspaced) == 1 else _HAN_CHARACTER.findall(unspaced)
 
@@ -55,5 +55,5 @@ def _likely_words(unspaced: str) -> Iterator[str]:
 @lru_cache(maxsize=8192)
 def stem_of(word: str) -> str:
     script = unicodedata.name(word[0], "").partition(" ")[0]
-    # A stemmer holds the word that it works on, so threads cannot share one.
+    # A stemmer is not thread-safe, so each call makes its own.
     return str(snowballstemmer.stemmer(_LANGUAGES.get(script, "english")).stemWord(word))

@@ -144,7 +144,7 @@ class Resource(BaseModel):
         (Resource, {"_links": {"self": 7}}, {"_links": {"self": 7}, "__links": TOLD}),
     ],
 )
-def test_the_output_schema_allows_them(app, model, body, shown):
+def test_the_output_schema_allows_links(app, model, body, shown):
     route = tool(name="start", links=True)(lambda: JSONResponse(body, 202, {"location": "/x"}))
     app.post("/jobs", response_model=model)(route)
     wire = serve(app)
@@ -154,13 +154,13 @@ def test_the_output_schema_allows_them(app, model, body, shown):
 
 
 @pytest.mark.parametrize(("text", "value"), [(None, None), ("started", "started")])
-def test_they_are_structured_where_the_body_is_not(app, text, value):
+def test_links_are_structured_even_if_the_body_is_not(app, text, value):
     response = Response(text, 202, {"location": "/x"}, text and "text/plain")
     app.post("/jobs")(tool(name="start", links=True)(lambda: response))
     assert serve(app).tool_result("start")["structuredContent"] == {"result": value, "_links": TOLD}
 
 
-def test_a_credential_in_them_is_masked_and_no_call_is_offered_with_it(app):
+def test_a_credential_in_a_link_is_masked_and_no_call_is_offered(app):
     told = links(build(app), location=f"/jobs/{JWT}", link=f"</p2?access_token={TOKEN}&page_token={TOKEN}>")
     assert told == {
         "status": 202,

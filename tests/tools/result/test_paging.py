@@ -25,7 +25,7 @@ ROWS = [
 
 
 class Route:
-    """One tool with `pick`, which answers with whatever it was last given."""
+    """One tool with `pick`, which returns whatever it was last given."""
 
     def __init__(self, method="GET", page=PAGE, **options):
         app, self.runs, self.limit = FastAPI(), 0, page
@@ -152,10 +152,10 @@ def test_a_write_is_cut_and_never_run_again():
     assert route({"id": 7}, ["Id"]) == {"id": 7}
 
 
-def test_a_route_with_pages_of_its_own(route):
+def test_a_route_with_its_own_pagination(route):
     body = {"items": ROWS, "title": "Rows", "total": 50, "meta": {"nextCursor": "abc", "took": 2}}
     result = route(body, ["items.id"], limit=1)
-    assert "pages of its own: see total, meta.nextCursor" in result.pop("_page")["note"]
+    assert "its own pagination: see total, meta.nextCursor" in result.pop("_page")["note"]
     assert result == {"items": [{"id": 1}], "total": 50, "meta": {"nextCursor": "abc"}}
     assert route(body, ["title"]) == {"title": "Rows"}
     assert "note" not in route({"items": ROWS, "total": 3}, limit=1)["_page"]
@@ -281,7 +281,7 @@ values = st.recursive(
 
 
 def shaped(value):
-    """Written apart from the package's own hiding and masking."""
+    """Written independently of the package's own hiding and masking."""
     if isinstance(value, list):
         return list(map(shaped, value))
     if not isinstance(value, dict):
@@ -333,7 +333,7 @@ def reassemble(fetch, steps_of):
 
 
 class Steps:
-    """Reads a path of `_page` by the result that it must be about."""
+    """Resolves a path from `_page` against the whole result."""
 
     def __init__(self, value):
         self.is_object, self.known = isinstance(value, dict), {}

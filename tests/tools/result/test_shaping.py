@@ -55,7 +55,7 @@ def answering(app, response, **options):
 
 
 class TestHide:
-    def test_it_is_gone_from_the_result_and_the_schema_and_stays_elsewhere(self, app):
+    def test_a_hidden_field_is_gone_from_the_result_and_the_schema_and_stays_elsewhere(self, app):
         wire = shaped(app, hide=["**.apiToken", "items.cost", "**.by_shelf.*.cost", "parent.items"])
         result, schema = wire.tool_result("order"), wire.tools()["order"]["outputSchema"]
         parent = {"id": 1, "by_shelf": {"a": {"name": "cup"}}, "parent": None}
@@ -151,7 +151,7 @@ class TestHide:
 
 class TestFields:
     @pytest.mark.parametrize("fields", [["id", "items.name", "parent.parent"], '["id","items.name","parent.parent"]'])
-    def test_only_those_are_kept(self, app, fields):
+    def test_only_the_named_fields_are_kept(self, app, fields):
         wire = shaped(app, fields=True)
         value, listed = wire.tool("order", {"fields": fields}).value, wire.tools()["order"]
         assert value == {"id": 1, "items": [{"name": "cup"}, {}], "parent": {"parent": None}}
@@ -160,7 +160,7 @@ class TestFields:
         jsonschema.validate(value, listed["outputSchema"])
 
     @pytest.mark.parametrize("fields", [None, []])
-    def test_none_is_all(self, app, fields):
+    def test_no_fields_keeps_the_whole_result(self, app, fields):
         assert shaped(app, fields=True).tool("order", {"fields": fields}).value == an_order(an_order())
 
     @pytest.mark.parametrize(
@@ -171,11 +171,11 @@ class TestFields:
             (["items.price"], "of 'items' are: name, cost, note"),
             (["by_shelf.a.b"], "of 'by_shelf.a' are: name, cost"),
             (["id.x"], "of 'id' are: none"),
-            (["**.id"], "no '*'"),
-            ([""], "name each field"),
+            (["**.id"], "without '*'"),
+            ([""], "Name each field"),
             ("id", "a list of paths"),
             (["id"] * 201, "at most 200"),
-            (["parent." * 20 + "id"] * 100, "at most 2000 names"),
+            (["parent." * 20 + "id"] * 100, "at most 2000 dot-separated names"),
         ],
     )
     def test_a_path_that_cannot_be_there_runs_nothing(self, app, fields, said):
@@ -189,7 +189,7 @@ class TestFields:
         call = {"name": "x", "arguments": {"fields": ["a"]}, "fields": beside}
         assert serve(app, search=[]).tool("call_read_tool", call).value == {"a": 1}
 
-    def test_it_is_no_argument_unless_asked_for(self, app):
+    def test_fields_is_not_an_argument_by_default(self, app):
         assert shaped(app).tool("order", {"fields": ["id"]}).status == 422
 
     def test_the_limit_is_on_what_is_sent(self, app):
@@ -272,7 +272,7 @@ def test_a_recursive_union_is_checked_once_for_each_node(app):
         ({"fixed": {"per_page": float("nan")}}, "NaN"),
     ],
 )
-def test_options_that_cannot_hold(app, options, said):
+def test_invalid_options_are_refused(app, options, said):
     with pytest.raises(ConfigurationError, match="GET /order") as raised:
         shaped(app, **options).toa.refresh()
     assert said in str(raised.value)
@@ -352,7 +352,7 @@ class TestRoutesThatCannotBeDecorated:
             "Sure?",
         )
 
-    def test_a_second_mark_lifts_nothing(self, app):
+    def test_a_second_decorator_lifts_no_restriction(self, app):
         wire = self.build(app, lambda function: tool(name="again")(tool(hide=["token"])(function)))
         assert "token" not in wire.tool("again").value
 

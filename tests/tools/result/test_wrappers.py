@@ -1,4 +1,4 @@
-"""Through search, an app whose middleware wraps each answer in a wrapper that its routes do not declare."""
+"""Through search, an app whose middleware puts each response in a wrapper that its routes do not declare."""
 
 import json
 
@@ -62,7 +62,7 @@ class Notes:
 
 @pytest.mark.parametrize("engine", [False, True])
 @pytest.mark.parametrize("hide", [[], ["owner"]])
-def test_reads_and_edits_work_and_keep_back_what_they_must(hide, engine):
+def test_reads_and_edits_work_and_are_redacted(hide, engine):
     notes = Notes(hide=hide)
     if engine:
         use_engine(notes.wire)
@@ -113,6 +113,6 @@ def test_text_in_place_of_the_declared_json():
     assert Notes(lambda data: data["title"]).read("get_note", {"id": 1}).value == "Note 1"
 
 
-def test_a_hidden_value_that_cannot_be_found_keeps_the_result_back():
+def test_the_result_is_withheld_if_a_hidden_field_cannot_be_found():
     problem = Notes(lambda data: {"data": [*data.values()]}, hide=["owner"]).read("get_note", {"id": 1}).problem
     assert (problem["code"], "response" in problem) == ("result_does_not_fit", False)

@@ -113,4 +113,4 @@ def test_result_fields_go_two_levels_deep_unless_asked(app):
 def test_an_at_that_names_nothing(app, at):
     refused = describer(app, create_model("Body", name=str))(at)
     assert refused["code"] == "invalid_arguments"
-    assert at != "nmae" or refused["detail"].endswith("holds: name")
+    assert at != "nmae" or refused["detail"].endswith("Available names: name")

@@ -1,4 +1,4 @@
-"""The order in which `search_tools` gives what it finds."""
+"""The order in which `search_tools` returns its matches."""
 
 import pytest
 from pydantic import BaseModel
@@ -89,7 +89,7 @@ def test_words_such_as_the_only_break_ties(app):
         ("show pets", "GET"),
     ],
 )
-def test_the_method_speaks(app, query, best):
+def test_the_http_method_adds_search_words(app, query, best):
     names = {"GET": "one", "POST": "two", "PUT": "three", "DELETE": "four"}
     for method, name in names.items():
         add(app, name, f"{method} /pets")
@@ -161,7 +161,7 @@ def test_the_callers_own_record(app, segment, query):
     assert searcher(app)(query)[0] == "logged_in"
 
 
-def test_a_summary_that_names_no_thing_gains_its_route(app):
+def test_a_vague_summary_includes_the_route(app):
     add(app, "patchOne", "PATCH /orders/{id}", summary="Patch One")
     add(app, "get_order", "GET /orders/{id}", summary="Get One")
     found = serve(app, tools=(), search=lambda operation: True).tool("search_tools", {"query": "order"}).value

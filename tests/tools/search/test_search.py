@@ -76,7 +76,7 @@ def found(wire, query, name="search_tools", headers=None, **arguments):
     return [each["name"] for each in wire.tool(name, {"query": query} | arguments, headers=headers).value["tools"]]
 
 
-def test_the_four_are_listed_beside_the_ordinary_tools(wire):
+def test_the_search_tools_are_listed_beside_the_ordinary_tools(wire):
     tools = wire.tools()
     assert tools.keys() == FOUR | {"list_products"}
     hints = {
@@ -87,7 +87,7 @@ def test_the_four_are_listed_beside_the_ordinary_tools(wire):
     assert hints == dict.fromkeys(FOUR, (True, False)) | {"call_write_tool": (False, True)}
 
 
-def test_they_are_not_there_without_search(app):
+def test_the_search_tools_are_absent_without_search(app):
     wire = build(app, search=None)
     assert list(wire.tools()) == ["list_products"]
     assert wire.tool_reply("search_tools", {"query": "x"}).json()["error"]["code"] == -32602
@@ -113,7 +113,7 @@ def test_describe(wire):
     assert wire.tool("call_read_tool", call).problem is None
 
 
-def test_a_hidden_tool_is_described_like_none(app, wire):
+def test_a_hidden_tool_is_described_like_an_unknown_tool(app, wire):
     seen = record_requests(app)
     names = ["refund_order", "orders_report", "refund_orders", "search_tools"]
     replies = {wire.tool_reply("describe_tool", {"name": name}).text.replace(name, "") for name in names}
@@ -210,7 +210,7 @@ def test_where_middleware_refuses_the_caller(app, wire, status):
 
 @pytest.mark.parametrize("engine", [False, True])
 @pytest.mark.parametrize("step_up", [False, True])
-def test_scopes_and_people(app, issuer, engine, step_up):
+def test_scopes_and_user_only_tools(app, issuer, engine, step_up):
     scopes = {"read_scope": "read", "write_scope": "write", "step_up": step_up}
     oauth = OAuth(resource=issuer.resource, issuer=issuer.url, exchange=None, forward_headers=["x-role"], **scopes)
     wire = use_engine(build(app, oauth=oauth, search=lambda each: tool(person_only=not each.read_only)), engine)
