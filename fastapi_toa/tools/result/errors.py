@@ -83,13 +83,21 @@ def _pruned(value: Any, budget: int) -> Any:
     """Keeps the smallest members of an object, or the first items of a list, that fit. Returns None if none fit."""
     if len(encode_exact(value)) <= budget:
         return value
-    kept: dict[Any, Any] = {}
-    if type(value) in (dict, list):
-        is_list = type(value) is list
-        for key in range(len(value)) if is_list else sorted(value, key=lambda key: len(encode_exact(value[key]))):
-            budget -= len(encode_exact(key)) + 2
-            member = _pruned(value[key], budget - 2)
-            if member is None and (value[key] is not None or budget < 6):
-                break
-            kept[key], budget = member, budget - len(encode_exact(member))
-    return (list(kept.values()) if type(value) is list else kept) or None
+    if type(value) is list:
+        keys = list(range(len(value)))
+    elif type(value) is dict:
+        keys = sorted(value, key=lambda key: len(encode_exact(value[key])))
+    else:
+        return None
+    kept = {}
+    for key in keys:
+        budget -= len(encode_exact(key)) + 2
+        member = _pruned(value[key], budget - 2)
+        is_null_that_fits = value[key] is None and budget >= 6
+        if member is None and not is_null_that_fits:
+            break
+        kept[key] = member
+        budget -= len(encode_exact(member))
+    if not kept:
+        return None
+    return list(kept.values()) if type(value) is list else kept

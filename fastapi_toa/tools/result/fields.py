@@ -83,51 +83,49 @@ def _wrapper_members(value: Any) -> Iterable[tuple[str, Any]]:
 
 def select_fields(definition: Definition, value: Any, fields: list[str]) -> Any:
     """Keeps only these fields, and the pagination fields of a list. Raises a Problem for a path that is missing."""
-    fields = [full_path for path in fields for full_path in _paths_in_wrapper(definition, value, path) or [path]]
+    paths = []
     for path in fields:
+        paths += _paths_in_wrapper(definition, value, path) or [path]
+    for path in paths:
         missing = dead_end(value, DottedPath.parse(path))
         if missing is None and definition.operation.read_only and not _is_in_response(definition, value, path):
             _check_declared(definition, path)
         if missing and not _is_declared_but_absent(definition, path, *missing):
             raise invalid_argument("fields", missing_field_message(path, *missing))
-    wanted = PathSet.of(fields)
-    if (pagination := pagination_fields(value)) and any(
-        _keeps_location(wanted, location) for location in lists_in(value)
-    ):
-        wanted = PathSet.of([*fields, *pagination])
+    wanted = PathSet.of(paths)
+    pagination = pagination_fields(value)
+    if pagination and any(_keeps_location(wanted, location) for location in lists_in(value)):
+        wanted = PathSet.of([*paths, *pagination])
     return only(value, wanted)
 
 
 def _paths_in_wrapper(definition: Definition, value: Any, path: str) -> list[str]:
     """Returns the full paths at which a declared path, as `describe_tool` lists it, lies in a wrapped response."""
-    if (
-        type(value) is not dict
-        or DottedPath.parse(path).enter(value)
-        or not can_hold(definition.output.result_schema, path)
-    ):
+    parsed = DottedPath.parse(path)
+    if type(value) is not dict or parsed.enter(value) or not can_hold(definition.output.result_schema, path):
         return []
-    parts = [
-        (prefix, part)
-        for prefix, part in wrapped_parts(definition, value)
-        if not dead_end(part, DottedPath.parse(path))
-    ]
-    prefixes = [prefix for prefix, part in parts if has_path(part, DottedPath.parse(path))]
-    # An empty list has no fields, so the path cannot be found in it.
-    prefixes = prefixes or [prefix for prefix, part in parts if part == [] or prefix in WRAPPER_KEYS]
+    parts = [(prefix, part) for prefix, part in wrapped_parts(definition, value) if not dead_end(part, parsed)]
+    prefixes = [prefix for prefix, part in parts if has_path(part, parsed)]
+    if not prefixes:
+        # An empty list has no fields, so the path cannot be found in it.
+        prefixes = [prefix for prefix, part in parts if part == [] or prefix in WRAPPER_KEYS]
+    # Only the shallowest matches count.
     return [f"{prefix}.{path}" for prefix in prefixes if prefix.count(".") == prefixes[0].count(".")]
 
 
 def _is_in_response(definition: Definition, value: Any, path: str) -> bool:
     """Whether the response has the path, or has its first key as an undeclared member."""
-    step = DottedPath.parse(path).enter(value) if type(value) is dict else None
-    return bool(step and not can_hold(definition.output.result_schema, step[0])) or has_path(
-        value, DottedPath.parse(path)
-    )
+    parsed = DottedPath.parse(path)
+    step = parsed.enter(value) if type(value) is dict else None
+    if step and not can_hold(definition.output.result_schema, step[0]):
+        return True
+    return has_path(value, parsed)
 
 
 def _keeps_location(wanted: PathSet, location: Location) -> bool:
     for key in location:
-        wanted = wanted if wanted.is_match else wanted.after(str(key))
+        if not wanted.is_match:
+            wanted = wanted.after(str(key))
     return bool(wanted.remaining)
 
 
@@ -146,11 +144,11 @@ def pagination_note(definition: Definition, value: Any, headers: Sequence[Header
     pagination = pagination_fields(value)
     row_count = max(map(len, lists_in(value).values()), default=0) if pagination else 0
     arguments = [name for name in definition.operation.signature.by_tool_name if is_page_argument(name)]
-    next_page_fields = [
-        path
-        for path, field_value in pagination.items()
-        if points_to_next_page(path.rpartition(".")[2]) or (type(field_value) is int and field_value > row_count > 0)
-    ]
+    next_page_fields = []
+    for path, field_value in pagination.items():
+        counts_more_rows = type(field_value) is int and field_value > row_count > 0
+        if counts_more_rows or points_to_next_page(path.rpartition(".")[2]):
+            next_page_fields.append(path)
     has_link = any(name == b"link" and re.search(rb'rel="?next', header_value) for name, header_value in headers)
     if not (arguments or next_page_fields or has_link):
         return None

@@ -14,7 +14,7 @@ from ...values.numbers import encode_exact
 from ...values.paths import DottedPath, quoted_path, split_path
 from ...values.table import Table
 from ...values.walk import Location, lists_in, value_at
-from .outcome import free_name
+from .outcome import as_object, free_name
 from .pick import Pick, invalid_pick, missing_field_message
 
 # A value that would be shortened to fewer bytes than this is left out, since so little would be useless.
@@ -44,43 +44,66 @@ class Pager:
         """Returns the page that `pick` asks for. Raises a Problem if the result has no such part."""
         location = self._largest_list() if pick.at is None else _resolve_at(self.value, pick.at)
         target, at = value_at(self.value, location), self._path_for(location)
+        matched = self._matching_keys(target, location, pick)
+        window = matched[pick.offset :][: pick.limit]
+
+        def page_info(returned: int) -> dict[str, Any]:
+            info = {
+                "at": at,
+                "total": len(target),
+                "matched": len(matched),
+                "offset": pick.offset,
+                "returned": returned,
+            }
+            if self.repeatable:
+                end = pick.offset + returned
+                info["next_offset"] = end if end < len(matched) else None
+            if self.note:
+                info["note"] = self.note
+            return info
+
+        wrap = self._fit_parents(location)
+        # The counts are not known yet, so this leaves room for the longest numbers.
+        largest_count = max(len(matched), 1000)
+        largest_info = page_info(0) | {
+            "returned": largest_count,
+            "next_offset": largest_count,
+            "shortened": self._shortened,
+        }
+        empty_page = self._with_page_info(wrap(type(target)()), largest_info)
+        room = self.limit - _size(empty_page) - 1
+
+        if self.table and not location and _size(self.table.header) < room // 2:
+            part, returned = self._take_csv_lines(self.table, window, room)
+        elif type(target) is str:
+            text = target[pick.offset : pick.offset + len(window)]
+            # At least one character is returned, so that the next page starts further on.
+            part = _truncate(text, room + 2) or text[:1]
+            returned = len(part)
+        else:
+            part = self._take_members(target, window, location, room)
+            returned = len(part)
+        info = page_info(returned)
+        if self._shortened:
+            info["shortened"] = self._shortened
+        return self._with_page_info(wrap(part), info)
+
+    def _matching_keys(self, target: Any, location: Location, pick: Pick) -> Sequence[Any]:
+        """Returns the target's indexes or keys, filtered by `where` and ordered by `sort`."""
         if type(target) not in (list, dict, str):
-            raise invalid_pick("at", f"points to {excerpt(encode_exact(target).decode())}, not a list, object or text")
+            shown = excerpt(encode_exact(target).decode())
+            raise invalid_pick("at", f"points to {shown}, not a list, object or text")
         if type(target) is str and (pick.where or pick.sort):
             raise invalid_pick(
                 "at", "points to a string, which cannot be filtered or sorted. Leave out `where` and `sort`"
             )
         source = value_at(self.before_fields, location)
-        keys = pick.select({key: source[key] for key in target} if type(target) is dict else source)
-        window = keys[pick.offset :][: pick.limit]
+        return pick.select({key: source[key] for key in target} if type(target) is dict else source)
 
-        def describe(returned: int) -> dict[str, Any]:
-            end = pick.offset + returned
-            page = {"at": at, "total": len(target), "matched": len(keys), "offset": pick.offset, "returned": returned}
-            page |= {"next_offset": end if end < len(keys) else None} if self.repeatable else {}
-            return page | ({"note": self.note} if self.note else {})
-
-        wrap = self._fit_parents(location)
-        # The counts are not known yet, so this leaves room for the longest numbers.
-        longest = describe(0) | dict.fromkeys(("returned", "next_offset"), max(len(keys), 1000))
-        frame = self._with_page_info(wrap(type(target)()), longest | {"shortened": self._shortened})
-        room = self.limit - _size(frame) - 1
-        if self.table and not location and _size(self.table.header) < room // 2:
-            part, returned = self._take_csv_lines(self.table, window, room)
-        elif type(target) is str:
-            part = _truncate(target[pick.offset :][: len(window)], room + 2) or target[pick.offset :][: len(window[:1])]
-            returned = len(part)
-        else:
-            part = self._take_members(target, window, location, room)
-            returned = len(part)
-        shortened = {"shortened": self._shortened} if self._shortened else {}
-        return self._with_page_info(wrap(part), describe(returned) | shortened)
-
-    def _with_page_info(self, value: Any, page: dict[str, Any]) -> dict[str, Any]:
-        document, taken = (value, self.value) if type(value) is dict else ({"result": value}, ())
-        return document | {
-            free_name(name, taken): member for name, member in ({"_page": page} | self.extra_members).items()
-        }
+    def _with_page_info(self, value: Any, info: dict[str, Any]) -> dict[str, Any]:
+        taken = self.value if type(value) is dict else ()
+        added = {"_page": info} | self.extra_members
+        return as_object(value) | {free_name(name, taken): member for name, member in added.items()}
 
     def _largest_list(self) -> Location:
         lists = lists_in(self.value)
@@ -96,10 +119,11 @@ class Pager:
             node, step, siblings = value_at(self.value, location[:depth]), location[depth], {}
             if type(node) is dict:
                 paths_size = _size(self._shortened)
-                siblings = self._shorten(
-                    {key: node[key] for key in node if key != step}, location[:depth], budget // objects_left
-                )
-                budget, objects_left = budget - _size(siblings) - _size(self._shortened) + paths_size, objects_left - 1
+                siblings = {key: node[key] for key in node if key != step}
+                siblings = self._shorten(siblings, location[:depth], budget // objects_left)
+                new_paths_size = _size(self._shortened) - paths_size
+                budget -= _size(siblings) + new_paths_size
+                objects_left -= 1
             levels.append((node, step, siblings))
 
         def wrap(part: Any) -> Any:
@@ -117,9 +141,11 @@ class Pager:
             key_size = _size(key) + 1 if type(target) is dict else 0
             size = key_size + _size(target[key]) + 1
             if size > room:
-                kept = kept or {key: self._shorten(target[key], (*location, key), room - key_size - 1)}
+                if not kept:
+                    kept[key] = self._shorten(target[key], (*location, key), room - key_size - 1)
                 break
-            kept[key], room = target[key], room - size
+            kept[key] = target[key]
+            room -= size
         return kept if type(target) is dict else list(kept.values())
 
     def _take_csv_lines(self, table: Table, window: Sequence[int], room: int) -> tuple[str, int]:
@@ -129,7 +155,8 @@ class Pager:
         for index in window:
             line = table.lines[index]
             # The last line may have no ending, and sorting may put it before another.
-            line += "\n" * (not line.endswith(("\r", "\n")) and index != window[-1])
+            if not line.endswith(("\r", "\n")) and index != window[-1]:
+                line += "\n"
             if _size(line) - 2 > room:
                 if not lines:
                     # CSV doubles each quote character, so the row may need twice the room.
@@ -158,12 +185,17 @@ class Pager:
     def _shorten_object(self, value: dict[str, Any], location: Location, budget: int) -> dict[str, Any]:
         """Keeps small members whole, and shortens the large ones evenly. If that fails, keeps only the smallest."""
         sizes = {key: _size(key) + _size(member) + 2 for key, member in value.items()}
-        order = sorted(value, key=lambda key: (not is_pagination_field(key) or sizes[key] > budget // 2, sizes[key]))
+        # Pagination fields come first, since the model needs them to reach the route's next page.
+        first = {key for key in value if is_pagination_field(key) and sizes[key] <= budget // 2}
+        order = sorted(value, key=lambda key: (key not in first, sizes[key]))
         remaining, small_count = budget - 2, 0
         for key in order:
-            if sizes[key] > (remaining // 2 if is_pagination_field(key) else remaining // (len(order) - small_count)):
+            even_share = remaining // (len(order) - small_count)
+            allowed = remaining // 2 if is_pagination_field(key) else even_share
+            if sizes[key] > allowed:
                 break
-            remaining, small_count = remaining - sizes[key], small_count + 1
+            remaining -= sizes[key]
+            small_count += 1
         large = order[small_count:]
         shares = {key: remaining // len(large) - _size(key) - 2 for key in large}
         if all(self._can_shorten(value[key], (*location, key), shares[key]) for key in large):
@@ -201,20 +233,24 @@ def _resolve_at(value: Any, text: str) -> Location:
     """Returns the location that `at` names. Raises a Problem if the result has no such part."""
     names = split_path(text)
     # The model sees a result that is not an object under the key `result`.
-    path = DottedPath(names[1:] if type(value) is not dict and names[:1] == ("result",) else names)
+    if type(value) is not dict and names[:1] == ("result",):
+        names = names[1:]
+    path = DottedPath(names)
     location: list[str | int] = []
     while path:
         found = ".".join(map(str, location))
         step: tuple[str | int, DottedPath] | None
         if type(value) is list:
-            if not (step := path.enter_list(len(value))):
-                parent = f"{excerpt(found)!r} is" if found else "the result is"
-                raise invalid_pick(
-                    "at",
-                    f"{excerpt(text)!r} was not found: {parent} a list of {len(value)}. Use an index, counting from 0",
-                )
-        elif not (step := path.enter(keys := value if type(value) is dict else ())):
-            raise invalid_pick("at", missing_field_message(text, found, keys))
+            step = path.enter_list(len(value))
+            if step is None:
+                parent = repr(excerpt(found)) if found else "the result"
+                reason = f"{parent} is a list of {len(value)}. Use an index, counting from 0"
+                raise invalid_pick("at", f"{excerpt(text)!r} was not found: {reason}")
+        else:
+            keys = value if type(value) is dict else ()
+            step = path.enter(keys)
+            if step is None:
+                raise invalid_pick("at", missing_field_message(text, found, keys))
         key, path = step
         location.append(key)
         value = value[key]

@@ -71,7 +71,8 @@ class Pick:
         for name in given.keys() - PICK["properties"].keys():
             raise invalid_pick(None, f"unknown key {excerpt(name)!r}. Use only: {', '.join(PICK['properties'])}")
         where = _decode_json_text(given.get("where")) or []
-        where = [where] if isinstance(where, dict) else where
+        if isinstance(where, dict):
+            where = [where]
         if not isinstance(where, list) or len(where) > _MAX_CONDITIONS:
             raise invalid_pick("where", f"must be a list of at most {_MAX_CONDITIONS} conditions")
         at, sort = _parse_path("at", given.get("at")), _parse_path("sort", given.get("sort"))
@@ -107,9 +108,9 @@ def invalid_pick(member: str | None, message: str) -> Problem:
     return invalid_arguments([argument_error("pick", message, ["pick", member] if member else None)])
 
 
-def missing_field_message(path: str, found: str, names: Iterable[str]) -> str:
+def missing_field_message(path: str, found: str, names: Iterable[str], *, root: str = "at the top") -> str:
     """Says that the result lacks `path`, and lists the fields under `found`, the part of the path that exists."""
-    where = f"of {excerpt(found)!r}" if found else "at the top"
+    where = f"of {excerpt(found)!r}" if found else root
     listed = excerpt(", ".join(names), _MAX_FIELD_LIST_LENGTH) or "none"
     return f"{excerpt(path)!r} is not in the result. The fields {where} are: {listed}"
 
@@ -132,7 +133,8 @@ def _parse_path(name: str, given: Any) -> str | None:
 def _parse_count(name: str, given: Any) -> int | None:
     if given is None or given == "":
         return None
-    if isinstance(given, bool) or not (match := re.fullmatch(r"([0-9]{1,18})(\.0)?", str(given))):
+    match = re.fullmatch(r"([0-9]{1,18})(\.0)?", str(given))
+    if match is None:
         raise invalid_pick(name, "must be a whole number, 0 or more")
     return int(match[1])
 
@@ -152,7 +154,7 @@ def _parse_condition(given: Any) -> Condition:
 def _check_field(name: str, field: str, members: list[Any]) -> None:
     path = DottedPath.parse(field)
     if missing := dead_end(members, path):
-        raise invalid_pick(name, missing_field_message(field, *missing).replace("at the top", "of each member", 1))
+        raise invalid_pick(name, missing_field_message(field, *missing, root="of each member"))
     if path and is_credential_name(path.names[-1]) and HIDDEN in values_at(members, path):
         raise invalid_pick(name, f"the values of {excerpt(field)!r} are hidden. Filter or sort by another field")
 
@@ -165,8 +167,11 @@ def _as_number(value: Any) -> Decimal | int | None:
     """Returns the value as a number, or None. Numeric strings count, since CSV cells and many decimals are strings."""
     if type(value) is int:
         return value
-    text = value.text if type(value) is Number else repr(value) if type(value) is float else value
-    return Decimal(text) if type(text) is str and _NUMERAL.fullmatch(text) else None
+    if type(value) is Number:
+        value = value.text
+    elif type(value) is float:
+        value = repr(value)
+    return Decimal(value) if type(value) is str and _NUMERAL.fullmatch(value) else None
 
 
 def _is_equal(value: Any, wanted: Any) -> bool:
@@ -192,6 +197,7 @@ def _sorted_keys(values: dict[Any, Any], *, descending: bool) -> list[Any]:
     numbers = {key: _as_number(value) for key, value in present.items() if value != ""}
     ranks: dict[Any, Any] = numbers
     if not numbers or None in numbers.values():
+        # The values are not all numeric. JSON numbers sort first, and everything else sorts as text.
         ranks = {
             key: (1, _as_text(value)) if type(value) is str or numbers[key] is None else (0, numbers[key])
             for key, value in present.items()
