@@ -61,12 +61,13 @@ class SearchIndex:
         self._vocabulary = app_words | set(map(stem_of, app_words))
         counts = list(map(self._term_frequencies, texts))
         # Only whole words count towards a stem's frequency: "play" stays rare beside many playlists.
-        tools_with = Counter(
-            stem for text in texts for stem in set(map(stem_of, (*text.names, *text.tags, *text.prose)))
-        )
+        with_whole_word: Counter[str] = Counter()
+        for text in texts:
+            with_whole_word.update({stem_of(word) for word in (*text.names, *text.tags, *text.prose)})
+        with_any_match = Counter(chain(*counts))
         idf = {
-            stem: _inverse_document_frequency(tools_with[stem] or tools_with_any_match, len(texts))
-            for stem, tools_with_any_match in Counter(chain(*counts)).items()
+            stem: _inverse_document_frequency(with_whole_word[stem] or with_any_match[stem], len(texts))
+            for stem in with_any_match
         }
         idf |= dict.fromkeys(map(stem_of, vocabulary.STOP_WORDS), _STOP_WORD_IDF)
         total_length = sum(text.length for text in texts)
@@ -104,11 +105,11 @@ class SearchIndex:
     def _query_weights(self, query: str) -> dict[str, float]:
         """Returns the weight of each stem of a query. "meal plan" also matches "mealplan", and vice versa."""
         words = words_in(query[:MAX_QUERY_LENGTH])
-        weights = {
-            stem_of(part): _PART_WEIGHT if stem_of(word) in self._scores else 1
-            for word in words
-            for part in self._compound_parts(word)
-        }
+        weights: dict[str, float] = {}
+        for word in words:
+            for part in self._compound_parts(word):
+                # The parts have full weight if no tool has the whole word.
+                weights[stem_of(part)] = _PART_WEIGHT if stem_of(word) in self._scores else 1
         joined = (first + second for first, second in pairwise(words) if not {first, second} <= vocabulary.STOP_WORDS)
         return weights | dict.fromkeys(map(stem_of, (*words, *joined)), 1)
 
@@ -120,11 +121,11 @@ class SearchIndex:
 
     def _parts_with_one_known(self, word: str) -> tuple[str, ...]:
         """Splits a compound where the app uses only one part, such as `mealplans` with `plan` but no `meal`."""
-        known = self._vocabulary
-        splits = _splits(word, _MIN_UNKNOWN_PART_LENGTH)
-        return tuple(
-            part for split in splits if not known.isdisjoint((*split, split[1].removesuffix("s"))) for part in split
-        )
+        parts: list[str] = []
+        for start, end in _splits(word, _MIN_UNKNOWN_PART_LENGTH):
+            if not self._vocabulary.isdisjoint((start, end, end.removesuffix("s"))):
+                parts += (start, end)
+        return tuple(parts)
 
 
 def _inverse_document_frequency(tools_with: int, tools: int) -> float:
@@ -150,7 +151,8 @@ def _tool_words(operation: Operation) -> _ToolWords:
     if signature.body:
         names += _model_names(signature.body.schema | {"$defs": signature.definitions})
     names += _model_names(operation.output.schema)
-    subject = next(filter(None, map(words_in, reversed(re.sub(r"\{.*?\}", "", operation.path).split("/")))), [])
+    literal_segments = re.sub(r"\{.*?\}", "", operation.path).split("/")
+    subject = next(filter(None, map(words_in, reversed(literal_segments))), [])
     self_words = vocabulary.SELF_SEARCH_WORDS if len(subject) == 1 and subject[0] in vocabulary.SELF_PATH_TERMS else ""
     return _ToolWords(
         names=words_in(f"{tool.name} {operation.path} {tool.title}"),

@@ -41,9 +41,15 @@ def _words_of_run(run: str) -> tuple[str, ...]:
 
 def _camel_parts(word: str) -> list[str]:
     """Splits a camelCase word. The whole word is kept too, so that "github" finds GitHub."""
-    outline = "".join("A" if each.isupper() else "s" if each == "s" or each.isdigit() else "a" for each in word)
+    outline = "".join(map(_outline_letter, word))
     breaks = [match.start() for match in _CAMEL_BREAK.finditer(outline)]
     return [word, *(word[start:end] for start, end in pairwise([0, *breaks, len(word)]))] if breaks else [word]
+
+
+def _outline_letter(character: str) -> str:
+    if character.isupper():
+        return "A"
+    return "s" if character == "s" or character.isdigit() else "a"
 
 
 def _likely_words(unspaced: str) -> Iterator[str]:
