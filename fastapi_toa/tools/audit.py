@@ -78,7 +78,8 @@ def _field_names(definition: Definition, given: Mapping[str, Any]) -> Iterator[s
     for name, value in given.items():
         argument = definition.arguments.get(name)
         if definition.edit and name == definition.edit.clear:
-            yield from (path for path in value if type(path) is str) if type(value) is list else ()
+            if type(value) is list:
+                yield from (path for path in value if type(path) is str)
         elif argument and argument.place is Place.WHOLE_BODY and type(value) is dict:
             yield from [key for key in value if key in definition.operation.signature.body_shape.fields] or [name]
         elif not argument or argument.place is not Place.PATH:

@@ -37,7 +37,9 @@ class Fixed:
 
     def check_members(self, argument: Argument, value: Any) -> None:
         """Raises a Problem if a member of this value would be read as a fixed argument."""
-        for key in value if isinstance(value, dict) else ():
+        if not isinstance(value, dict):
+            return
+        for key in value:
             in_raw_body = argument is self._raw_body and self.covers_field(key)
             if in_raw_body or (_is_exploded(argument) and self._covers(argument.place, key)):
                 raise invalid_argument(argument.tool_name, f"may not set {excerpt(key)}")
@@ -85,7 +87,8 @@ def _request_keys(argument: Argument, tool: Tool, operation: Operation) -> Itera
         body = fastapi_compat.body_annotation_of(operation.route)
         # If an extra field has a declared field's Python name, `model_dump` returns the extra field's value.
         for name, field in model_fields_in(body):
-            if argument.wire_name in (names := names_of(name, field)):
+            names = names_of(name, field)
+            if argument.wire_name in names:
                 yield from names
 
 

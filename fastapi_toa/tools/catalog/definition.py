@@ -83,7 +83,12 @@ class Definition:
     @cached_property
     def result_arguments(self) -> dict[str, Schema]:
         """The arguments that we add, by which a model asks for less of the result."""
-        return ({"fields": FIELDS} if self.tool.fields else {}) | ({"pick": PICK} if self.tool.pick else {})
+        arguments = {}
+        if self.tool.fields:
+            arguments["fields"] = FIELDS
+        if self.tool.pick:
+            arguments["pick"] = PICK
+        return arguments
 
     @cached_property
     def arguments(self) -> dict[str, Argument]:

@@ -75,8 +75,14 @@ def _as_object(schema: Schema) -> Schema | None:
 def _with_member(schema: Schema, name: str, member: Schema) -> Schema:
     """Adds a member such as `_page` to an object's schema, and also `__page` if the route may use that name."""
     fields, values = schema.get("properties", {}), schema.get("additionalProperties")
-    own = fields.get(name, values if isinstance(values, dict) else None)
-    added = {name: {"anyOf": [own, member]}, "_" + name: member} if own else {name: member if own is None else own}
+    declared = fields.get(name, values if isinstance(values, dict) else None)
+    if declared is None:
+        added = {name: member}
+    elif declared:
+        added = {name: {"anyOf": [declared, member]}, "_" + name: member}
+    else:
+        # An empty schema already allows our member.
+        added = {name: declared}
     return schema | {"properties": fields | added}
 
 

@@ -25,13 +25,23 @@ class FileArgument(NamedTuple):
 
     def value_in(self, arguments: Mapping[str, Any]) -> Any:
         value = arguments.get(self.name)
-        return value if self.key is None else value.get(self.key) if isinstance(value, dict) else value
+        if self.key is not None and isinstance(value, dict):
+            return value.get(self.key)
+        return value
 
     def put(self, arguments: Mapping[str, Any], value: Any) -> dict[str, Any]:
         """Returns a copy of the arguments with this file set to `value`, or removed if `value` is None."""
-        name, holder = (self.name, arguments) if self.key is None else (self.key, arguments.get(self.name) or {})
-        changed = {key: each for key, each in holder.items() if key != name} | ({} if value is None else {name: value})
-        return changed if self.key is None else {**arguments, self.name: changed}
+        if self.key is None:
+            return _with_value(arguments, self.name, value)
+        form = _with_value(arguments.get(self.name) or {}, self.key, value)
+        return {**arguments, self.name: form}
+
+
+def _with_value(members: Mapping[str, Any], name: str, value: Any) -> dict[str, Any]:
+    changed = {key: member for key, member in members.items() if key != name}
+    if value is not None:
+        changed[name] = value
+    return changed
 
 
 def required_files(operation: Operation, tool: Tool) -> list[FileArgument]:
@@ -43,7 +53,8 @@ def required_files(operation: Operation, tool: Tool) -> list[FileArgument]:
             files.append(FileArgument(name, None, False))
         elif argument.place in (Place.FIELD, Place.WHOLE_BODY):
             is_whole = argument.place is Place.WHOLE_BODY
-            for key in body.schema.get("required", ()) if is_whole else [argument.wire_name]:
+            keys = body.schema.get("required", ()) if is_whole else [argument.wire_name]
+            for key in keys:
                 if (declared := body.fields.get(key)) and declared.only_files:
                     files.append(FileArgument(name, key if is_whole else None, "array" in declared.types))
     return files
@@ -72,13 +83,12 @@ def with_uploads(schema: Schema, files: Sequence[FileArgument]) -> Schema:
             schema = allow_upload(schema, file.name, file.is_list)
         else:
             form = allow_upload(schema["properties"][file.name], file.key, file.is_list)
-            schema = schema if "required" in form else _make_optional(schema, file.name)
+            if "required" not in form:
+                schema = _make_optional(schema, file.name)
             schema = schema | {"properties": schema["properties"] | {file.name: form}}
     return schema
 
 
 def _make_optional(schema: Schema, name: str) -> Schema:
-    required = [each for each in schema.get("required", ()) if each != name]
-    return {key: value for key, value in schema.items() if key != "required"} | (
-        {"required": required} if required else {}
-    )
+    required = [other for other in schema.get("required", ()) if other != name]
+    return _with_value(schema, "required", required or None)

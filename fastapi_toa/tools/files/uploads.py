@@ -47,7 +47,8 @@ async def upload_outcome(
             return None
         value = file.value_in(arguments)
         members = value if isinstance(value, list) else [value]
-        if ids := [member["upload"] for member in members if isinstance(member, dict) and member.get("upload")]:
+        ids = [member["upload"] for member in members if isinstance(member, dict) and member.get("upload")]
+        if ids:
             link = await links.find(bearer, ids[0]) if isinstance(ids[0], str) else None
             if link is None or link.call.tool != definition.name or not link.call.files:
                 return invalid_argument(file.name, _UNKNOWN_UPLOAD)
