@@ -33,18 +33,13 @@ class Hider:
     """Removes the hidden fields of one tool."""
 
     def __init__(self, operation: Operation, hide: tuple[str, ...]) -> None:
-        route = operation.route
-        model = route.response_model
+        model = operation.route.response_model
         self._schema = operation.output.schema
         hide = tuple(expanded for path in hide for expanded in through_maps(self._schema, path))
         self._aliases = _canonical_names(model)
         self._normalize = lru_cache(maxsize=1024)(self._canonical_name)
         self._names = {_literal_names(path)[-1] for path in hide}
-        # An error may echo the request, where the field has the aliases of the body's model.
-        request_aliases = _canonical_names(fastapi_compat.body_annotation_of(route))
-        hidden = set(map(self._normalize, self._names))
-        groups = {canonical for alias, canonical in request_aliases.items() if self._normalize(alias) in hidden}
-        self._names |= {alias for alias, canonical in request_aliases.items() if canonical in groups}
+        self._names |= self._aliases_in_request(operation)
         self._anywhere = self._path_set(f"**.{name}" for name in self._names)
         self._positions: dict[tuple[tuple[int, ...], PathSet], _SchemaPosition] = {}
         # If the route declares no fields, a wrapper around the response cannot be detected.
@@ -59,16 +54,27 @@ class Hider:
         wrapped = (f"{wrapper}.{path}" for wrapper in wrappers for path in undeclared)
         self._root = self._position([self._schema], self._path_set([*hide, *wrapped]))
 
+    def _aliases_in_request(self, operation: Operation) -> set[str]:
+        """Returns the hidden fields' aliases in the request body's model, since an error may echo the request."""
+        canonical_names = _canonical_names(fastapi_compat.body_annotation_of(operation.route))
+        hidden = set(map(self._normalize, self._names))
+        hidden_fields = {name for alias, name in canonical_names.items() if self._normalize(alias) in hidden}
+        return {alias for alias, name in canonical_names.items() if name in hidden_fields}
+
     def result(self, value: Any) -> Any:
         """Returns a copy of a successful response without the hidden fields."""
         shown = self._remove_by_schema(value, self._root, False)
-        if unmatched := [path for path, paths in self._undeclared.items() if not _is_matched(value, paths)]:
-            # A wrapper may also take the place of the field that a path passes through.
-            keys = {"*", *(self._normalize(key) for key, _ in named_values(value))}
-            names = ((path, ["*", *_literal_names(path)]) for path in unmatched)
-            ends = (path if self._normalize(each[-2]) in keys else each[-1] for path, each in names)
-            return self._remove_by_paths(shown, self._path_set(f"**.{end}" for end in ends), [])
-        return shown
+        unmatched = [path for path, paths in self._undeclared.items() if not _is_matched(value, paths)]
+        if not unmatched:
+            return shown
+        keys = {self._normalize(key) for key, _ in named_values(value)}
+        at_any_depth = []
+        for path in unmatched:
+            *parents, last = _literal_names(path)
+            # A wrapper may have replaced the field's parent. Only the last name can then be matched.
+            has_parent = not parents or self._normalize(parents[-1]) in keys
+            at_any_depth.append(f"**.{path if has_parent else last}")
+        return self._remove_by_paths(shown, self._path_set(at_any_depth), [])
 
     def anywhere(self, value: Any) -> tuple[Any, list[Any]]:
         """Removes the hidden names at any depth of a JSON value or text. Returns the copy and the removed values."""

@@ -56,7 +56,8 @@ def _escaped_pattern(character: str) -> str:
         "".join(rf"\\{{1,8}}u{unit}" for unit in utf16.hex(" ", 2).split()),
         rf"&(?:#0*{ord(character)}|#x0*{ord(character):x}|amp|lt|gt|quot|apos);",
     ]
-    escapes += [_SHORT_ESCAPES[character]] if character in _SHORT_ESCAPES else []
+    if character in _SHORT_ESCAPES:
+        escapes.append(_SHORT_ESCAPES[character])
     return rf"(?:(?i:{'|'.join(escapes)})|\\{{0,7}}{re.escape(character)})"
 
 
@@ -72,12 +73,10 @@ def tokens_in(
     for name, value in headers:
         if name == b"cookie":
             # Other cookies hold ids and settings, which may also appear in results.
-            cookies = (cookie.strip().partition(b"=") for cookie in value.split(b";"))
-            forwarded += (
-                cookie_value.strip(b'"')
-                for key, _, cookie_value in cookies
-                if _LOGIN_COOKIE.search(key) or key.lower() in scheme_names
-            )
+            for cookie in value.split(b";"):
+                key, _, cookie_value = cookie.strip().partition(b"=")
+                if _LOGIN_COOKIE.search(key) or key.lower() in scheme_names:
+                    forwarded.append(cookie_value.strip(b'"'))
         elif may_hold_token(name) or name in scheme_names:
             token = value.rpartition(b" ")[2]
             if is_exchanged and name == b"authorization":

@@ -156,14 +156,14 @@ class Masker:
         if kind is dict:
             masked: dict[str, Any] = {}
             for key, member in value.items():
-                onward = reveal if isinstance(reveal, bool) else (paths := reveal.after(key)).is_match or paths
-                name = without_invisible(key)
-                shown = (
-                    name
-                    if len(name) < MIN_SUBSTRING_SECRET_LENGTH
-                    else self._mask_string(name, "", reveal is True, False)
-                )
-                masked[unique_name(shown, masked)] = self._mask_value(member, name, onward, in_error)
+                inner_reveal = reveal
+                if not isinstance(reveal, bool):
+                    paths = reveal.after(key)
+                    inner_reveal = True if paths.is_match else paths
+                name = shown = without_invisible(key)
+                if len(name) >= MIN_SUBSTRING_SECRET_LENGTH:
+                    shown = self._mask_string(name, "", reveal is True, False)
+                masked[unique_name(shown, masked)] = self._mask_value(member, name, inner_reveal, in_error)
             return masked
         if in_error and any(secret.text in texts_in(value) for secret in self._secrets):
             return HIDDEN
@@ -187,7 +187,8 @@ class Masker:
         # First, since an invisible character could split a credential.
         text = without_invisible(text)
         inner = change_json_text(text, lambda value: self._mask_value(value, "", is_revealed, False))
-        text = text if inner is None else inner
+        if inner is not None:
+            text = inner
         for secret in sorted(self._secrets if is_revealed else self._known, key=lambda secret: -len(secret.text)):
             text = secret.mask(text)
         if is_revealed or inner is not None or not _may_hold_credential(text):
@@ -205,7 +206,10 @@ def _mask_jwt(match: re.Match[str]) -> str:
     if match[2] is None:
         return match[0]
     begins_word = match[1].startswith("eyJ") and not match.string[match.start() - 1 : match.start()].isalpha()
-    return HIDDEN if begins_word or b'":' in urlsafe_b64decode(match[1][: len(match[1]) // 4 * 4]) else match[0]
+    if begins_word:
+        return HIDDEN
+    header = urlsafe_b64decode(match[1][: len(match[1]) // 4 * 4])
+    return HIDDEN if b'":' in header else match[0]
 
 
 def _mask_named_values(text: str, is_whole: bool) -> str:

@@ -73,7 +73,9 @@ class RedactionRules:
     @cached_property
     def _reveal(self) -> PathSet | bool:
         reveal = self._tool.reveal
-        return PathSet.of(reveal, fold) if reveal and reveal is not True else reveal is True
+        if reveal is True:
+            return True
+        return PathSet.of(reveal, fold) if reveal else False
 
     @cached_property
     def _scheme_names(self) -> frozenset[bytes]:

@@ -28,7 +28,8 @@ class Table:
 
     @classmethod
     def parse(cls, text: str) -> Table:
-        delimiter = max(",;\t", key=re.split("[\r\n]", text, maxsplit=1)[0].count)
+        first_line = re.split("[\r\n]", text, maxsplit=1)[0]
+        delimiter = max(",;\t", key=first_line.count)
         cell = _cell_pattern(delimiter)
         header, *lines = re.findall(rf"(?!\Z)\ufeff?{cell}(?:{delimiter}{cell})*+[\r\n]*+", text) or [""]
         return cls(header, lines, delimiter)
@@ -54,10 +55,9 @@ class Table:
     def row(self, line: str) -> Row:
         """Returns a line's cells by column name. A cell beyond the last column is named by its position."""
         cells = self.cells(line)
-        names = [
-            *self.columns,
-            *(unique_name(f"column_{n + 1}", self.columns) for n in range(len(self.columns), len(cells))),
-        ]
+        names = list(self.columns)
+        for index in range(len(names), len(cells)):
+            names.append(unique_name(f"column_{index + 1}", self.columns))
         return dict(zip(names, cells, strict=False))
 
     def rows(self) -> list[Row]:
@@ -67,7 +67,9 @@ class Table:
         """Writes cells as one CSV line, with the table's delimiter and line ending."""
         special = re.compile(f'["\r\n{self.delimiter}]')
         quoted = ('"{}"'.format(cell.replace('"', '""')) if special.search(cell) else cell for cell in cells)
-        return (self.delimiter.join(quoted) or '""') + ("\r\n" if self.header.endswith("\r\n") else "\n")
+        ending = "\r\n" if self.header.endswith("\r\n") else "\n"
+        # A single empty cell is quoted, or the row would be read as a blank line.
+        return (self.delimiter.join(quoted) or '""') + ending
 
     def only(self, columns: list[str]) -> Table:
         kept = [name for name in self.columns if name in columns]
