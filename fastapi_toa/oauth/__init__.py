@@ -1,1 +1,1 @@
-"""The MCP endpoint as an OAuth resource. `settings` and `gate` import no OAuth library."""
+"""Makes the MCP endpoint an OAuth protected resource. `settings` and `gate` import no OAuth library."""

@@ -9,17 +9,17 @@ from cachetools import TLRUCache
 
 T = TypeVar("T")
 
-MOST_ENTRIES = 4096
+MAX_ENTRIES = 4096
 
 
 class ExpiringCache(Generic[T]):
-    """When it is full, the entry that was used longest ago goes. Any thread may use it."""
+    """A thread-safe cache that evicts the least recently used entry when it is full."""
 
     def __init__(self, size: int | None = None) -> None:
         self._entries: TLRUCache[Hashable, tuple[float, T]] = TLRUCache(
-            size or MOST_ENTRIES, lambda key, entry, now: entry[0], time.time
+            size or MAX_ENTRIES, lambda key, entry, now: entry[0], time.time
         )
-        # Without it, a race between two threads can stop the cache's clock for good.
+        # Without the lock, a race between two threads can stop the cache's clock permanently.
         self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> T | None:

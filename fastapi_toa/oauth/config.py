@@ -1,4 +1,4 @@
-"""The `OAuth` settings, with all that the package derives from them."""
+"""The `OAuth` settings, and the values that the package derives from them."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class OAuthConfig(OAuth):
 
     @cached_property
     def url(self) -> str:
-        """The endpoint's URL. With tenants, take it from `at`: here it is the first, and may hold a `*`."""
+        """The endpoint's URL. With tenants, call `at` first, or this is the first URL and may contain a `*`."""
         return self.urls[0]
 
     @cached_property
@@ -44,30 +44,30 @@ class OAuthConfig(OAuth):
 
     @property
     def has_tenants(self) -> bool:
-        """Whether `Host` picks the resource, as it does even from a list of one."""
+        """Whether the `Host` header selects the resource. This is true even for a list of one URL."""
         return self.has_several or not isinstance(self.resource, str)
 
     def at(self, url: str) -> OAuthConfig:
-        """These settings for one of the resources alone."""
+        """Returns these settings, narrowed to one resource."""
         return replace(self, resource=(url,)) if self.has_tenants else self
 
     def per_resource(self, build: Callable[[str], T]) -> PerResource[T]:
         return PerResource(self._resources if self.has_tenants else self.url, build)
 
     def url_named(self, name: str) -> str | None:
-        """The resource's URL of which `name` is a spelling, with any `*` filled in."""
+        """Returns the resource URL that is equivalent to `name`, with any `*` filled in."""
         return self._resources.named_by(name)
 
-    def is_for_us(self, audience: Any) -> bool:
-        """Whether the value of an `aud` claim names this endpoint: by one of `audiences`, or else by its URL."""
+    def accepts_audience(self, audience: Any) -> bool:
+        """Whether an `aud` claim matches one of `audiences`, or the endpoint's URL if there are no `audiences`."""
         return self._resources.is_audience(audience)
 
     def is_resource(self, audience: Any) -> bool:
-        """Whether it names the endpoint by its URL."""
+        """Whether an `aud` claim names this endpoint by its URL."""
         return self._resources.is_resource(audience)
 
     def with_implied(self, scopes: Iterable[str]) -> frozenset[str]:
-        """The scopes, and all that they imply by `implies`."""
+        """Returns the scopes, plus every scope that they imply, directly or indirectly."""
         found = frozenset(scopes)
         while self.implies and (more := {narrow for broad in found for narrow in self.implies.get(broad, ())} - found):
             found |= more
@@ -78,7 +78,7 @@ class OAuthConfig(OAuth):
 
     @property
     def issuer_url(self) -> str:
-        """The URL of an issuer that stands outside the app."""
+        """The URL of the external issuer."""
         return str(self.issuer)
 
     @property
@@ -87,15 +87,15 @@ class OAuthConfig(OAuth):
         return f"{url.scheme}://{url.netloc}".lower()
 
     def metadata_paths(self, mcp_path: str) -> list[str]:
-        """The paths at which clients look for the resource's metadata."""
+        """Returns the paths at which clients look for the resource's metadata."""
         return [WELL_KNOWN + path.rstrip("/") for path in ("", mcp_path, *(urlsplit(url).path for url in self.urls))]
 
     def prefix(self, mcp_path: str) -> str:
-        """What stands before the app's own paths in the resource's URL."""
-        path, own = urlsplit(self.url).path.rstrip("/"), mcp_path.rstrip("/")
-        return path.removesuffix(own) if path.endswith(own) else ""
+        """Returns the path prefix that comes before the app's own paths in the resource's URL."""
+        path, suffix = urlsplit(self.url).path.rstrip("/"), mcp_path.rstrip("/")
+        return path.removesuffix(suffix) if path.endswith(suffix) else ""
 
     def metadata_url(self, mcp_path: str) -> str:
-        """The metadata's address in a challenge. It stays inside any prefix, as the host's root may not be ours."""
+        """Returns the metadata URL for a challenge. It includes any prefix, since the app may not serve the root."""
         prefix = self.prefix(mcp_path)
         return self.origin + prefix + WELL_KNOWN + urlsplit(self.url).path.rstrip("/").removeprefix(prefix)

@@ -1,4 +1,4 @@
-"""The OAuth decisions at the MCP endpoint: who gets in, what the app is shown, and what a client is challenged for."""
+"""OAuth at the MCP endpoint: authenticates requests, picks the credentials for the app, and builds challenges."""
 
 import logging
 import re
@@ -12,29 +12,29 @@ from ..core.caller import Bearer, Caller, Secret
 from ..core.headers import for_call
 from ..core.problems import Header, Problem, crashed
 from ..http.request import Credentials, OuterRequest
-from .claims import OPENID_SCOPES, check_chain, scopes_in
+from .claims import OPENID_SCOPES, check_chain, token_scopes
 from .config import OAuthConfig
 from .exchange import Exchanger
-from .issuer import REQUEST_SECONDS, Issuer
+from .issuer import REQUEST_TIMEOUT, Issuer
 from .resources import PerResource, host_in
 
 logger = logging.getLogger("fastapi_toa")
 
-# Gives the Bearer of a token. Raises a Problem: 401 for a bad token, and 503 where that cannot be told.
+# Returns a token's Bearer. Raises a Problem: 401 for an invalid token, or 503 if the token cannot be checked now.
 Verify = Callable[[str], Awaitable[Bearer]]
 
-_FORWARDED = (
+_FORWARDED_HEADERS = (
     *("host", "user-agent", "accept-language", "forwarded", "x-forwarded-for", "x-forwarded-proto"),
     *("x-forwarded-host", "x-real-ip", "x-request-id", "traceparent", "tracestate"),
 )
-# Wherever it stands, even inside quotes, since not every app parses `Forwarded` by its grammar.
+# Matches anywhere, even inside quotes, since not every app parses `Forwarded` by its grammar.
 _FORWARDED_HOST = re.compile(rb"host\s*=[^;,]*", re.IGNORECASE)
 # RFC 6749, section 3.3.
 _SCOPE = re.compile(r"[!#-\[\]-~]+")
 
 
 class Gate:
-    """Guards the MCP endpoint at one resource. It holds no state, so a tenant's gate may be built again."""
+    """Protects the MCP endpoint of one resource. A gate is stateless, so it can be rebuilt at any time."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Gate:
         mcp_path: str,
         starting_scopes: Callable[[], list[str]],
     ) -> None:
-        """With no `issuer` the app is its own. `starting_scopes` are what a client with no token should ask for."""
+        """`issuer` is None if the app is its own issuer. A client with no token asks for `starting_scopes`."""
         self.step_up = oauth.step_up
         self.origin = oauth.origin
         self._oauth = oauth
@@ -55,15 +55,15 @@ class Gate:
         self._issuer = issuer
         self._own_url = oauth.origin + oauth.prefix(mcp_path)
         self._starting_scopes = starting_scopes
-        offered = [(name.encode(), b"") for name in (*_FORWARDED, *oauth.forward_headers)]
-        self._forwarded = {name for name, _ in for_call(offered)}
-        self._forwarded_in_batch = {name for name, _ in for_call(offered, in_batch=True)}
+        candidates = [(name.encode(), b"") for name in (*_FORWARDED_HEADERS, *oauth.forward_headers)]
+        self._forwarded_names = {name for name, _ in for_call(candidates)}
+        self._forwarded_names_in_batch = {name for name, _ in for_call(candidates, in_batch=True)}
         self._host = host_in(oauth.url).encode() if oauth.has_tenants else None
         self._metadata_url = oauth.metadata_url(mcp_path)
 
     async def admit(self, outer: OuterRequest) -> Bearer:
-        """The request's verified token. Raises the refusal, having logged it."""
-        bearer, began = None, time.monotonic()
+        """Returns the request's verified token. Otherwise writes an audit entry, and raises a Problem."""
+        bearer, started_at = None, time.monotonic()
         try:
             token = _bearer_token(outer)
             if token is None:
@@ -74,20 +74,20 @@ class Gate:
             audit(bearer.caller if bearer else None, None, problem.code)
             raise self.with_challenge(problem) from None
         except Exception:
-            logger.exception("A token's claims could not be judged")
+            logger.exception("Checking a token's claims raised an exception")
             audit(None, None, (failure := crashed()).code)
             raise failure from None
-        bearer.waited = time.monotonic() - began
+        bearer.waited = time.monotonic() - started_at
         return bearer
 
     def forwarded(self, outer: OuterRequest, *, in_batch: bool = False) -> list[Header]:
-        """The few headers of an agent's request that the app may see."""
-        names = self._forwarded_in_batch if in_batch else self._forwarded
+        """Returns the headers of an agent's request that are passed to the app."""
+        names = self._forwarded_names_in_batch if in_batch else self._forwarded_names
         headers = [header for header in outer.scope["headers"] if header[0] in names]
-        return _at_host(self._host, headers) if self._host else headers
+        return _pin_host(self._host, headers) if self._host else headers
 
     async def credentials(self, outer: OuterRequest, bearer: Bearer, *, in_batch: bool) -> Credentials:
-        """What the app is shown on this agent's behalf: the forwarded headers, and the exchanged token."""
+        """Returns what the app receives for this agent: the forwarded headers, and the exchanged token."""
         headers = self.forwarded(outer, in_batch=in_batch)
         if exchanger := self._exchanger:
             app_token = exchanger.cached(self._oauth.url, bearer.token) or await self._exchange(exchanger, bearer)
@@ -95,52 +95,52 @@ class Gate:
         return Credentials(headers, caller=bearer.caller)
 
     def drop_exchanged(self, bearer: Bearer) -> bool:
-        """Forgets the exchanged token, which the app has answered with 401. Returns whether a new one can be had."""
+        """Evicts the exchanged token after a 401 from the app. Returns whether a new exchange is possible."""
         if self._exchanger:
             self._exchanger.drop(self._oauth.url, bearer.token)
         return self._exchanger is not None
 
     async def _exchange(self, exchanger: Exchanger, bearer: Bearer) -> Secret:
-        waited, began = bearer.waited, time.monotonic()
+        waited, started_at = bearer.waited, time.monotonic()
         try:
-            return await exchanger.exchange(self._oauth.url, bearer.token, bearer.caller, REQUEST_SECONDS - waited)
+            return await exchanger.exchange(self._oauth.url, bearer.token, bearer.caller, REQUEST_TIMEOUT - waited)
         except Problem as problem:
             raise self.with_challenge(problem) from None
         finally:
-            # A batch's members wait in turn or side by side, and share the one allowance.
-            bearer.waited = max(bearer.waited, waited + time.monotonic() - began)
+            # The calls in a batch share one timeout, whether they run in sequence or concurrently.
+            bearer.waited = max(bearer.waited, waited + time.monotonic() - started_at)
 
     async def metadata(self, name: str) -> dict[str, object]:
-        """The RFC 9728 document, which leads a client from the MCP endpoint to its issuer."""
+        """Returns the RFC 9728 document, which leads a client from the MCP endpoint to its issuer."""
         document: dict[str, object] = {
             "resource": self._oauth.url,
             "resource_name": name,
             "authorization_servers": [await self._issuer.name() if self._issuer else self._own_url],
             "bearer_methods_supported": ["header"],
         }
-        scopes = self._in_full(self._starting_scopes())
+        scopes = self._with_prefix(self._starting_scopes())
         return document | {"scopes_supported": scopes} if scopes else document
 
     def with_challenge(self, problem: Problem) -> Problem:
-        """Adds the header that leads a client to the issuer, to any refusal that a new sign-in can mend.
+        """Adds a `WWW-Authenticate` challenge to any error that signing in again can fix.
 
-        That is every 401 of this endpoint, even one that the app gave, and the 403 for a chain that is too old.
+        Those errors are every 401, including a 401 from the app, and the 403 for a delegation that is too old.
         """
         if problem.status == 401 or problem.code == "delegation_too_old":
             error = None if problem.code == "token_required" else "invalid_token"
-            others = [header for header in problem.headers if header[0] != b"www-authenticate"]
-            challenge = self._challenge(error, self._in_full(self._starting_scopes()))
-            problem.headers = [*others, (b"www-authenticate", challenge.encode())]
+            other_headers = [header for header in problem.headers if header[0] != b"www-authenticate"]
+            challenge = self._challenge(error, self._with_prefix(self._starting_scopes()))
+            problem.headers = [*other_headers, (b"www-authenticate", challenge.encode())]
         return problem
 
     def scope_challenge(self, caller: Caller, needed: Iterable[str]) -> Header:
-        """The `WWW-Authenticate` header of a step-up."""
-        return b"www-authenticate", self._challenge("insufficient_scope", self._stepped_up(caller, needed)).encode()
+        """Returns the `WWW-Authenticate` header that asks a client to step up to more scopes."""
+        return b"www-authenticate", self._challenge("insufficient_scope", self._step_up_scopes(caller, needed)).encode()
 
     def scope_challenge_meta(self, caller: Caller, needed: Iterable[str]) -> dict[str, list[str]]:
-        """The same as `_meta` of a tool's error, where ChatGPT reads it. It wants a description too."""
+        """Returns the step-up challenge as a tool error's `_meta`. ChatGPT reads it there, and needs a description."""
         description = "This tool needs more access than you have granted"
-        challenge = self._challenge("insufficient_scope", self._stepped_up(caller, needed), description)
+        challenge = self._challenge("insufficient_scope", self._step_up_scopes(caller, needed), description)
         return {"mcp/www_authenticate": [challenge]}
 
     def _challenge(self, error: str | None, scopes: Iterable[str], description: str | None = None) -> str:
@@ -152,16 +152,16 @@ class Gate:
         }
         return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
 
-    def _stepped_up(self, caller: Caller, needed: Iterable[str]) -> list[str]:
-        """The needed scopes and those already held, since a client may ask for exactly what a challenge names."""
-        held, prefix = set(filter(_SCOPE.fullmatch, scopes_in(caller.claims))), self._oauth.scope_prefix
-        # Entra takes its scopes with the prefix, and leaves that out of its tokens.
-        if not any(scope.startswith(prefix) for scope in held):
-            held = {scope if scope in (*OPENID_SCOPES, "offline_access") else prefix + scope for scope in held}
-        return sorted(held.union(self._in_full(needed)))
+    def _step_up_scopes(self, caller: Caller, needed: Iterable[str]) -> list[str]:
+        """Returns the needed scopes plus the granted ones, since a client may request only what a challenge names."""
+        granted, prefix = set(filter(_SCOPE.fullmatch, token_scopes(caller.claims))), self._oauth.scope_prefix
+        # Entra requires the prefix in a request for scopes, but omits the prefix from its tokens.
+        if not any(scope.startswith(prefix) for scope in granted):
+            granted = {scope if scope in (*OPENID_SCOPES, "offline_access") else prefix + scope for scope in granted}
+        return sorted(granted.union(self._with_prefix(needed)))
 
-    def _in_full(self, scopes: Iterable[str]) -> list[str]:
-        """The scopes as a client must ask the issuer for them."""
+    def _with_prefix(self, scopes: Iterable[str]) -> list[str]:
+        """Returns the scopes as a client must request them from the issuer."""
         return [self._oauth.scope_prefix + scope for scope in scopes]
 
 
@@ -175,16 +175,16 @@ def outside_gates(
     starting_scopes: Callable[[], list[str]],
     tool_scopes: Callable[[], Collection[str]],
 ) -> Gates:
-    """The gates for an issuer that we reach over HTTP. `tool_scopes` are all that some tool needs."""
+    """Builds the gates for an external issuer. `tool_scopes` returns every scope that a tool needs."""
     from .verification import KeyVerification
-    from .verifiers import ChosenVerification
+    from .verifiers import CustomVerification
 
     issuer = Issuer(oauth)
-    verification = ChosenVerification(oauth.verifier) if oauth.verifier else KeyVerification(issuer)
+    verification = CustomVerification(oauth.verifier) if oauth.verifier else KeyVerification(issuer)
     exchanger = None if oauth.exchange is None else Exchanger(oauth, issuer, oauth.exchange, tool_scopes=tool_scopes)
 
     async def verify(tenant: OAuthConfig, token: str) -> Bearer:
-        return Bearer(await verification.caller_of(token, tenant), token)
+        return Bearer(await verification.read_token(token, tenant), token)
 
     def gate_at(url: str) -> Gate:
         tenant = oauth.at(url)
@@ -195,7 +195,7 @@ def outside_gates(
 
 
 async def metadata_view(gates: Gates, name: str, outer: OuterRequest) -> None:
-    """The view of the resource's public metadata. `name` is the app's."""
+    """Serves the resource's public metadata. `name` is the app's name."""
     try:
         gate = gates.pick(outer)
     except Problem as problem:
@@ -206,25 +206,26 @@ async def metadata_view(gates: Gates, name: str, outer: OuterRequest) -> None:
 
 
 def security_schemes(oauth: OAuthConfig, scopes: Iterable[str]) -> list[dict[str, Any]]:
-    """A tool's `securitySchemes`. ChatGPT prompts for more access only on a tool that has them."""
+    """Returns a tool's `securitySchemes`. ChatGPT prompts for more access only on a tool that has them."""
     return [{"type": "oauth2", "scopes": [oauth.scope_prefix + scope for scope in scopes]}]
 
 
 def reads_challenge_in_result(outer: OuterRequest, meta: Mapping[str, Any]) -> bool:
-    """Whether a call is ChatGPT's, which steps up at a tool's error where other clients do at an HTTP 403."""
+    """Whether the client is ChatGPT, which reads a step-up challenge from a tool error and not from an HTTP 403."""
     return any(key.startswith("openai/") for key in meta) or outer.header(b"user-agent").startswith("openai-mcp")
 
 
 def _bearer_token(outer: OuterRequest) -> Secret | None:
-    sent = outer.scope["headers"]
-    if len(sent) > len(outer.headers) and [name for name, _ in sent].count(b"authorization") > 1:
+    """Returns the request's bearer token. Returns None if there is no token, or several Authorization headers."""
+    raw_headers = outer.scope["headers"]
+    if len(raw_headers) > len(outer.headers) and [name for name, _ in raw_headers].count(b"authorization") > 1:
         return None
     words = outer.header(b"authorization").split()
     return Secret(words[1]) if len(words) == 2 and words[0].lower() == "bearer" else None
 
 
-def _at_host(host: bytes, headers: Iterable[Header]) -> list[Header]:
-    """The headers with `host` wherever one names a host. Else one tenant's agent could name another to the app."""
+def _pin_host(host: bytes, headers: Iterable[Header]) -> list[Header]:
+    """Sets `host` in every header that names a host, so that an agent cannot name another tenant to the app."""
     parameter = b'host="%s"' % host if b":" in host else b"host=" + host
     pinned = [(b"host", host)]
     for name, value in headers:

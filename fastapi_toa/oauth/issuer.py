@@ -1,4 +1,4 @@
-"""The authorization server as we reach it: its metadata, and how long we wait for it."""
+"""Requests to an external authorization server: discovery of its metadata, and timeouts."""
 
 import functools
 import logging
@@ -18,10 +18,10 @@ from .config import OAuthConfig
 
 logger = logging.getLogger("fastapi_toa")
 
-# The most that one request waits for the issuer: in all, to verify its token, and for any one reply.
-REQUEST_SECONDS = 13
-VERIFY_SECONDS = 10
-_REPLY_SECONDS = 5
+# How many seconds one request may wait for the issuer: in total, to verify its token, and for each response.
+REQUEST_TIMEOUT = 13
+VERIFY_TIMEOUT = 10
+_RESPONSE_TIMEOUT = 5
 _RETRY_SECONDS = 5
 
 
@@ -36,23 +36,26 @@ def unavailable(retry_after: float = _RETRY_SECONDS) -> Problem:
 
 
 @contextmanager
-def waiting_at_most(seconds: float) -> Iterator[None]:
-    """One deadline for a block, which raises the 503. An HTTP client's own timeout starts anew with each byte."""
-    with anyio.move_on_after(seconds) as wait:
+def issuer_timeout(seconds: float) -> Iterator[None]:
+    """Sets one deadline for a whole block, and raises a 503 Problem when the deadline passes.
+
+    An HTTP client's own timeout is not enough, because it restarts with each byte.
+    """
+    with anyio.move_on_after(seconds) as cancel_scope:
         yield
-    if wait.cancelled_caught:
+    if cancel_scope.cancelled_caught:
         logger.warning("Gave up waiting for the issuer after %.1f seconds", max(seconds, 0))
         raise unavailable() from None
 
 
 def new_client() -> httpx2.AsyncClient:
-    """An HTTP client for one request, with no timeout. So it belongs to no event loop, and no lifespan closes it."""
-    return httpx2.AsyncClient(verify=_tls(), timeout=None)
+    """Returns a single-use HTTP client with no timeout, which needs no particular event loop or lifespan."""
+    return httpx2.AsyncClient(verify=_ssl_context(), timeout=None)
 
 
 async def fetch(method: str, url: str, **options: Any) -> httpx2.Response:
-    """One request to the issuer. Raises the 503 for anything that looks like an outage."""
-    with waiting_at_most(_REPLY_SECONDS):
+    """Sends one request to the issuer. Raises a 503 Problem for anything that looks like an outage."""
+    with issuer_timeout(_RESPONSE_TIMEOUT):
         try:
             async with new_client() as client:
                 response = await client.request(method, url, **options)
@@ -73,24 +76,24 @@ def json_object(response: httpx2.Response) -> dict[str, Any] | None:
 
 
 @functools.cache
-def _tls() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
 class Issuer:
-    """An outside issuer's metadata, fetched at first need, and the endpoints that it names."""
+    """An external issuer. Its metadata is fetched on first use."""
 
     def __init__(self, oauth: OAuthConfig) -> None:
         self._oauth = oauth
         self._metadata: dict[str, Any] | None = None
-        self._looking_up = anyio.Lock()
-        self._next_look_up = 0.0
+        self._discovery_lock = anyio.Lock()
+        self._next_discovery_at = 0.0
 
     async def name(self) -> str:
-        """Its URL as its own metadata spells it, since a client refuses one that differs by a final slash."""
+        """Returns the issuer's URL as its metadata spells it. Clients reject even a different trailing slash."""
         if self._metadata is None:
-            with suppress(Problem), waiting_at_most(VERIFY_SECONDS):
-                await self._look_up()
+            with suppress(Problem), issuer_timeout(VERIFY_TIMEOUT):
+                await self._discover_throttled()
         return str(self._metadata["issuer"]) if self._metadata else self._oauth.issuer_url
 
     async def key_set(self) -> Any:
@@ -105,27 +108,29 @@ class Issuer:
             raise unavailable()
         return url
 
-    async def _look_up(self) -> None:
-        """Fetches the metadata, but not soon after a failure, since anyone can make us ask."""
-        async with self._looking_up:
-            if self._metadata is None and time.monotonic() >= self._next_look_up:
+    async def _discover_throttled(self) -> None:
+        """Fetches the metadata, unless a fetch has just failed. Anonymous requests can trigger this fetch."""
+        async with self._discovery_lock:
+            if self._metadata is None and time.monotonic() >= self._next_discovery_at:
                 try:
                     self._metadata = await self._discover()
                 finally:
-                    self._next_look_up = time.monotonic() + _RETRY_SECONDS
+                    self._next_discovery_at = time.monotonic() + _RETRY_SECONDS
 
     async def _discover(self) -> dict[str, Any]:
         url = urlsplit(self._oauth.issuer_url)
         origin, path = f"{url.scheme}://{url.netloc}", url.path.rstrip("/")
-        addresses = (
+        metadata_urls = (
             f"{origin}{path}/.well-known/openid-configuration",
             f"{origin}/.well-known/oauth-authorization-server{path}",
             f"{origin}/.well-known/openid-configuration{path}",
             f"{origin}{path}/.well-known/oauth-authorization-server",
         )
-        for address in dict.fromkeys(addresses):
-            document = json_object(await fetch("GET", address)) or {}
+        for metadata_url in dict.fromkeys(metadata_urls):
+            document = json_object(await fetch("GET", metadata_url)) or {}
             if self._oauth.is_our_issuer(document.get("issuer")):
                 return document
-        logger.error("No metadata at %s names it as its issuer. Check OAuth(issuer=...).", self._oauth.issuer_url)
+        logger.error(
+            "Found no metadata at %s with that URL as `issuer`. Check OAuth(issuer=...).", self._oauth.issuer_url
+        )
         raise unavailable()

@@ -1,4 +1,4 @@
-"""The URLs of an MCP endpoint: comparing them, and finding the one that a request's `Host` names."""
+"""Compares the URLs of an MCP endpoint, and finds the URL that matches a request's `Host` header."""
 
 import functools
 import re
@@ -11,13 +11,13 @@ from ..http.request import OuterRequest
 
 T = TypeVar("T")
 
-MOST_TENANTS = 1024
+MAX_CACHED_TENANTS = 1024
 _LABEL = "([a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?)"
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 def canonical(audience: str) -> str:
-    """A URL with no capitals in its host, no default port and no final slash. Any other name stays as it is."""
+    """Lowercases a URL's host, and removes a default port and trailing slash. Other names are unchanged."""
     scheme, separator, rest = audience.partition("://")
     if not separator:
         return audience
@@ -27,22 +27,22 @@ def canonical(audience: str) -> str:
 
 
 def without_query(url: str) -> str:
-    """Some hosts copy the query of the MCP address into `resource`. It names no other endpoint."""
+    """Removes a URL's query. Some clients copy the MCP URL's query into `resource`, but mean the same endpoint."""
     return url if "#" in url else url.partition("?")[0]
 
 
 def host_in(url: str) -> str:
-    """The `Host` header of a request for this URL."""
+    """Returns the `Host` header of a request for this URL."""
     return canonical(url).partition("://")[2].partition("/")[0]
 
 
 def as_urls(resource: str | Sequence[str]) -> tuple[str, ...]:
-    """The URLs in `OAuth.resource`, which has made a tuple of any list."""
+    """Returns the URLs in `OAuth.resource`. `OAuth` has already converted any list to a tuple."""
     return resource if isinstance(resource, tuple) else (cast(str, resource),)
 
 
 class Resources:
-    """Some URLs, each with a host of its own. One label of a host may be `*`, which stands for any one label."""
+    """A set of resource URLs, each with a different host. A `*` in a host matches any one label."""
 
     def __init__(self, urls: Sequence[str], audiences: Iterable[str] = ()) -> None:
         self.has_several = len(urls) > 1 or "*" in urlsplit(urls[0]).netloc
@@ -50,14 +50,17 @@ class Resources:
         self._exact: dict[str, str] = {}
         self._patterns: list[tuple[re.Pattern[str], str]] = []
         if len(set(map(host_in, urls))) < len(urls):
-            raise ConfigurationError("OAuth(resource=...) has two URLs with one host, and Host picks the resource.")
+            raise ConfigurationError(
+                "OAuth(resource=...) has two URLs with the same host. The Host header selects the resource, "
+                "so give each URL its own host."
+            )
         for url in urls:
             host, port = host_in(url), _DEFAULT_PORTS[urlsplit(url).scheme]
             spellings = [host] if re.search(r":\d+$", host) else [host, host + port]
             if "*" not in host:
                 self._exact |= dict.fromkeys(spellings, url)
             elif url.count("*") == 1 and "*" in host.split(".")[:-1]:
-                pattern = "|".join(re.escape(each).replace(r"\*", _LABEL) for each in spellings)
+                pattern = "|".join(re.escape(spelling).replace(r"\*", _LABEL) for spelling in spellings)
                 self._patterns.append((re.compile(pattern), url))
             else:
                 raise ConfigurationError(
@@ -65,7 +68,7 @@ class Resources:
                 )
 
     def at_host(self, host: str) -> str | None:
-        """The URL that a `Host` header picks, with any `*` filled in."""
+        """Returns the URL that a `Host` header selects, with any `*` filled in."""
         host = host.lower()
         if url := self._exact.get(host):
             return url
@@ -75,36 +78,36 @@ class Resources:
         return None
 
     def named_by(self, name: str) -> str | None:
-        """The URL that `name` is a spelling of."""
+        """Returns the resource URL that is equivalent to `name`, if there is one."""
         name = without_query(name)
         url = self.at_host(host_in(name))
         return url if url and canonical(url) == canonical(name) else None
 
     def is_audience(self, claim: Any) -> bool:
-        """Whether an `aud` claim names this endpoint: by one of `audiences`, or if there are none, by its URL."""
+        """Whether an `aud` claim matches one of `audiences`, or the endpoint's URL if there are no `audiences`."""
         if not self._audiences:
             return self.is_resource(claim)
-        spellings = (spelling for name in _names_in(claim) for spelling in (name, without_query(name)))
+        spellings = (spelling for name in _audience_list(claim) for spelling in (name, without_query(name)))
         return not self._audiences.isdisjoint(map(canonical, spellings))
 
     def is_resource(self, claim: Any) -> bool:
         """Whether an `aud` claim names this endpoint by its URL."""
-        return any(map(self.named_by, _names_in(claim)))
+        return any(map(self.named_by, _audience_list(claim)))
 
 
 class PerResource(Generic[T]):
-    """One object for each resource, built from its URL at first use.
+    """Holds one object for each resource, built from the resource's URL on first use.
 
-    Under `*` anyone can make up hosts, so only the objects that were used last are kept.
+    With a `*` pattern anyone can make up hosts, so only the most recently used objects are cached.
     """
 
     def __init__(self, resources: Resources | str, build: Callable[[str], T]) -> None:
-        """A lone URL serves every request, whatever its `Host`."""
-        self.at = functools.lru_cache(MOST_TENANTS)(build)
+        """If `resources` is a single URL, that resource serves every request, whatever its `Host`."""
+        self.at = functools.lru_cache(MAX_CACHED_TENANTS)(build)
         self._resources = resources
 
     def pick(self, outer: OuterRequest) -> T:
-        """Raises the 404 for a host that matches no resource."""
+        """Returns the object for the request's host. Raises a 404 Problem if the host matches no resource."""
         if isinstance(self._resources, str):
             return self.at(self._resources)
         host = outer.header(b"host")
@@ -113,5 +116,5 @@ class PerResource(Generic[T]):
         raise Problem(404, f"Nothing is served at the host {excerpt(host)!r}.", code="unknown_host")
 
 
-def _names_in(claim: Any) -> list[str]:
+def _audience_list(claim: Any) -> list[str]:
     return [name for name in (claim if isinstance(claim, list) else [claim]) if isinstance(name, str)]

@@ -1,4 +1,4 @@
-"""`OAuth` and the two built-in exchanges, as settings."""
+"""The public settings: `OAuth`, `TokenExchange` and `SignedToken`."""
 
 from __future__ import annotations
 
@@ -19,14 +19,21 @@ if TYPE_CHECKING:
 
 
 class OwnIssuer:
-    """An authorization server inside the app, at the resource's own origin."""
+    """The base class for an authorization server that runs inside the app, at the resource's own origin."""
 
 
 @dataclass(frozen=True)
 class TokenExchange:
-    """Ask the issuer for the app's token (RFC 8693). `resource` or `audience` names the REST API.
+    """Asks the issuer for the token that your routes see (RFC 8693). Give it to `OAuth(exchange=...)`.
 
-    `on_behalf_of` asks by Entra's flow of that name. `may_add` names scopes that the issuer adds unasked.
+    Args:
+        client_id: The MCP endpoint's own client id at the issuer.
+        client_secret: The secret for `client_id`.
+        resource: The URL of the REST API, for an issuer that names an API by `resource`.
+        audience: The name of the REST API, for an issuer that names an API by `audience`.
+        token_endpoint: The URL to request the token from. Defaults to the endpoint in the issuer's metadata.
+        on_behalf_of: Use Microsoft Entra's on-behalf-of flow. Needs `audience`.
+        may_add: Scopes that the issuer may add to the token without being asked.
     """
 
     client_id: str
@@ -44,9 +51,17 @@ class TokenExchange:
 
 @dataclass(frozen=True)
 class SignedToken:
-    """Sign the app's token here, with a key that the app already trusts. Needs the `signing` extra.
+    """Signs the token that your routes see, with a key that the app trusts. Give it to `OAuth(exchange=...)`.
 
-    `claims` adds to the token, and cannot replace the subject, scope, agent, audience or times.
+    Needs the `signing` extra.
+
+    Args:
+        key: A secret for an HMAC algorithm such as HS256, or a private key for an algorithm such as RS256 or ES256.
+        algorithm: The JWT signing algorithm.
+        audience: The token's `aud` claim, which names the REST API. It must differ from the MCP endpoint's audience.
+        issuer: The token's `iss` claim.
+        claims: Extra claims, or a function of the `Caller` that returns them. They cannot replace `sub`, `scope`,
+            `act`, `client_id`, `exp`, `iat` or `jti`, or an `audience` or `issuer` that you set.
     """
 
     key: str | bytes | dict[str, Any] = field(repr=False)
@@ -116,16 +131,21 @@ class OAuth:
         if not isinstance(self.max_chain_age, timedelta):
             raise ConfigurationError("OAuth(max_chain_age=...) takes a datetime.timedelta.")
         if "authorization" in self.forward_headers:
-            raise ConfigurationError("forward_headers names Authorization, and an agent's token is never passed on.")
+            raise ConfigurationError(
+                "Remove Authorization from forward_headers. An agent's token is never passed to the app."
+            )
         if not re.fullmatch(r'[^\s"\\]*', self.scope_prefix):
-            raise ConfigurationError(f"scope_prefix={self.scope_prefix!r}: a scope holds no space, quote or backslash.")
+            raise ConfigurationError(
+                f"scope_prefix={self.scope_prefix!r}: a scope cannot contain a space, quote or backslash."
+            )
         self._check_exchange(resources)
 
     def _check_tenants(self, resources: Resources) -> None:
         if resources.has_several and (self.audiences or self.client_ids):
             raise ConfigurationError(
-                f"OAuth({'audiences' if self.audiences else 'client_ids'}=...) would let one tenant's token in at "
-                "another. With several resources, have the issuer put the tenant's URL in `aud`, and remove it."
+                f"OAuth({'audiences' if self.audiences else 'client_ids'}=...) would let one tenant accept another "
+                "tenant's token. With several resources, remove this keyword, and have the issuer put the "
+                "tenant's URL in `aud`."
             )
 
     def _check_exchange(self, resources: Resources) -> None:
@@ -139,12 +159,12 @@ class OAuth:
         for audience in (exchange.audience, getattr(exchange, "resource", None)):
             if resources.is_audience(audience):
                 raise ConfigurationError(
-                    f"The exchange's audience {audience!r} is also the MCP endpoint's, so each would take the "
+                    f"The exchange's audience {audience!r} is also the MCP endpoint's, so each would accept the "
                     "other's tokens. Give the exchange the REST API's own audience."
                 )
 
 
-def _check_url(keyword: str, given: object) -> None:
-    url = urlsplit(given if isinstance(given, str) else "")
+def _check_url(keyword: str, value: object) -> None:
+    url = urlsplit(value if isinstance(value, str) else "")
     if url.scheme not in ("http", "https") or not url.hostname or url.query or url.fragment:
-        raise ConfigurationError(f"OAuth({keyword}={given!r}): give a full URL with no query or fragment.")
+        raise ConfigurationError(f"OAuth({keyword}={value!r}): give a full URL with no query or fragment.")

@@ -1,4 +1,4 @@
-"""Turns a bearer token into its Caller by the issuer's signing keys, which it fetches and keeps."""
+"""Verifies a JWT with the issuer's signing keys, which are fetched and cached."""
 
 import logging
 import math
@@ -16,25 +16,26 @@ from ..core.problems import Problem
 from .cache import ExpiringCache
 from .claims import invalid_token, read_caller
 from .config import OAuthConfig
-from .issuer import VERIFY_SECONDS, Issuer, unavailable, waiting_at_most
+from .issuer import VERIFY_TIMEOUT, Issuer, issuer_timeout, unavailable
 
 logger = logging.getLogger("fastapi_toa")
 
-# Never an HMAC: the issuer's keys are public.
+# HMAC algorithms are excluded, because the issuer's keys are public.
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _REGISTRY = jws.JWSRegistry(algorithms=[*_ALGORITHMS, "EdDSA", "Ed25519", "Ed448"], strict_check_header=False)
 _REGISTRY.max_header_length = 16 * 1024  # Room for a certificate chain.
-_KEYS_FRESH_SECONDS = 300
-_REMEMBER_SECONDS = 60
-_OUTAGE_PAUSE_SECONDS = 30
-# Whatever key ids arrive, the keys are fetched at most this often.
-_FETCHES, _PER_SECONDS = 3, 5
+_KEYS_TTL = 300
+_VERIFIED_TOKEN_TTL = 60
+_OUTAGE_RETRY_SECONDS = 30
+# A rate limit on fetching the keys, however many unknown key ids arrive.
+_MAX_FETCHES = 3
+_FETCH_WINDOW_SECONDS = 5
 
 
 class SigningKeys:
-    """The keys with which an issuer signs. Those that are known keep working through an outage.
+    """A cache of an issuer's signing keys. Cached keys keep working through an outage.
 
-    `on_withdrawal` is called when the issuer drops one.
+    `on_key_removed` is called when the issuer stops publishing a key.
     """
 
     def __init__(
@@ -42,21 +43,21 @@ class SigningKeys:
         fetch_set: Callable[[], Awaitable[Any]],
         *,
         fresh_seconds: float,
-        on_withdrawal: Callable[[], None] = lambda: None,
+        on_key_removed: Callable[[], None] = lambda: None,
     ) -> None:
         self._fetch_set = fetch_set
         self._fresh_seconds = fresh_seconds
-        self._on_withdrawal = on_withdrawal
+        self._on_key_removed = on_key_removed
         self._keys: list[jwk.Key] = []
         self._fresh_until = 0.0
-        self._reachable = False
-        self._fetches: deque[float] = deque([-math.inf], maxlen=_FETCHES)
-        self._fetching = anyio.Lock()
-        self._rounds = 0
+        self._is_reachable = False
+        self._fetch_times: deque[float] = deque([-math.inf], maxlen=_MAX_FETCHES)
+        self._fetch_lock = anyio.Lock()
+        self._refresh_count = 0
 
     async def verify(self, token: str) -> tuple[dict[str, Any], jwk.Key]:
-        """The token's claims, and the key that signed them."""
-        # Anyone wrote these bytes, and joserfc raises errors of many kinds for them.
+        """Returns the token's claims, and the key that signed them."""
+        # The token is untrusted input, and joserfc raises many kinds of error for a malformed token.
         try:
             key_id = jws.extract_compact(token.encode(), registry=_REGISTRY).headers().get("kid")
         except Exception:
@@ -67,64 +68,64 @@ class SigningKeys:
         raise invalid_token("is not signed by a key of the issuer")
 
     async def _find(self, key_id: Any) -> list[jwk.Key]:
-        """The keys that may have signed a token with this `kid`."""
-        is_stale = time.monotonic() >= self._fresh_until and not self._fetching.locked()
+        """Returns the keys that may have signed a token with this `kid`."""
+        is_stale = time.monotonic() >= self._fresh_until and not self._fetch_lock.locked()
         if is_stale or not self._matching(key_id):
             await self._refresh()
         keys = self._matching(key_id)
-        if not keys and not self._reachable:
-            raise unavailable(self._pause())
+        if not keys and not self._is_reachable:
+            raise unavailable(self._seconds_until_next_fetch())
         return keys
 
     def _matching(self, key_id: Any) -> list[jwk.Key]:
         return [key for key in self._keys if key_id is None or key.kid == key_id]
 
-    def _pause(self) -> float:
-        return self._fetches[0] + _PER_SECONDS - time.monotonic()
+    def _seconds_until_next_fetch(self) -> float:
+        return self._fetch_times[0] + _FETCH_WINDOW_SECONDS - time.monotonic()
 
     async def _refresh(self) -> None:
-        # The time spent behind another request's fetch counts too.
-        rounds, deadline = self._rounds, time.monotonic() + VERIFY_SECONDS
-        async with self._fetching:
-            if rounds != self._rounds or self._pause() > 0:
+        # Time spent waiting for another request's fetch counts towards the deadline.
+        refresh_count, deadline = self._refresh_count, time.monotonic() + VERIFY_TIMEOUT
+        async with self._fetch_lock:
+            if refresh_count != self._refresh_count or self._seconds_until_next_fetch() > 0:
                 return
-            self._fetches.append(time.monotonic())
+            self._fetch_times.append(time.monotonic())
             keys = []
-            with suppress(Problem), waiting_at_most(deadline - time.monotonic()):
-                keys = _signing_keys_in(await self._fetch_set())
-            self._rounds += 1
-            self._reachable = bool(keys)
-            self._fresh_until = time.monotonic() + (self._fresh_seconds if keys else _OUTAGE_PAUSE_SECONDS)
+            with suppress(Problem), issuer_timeout(deadline - time.monotonic()):
+                keys = _parse_key_set(await self._fetch_set())
+            self._refresh_count += 1
+            self._is_reachable = bool(keys)
+            self._fresh_until = time.monotonic() + (self._fresh_seconds if keys else _OUTAGE_RETRY_SECONDS)
             if keys:
                 if {key.thumbprint() for key in self._keys} - {key.thumbprint() for key in keys}:
-                    self._on_withdrawal()
+                    self._on_key_removed()
                 self._keys = keys
 
 
-def _signing_keys_in(key_set: Any) -> list[jwk.Key]:
+def _parse_key_set(key_set: Any) -> list[jwk.Key]:
     members = key_set.get("keys") if isinstance(key_set, dict) else None
     keys: list[jwk.Key] = []
     for member in members if isinstance(members, list) else ():
-        # One key that we cannot read must not cost the others.
+        # Skip an unreadable key, so that the other keys still work.
         with suppress(Exception):
             if member["kty"] != "oct" and member.get("use", "sig") == "sig":
                 keys.append(jwk.import_key(member))
     if not keys:
-        logger.error("The issuer's key set holds no key for checking signatures")
+        logger.error("The issuer's key set contains no usable signing key")
     return keys
 
 
 class KeyVerification:
-    """Verifies JWTs, and remembers each good one for a minute."""
+    """Verifies JWTs, and caches each valid token's Caller for a minute."""
 
     def __init__(self, issuer: Issuer) -> None:
-        self._seen: ExpiringCache[Caller] = ExpiringCache()
-        self._keys = SigningKeys(issuer.key_set, fresh_seconds=_KEYS_FRESH_SECONDS, on_withdrawal=self._seen.clear)
+        self._callers: ExpiringCache[Caller] = ExpiringCache()
+        self._keys = SigningKeys(issuer.key_set, fresh_seconds=_KEYS_TTL, on_key_removed=self._callers.clear)
 
-    async def caller_of(self, token: str, oauth: OAuthConfig) -> Caller:
-        caller = self._seen.get(key := (oauth.url, token))
+    async def read_token(self, token: str, oauth: OAuthConfig) -> Caller:
+        caller = self._callers.get(key := (oauth.url, token))
         if caller is None:
             claims, _ = await self._keys.verify(token)
             caller = read_caller(claims, oauth)
-            self._seen.put(key, caller, until=min(caller.claims["exp"], time.time() + _REMEMBER_SECONDS))
+            self._callers.put(key, caller, until=min(caller.claims["exp"], time.time() + _VERIFIED_TOKEN_TTL))
         return caller

@@ -229,7 +229,7 @@ class People:
     async def behind(self, outer: OuterRequest, caller: Caller) -> Person:
         """Whom the app would see on this caller's tool call, which must be the caller's own subject."""
         try:
-            headers = [_bearer(await self._exchanger.exchange_for(caller))] if self._exchanger else []
+            headers = [_bearer(await self._exchanger.exchange_uncached(caller))] if self._exchanger else []
         except Problem as problem:
             if problem.code == "exchange_refused":
                 raise AppRefusedError(f"the exchange raised status {problem.status}", problem.status) from None

@@ -192,7 +192,7 @@ def test_an_exchanged_token_is_kept_no_longer_than_it_lives(app, scripted):
 
 @pytest.mark.anyio
 async def test_calls_share_one_exchange_grants_do_not_and_the_cache_is_bounded(app, scripted, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_ENTRIES", 16)
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 16)
     exchanges = []
 
     async def exchange(caller):

@@ -214,7 +214,7 @@ def slowed(issuer, seconds):
 async def test_no_request_waits_for_the_issuer_more_than_its_one_allowance(monkeypatch):
     """All times are a third of the real ones, and the cases run side by side."""
     for module in (fastapi_toa.oauth.issuer, gate, exchange, verification, verifiers):
-        for constant in vars(module).keys() & {"REQUEST_SECONDS", "VERIFY_SECONDS", "_REPLY_SECONDS"}:
+        for constant in vars(module).keys() & {"REQUEST_TIMEOUT", "VERIFY_TIMEOUT", "_RESPONSE_TIMEOUT"}:
             monkeypatch.setattr(module, constant, getattr(module, constant) / 3)
     single = mcp_request("tools/call", {"name": "whoami"})
     writes = [request("tools/call", {"name": "place_order"}, id) for id in range(4)]

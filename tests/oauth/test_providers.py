@@ -186,7 +186,7 @@ def test_entras_roles_count_only_by_the_setting_and_only_for_a_machine(scripted)
     assert strict.wire.tool("shown", headers=strict.headers(machine)).problem["code"] == "insufficient_scope"
     assert strict.wire.tool("refund", headers=strict.headers(machine)).problem["code"] == "person_required"
     assert by_roles.wire.tool("refund", headers=by_roles.headers(person)).problem["code"] == "insufficient_scope"
-    assert "a person's token" in by_roles.wire.tool("shown", headers=by_roles.headers(machine)).problem["detail"]
+    assert "a user's token" in by_roles.wire.tool("shown", headers=by_roles.headers(machine)).problem["detail"]
 
 
 def test_on_behalf_of_keeps_the_person(scripted):

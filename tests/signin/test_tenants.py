@@ -175,7 +175,7 @@ def test_made_up_hosts_keep_memory_bounded_and_sign_nobody_out(serve, monkeypatc
         gc.collect()
         return sum(type(each) is Tenant and ".example.com" in each.oauth.url for each in gc.get_objects())
 
-    monkeypatch.setattr(resources, "MOST_TENANTS", 8)
+    monkeypatch.setattr(resources, "MAX_CACHED_TENANTS", 8)
     service = serve()
     red, before = service.connected(RED), tenants()
     consent = red.page()

@@ -151,7 +151,7 @@ def view_of(handler: Handler, refusal: Callable[[Problem], Response], methods: t
 
 
 def check_resource(fields: Fields, oauth: OAuthConfig) -> None:
-    if not all(map(oauth.is_for_us, fields.all("resource"))):
+    if not all(map(oauth.accepts_audience, fields.all("resource"))):
         raise oauth_error("invalid_target", f"The only resource here is {oauth.url}.")
 
 

@@ -16,7 +16,7 @@ from types import MappingProxyType
 from ...core.caller import Bearer, Caller, Secret
 from ...core.problems import Problem
 from ...http.request import OuterRequest
-from ...oauth.cache import MOST_ENTRIES
+from ...oauth.cache import MAX_ENTRIES
 from ...oauth.claims import invalid_token
 from ..addresses import redirect_matches
 from ..forms import oauth_error, unknown_client
@@ -276,7 +276,7 @@ class Grants:
 
 
 # Every call with one access token has the same Caller, and building it is a good part of a cheap call.
-@functools.lru_cache(MOST_ENTRIES)
+@functools.lru_cache(MAX_ENTRIES)
 def _caller(
     issuer: str,
     resource: str,
