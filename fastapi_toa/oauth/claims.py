@@ -69,7 +69,7 @@ def check_chain(caller: Caller, oauth: OAuthConfig) -> None:
     if len(caller.actors) > oauth.max_chain_depth:
         detail = f"The token passed through {len(caller.actors)} agents; the limit is {oauth.max_chain_depth}."
         raise Problem(403, detail, code="delegation_too_deep")
-    # A chain that does not say when it started_at may be of any age.
+    # A chain that does not say when it began may be of any age.
     started_at = min(filter(is_number, map(caller.claims.get, ("auth_time", "iat"))), default=0)
     if time.time() - started_at > oauth.max_chain_age.total_seconds():
         detail = f"The delegation is older than {oauth.max_chain_age}. The user must sign in again."

@@ -1,1 +1,1 @@
-"""An authorization server in front of the app's own login. Only `settings` and `addresses` import without the extra."""
+"""An authorization server that uses the app's own login. Only `settings` and `addresses` work without the extra."""

@@ -1,4 +1,4 @@
-"""The addresses that sign-in serves, and those that it may send a person to."""
+"""The URLs that sign-in serves, and the URLs that it may redirect a user to."""
 
 import re
 from dataclasses import dataclass
@@ -9,33 +9,32 @@ from ..oauth.config import OAuthConfig
 
 OAUTH_METADATA = "/.well-known/oauth-authorization-server"
 OPENID_METADATA = "/.well-known/openid-configuration"
-LONGEST_ADDRESS = 512
-# In `client_document_origins`.
+MAX_URL_LENGTH = 512
+# The wildcard in `client_document_origins`.
 ANY_ORIGIN = "*"
 
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-# Stricter than any parser, so that a browser cannot read another host in it: no user, backslash or escape.
-_WEB = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?([/?#].*)?", re.IGNORECASE | re.ASCII)
-_PRIVATE = re.compile(r"([a-z][a-z0-9+.-]*):/.*", re.IGNORECASE | re.ASCII)
-# These run in the browser, or hand the address to the network, so they lead to no program on the device.
-_NOT_PRIVATE = re.compile(
+_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
+# Stricter than a URL parser, so that a browser cannot read a different host: no userinfo, backslash or escape.
+_WEB_URL = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?([/?#].*)?", re.IGNORECASE | re.ASCII)
+_PRIVATE_SCHEME_URL = re.compile(r"([a-z][a-z0-9+.-]*):/.*", re.IGNORECASE | re.ASCII)
+# These schemes run in the browser or use the network, so they do not open an app on the device.
+_FORBIDDEN_SCHEMES = re.compile(
     r"javascript|vbscript|data|file|blob|about|filesystem|view-source|intent|ftps?|wss?"
     r"|.*http.*|googlechromes?|microsoft-edge",
     re.IGNORECASE,
 )
-# What RFC 3986 allows, less the fragment.
-_URL_TEXT = re.compile(r"[A-Za-z0-9._~:/?\[\]@!$&'()*+,;=%-]+")
+# The characters that RFC 3986 allows, except `#`.
+_URL_CHARACTERS = re.compile(r"[A-Za-z0-9._~:/?\[\]@!$&'()*+,;=%-]+")
 
 
 @dataclass(frozen=True)
-class OwnAddresses:
-    """The public addresses of one resource's pages and endpoints.
-
-    `prefix` is what stands before the app's own paths in public, and `path` is `SignIn`'s.
-    """
+class SignInUrls:
+    """The public URLs of one resource's pages and endpoints."""
 
     origin: str
+    # The path prefix that comes before the app's own paths in a public URL.
     prefix: str
+    # `SignIn.path`.
     path: str
 
     @classmethod
@@ -54,8 +53,8 @@ class OwnAddresses:
 
 
 def origin_of(url: str) -> str | None:
-    """A URL's origin, as a browser writes it in `Origin`. None for what is no plain web address."""
-    match = _WEB.fullmatch(url)
+    """Returns a URL's origin, as a browser writes it in `Origin`. Returns None unless it is a plain web URL."""
+    match = _WEB_URL.fullmatch(url)
     if not match or int(match[3] or 0) > 65535:
         return None
     scheme, host, port = match[1].lower(), match[2].lower(), match[3]
@@ -64,53 +63,55 @@ def origin_of(url: str) -> str | None:
 
 
 def is_loopback(url: str) -> bool:
-    match = _WEB.fullmatch(url)
-    return bool(match and match[2].lower() in _LOOPBACK)
+    match = _WEB_URL.fullmatch(url)
+    return bool(match and match[2].lower() in _LOOPBACK_HOSTS)
 
 
-def is_protected(url: str) -> bool:
-    """Whether this is a web address that nobody on the network can listen in on."""
+def is_secure_url(url: str) -> bool:
+    """Whether a URL is safe from eavesdropping: https, or http on loopback."""
     origin = origin_of(url)
     return origin is not None and (origin.startswith("https:") or is_loopback(url))
 
 
-def is_plain(address: str) -> bool:
-    """Whether an address is short enough, has no fragment, and has only the characters of a URL."""
-    return len(address) <= LONGEST_ADDRESS and bool(_URL_TEXT.fullmatch(address))
+def is_plain_url(url: str) -> bool:
+    """Whether a URL is short enough, has no fragment, and contains only URL characters."""
+    return len(url) <= MAX_URL_LENGTH and bool(_URL_CHARACTERS.fullmatch(url))
 
 
-def is_redirect_address(address: object) -> bool:
-    """Whether a client may return here: by https, to loopback, or by a scheme that opens a program on the device."""
-    if not isinstance(address, str) or not is_plain(address):
+def is_valid_redirect_uri(url: object) -> bool:
+    """Whether a client may use this redirect URI: https, loopback, or a scheme that opens an app on the device."""
+    if not isinstance(url, str) or not is_plain_url(url):
         return False
-    private = _PRIVATE.fullmatch(address)
-    return is_protected(address) or bool(private and not _NOT_PRIVATE.fullmatch(private[1]))
+    private = _PRIVATE_SCHEME_URL.fullmatch(url)
+    return is_secure_url(url) or bool(private and not _FORBIDDEN_SCHEMES.fullmatch(private[1]))
 
 
-def redirect_matches(registered: str, asked: str, *, any_port: bool = True) -> bool:
-    """Whether two return addresses are the same. Loopback's spellings are one host.
+def redirect_matches(registered: str, requested: str, *, any_port: bool = True) -> bool:
+    """Whether a requested redirect URI matches a registered one. All loopback hosts count as the same host.
 
-    A program listens on whichever loopback port is free (RFC 8252, section 7.3), so that may differ too.
+    A native app listens on whichever loopback port is free (RFC 8252, section 7.3), so the port may differ too.
     """
-    if not is_redirect_address(asked):
+    if not is_valid_redirect_uri(requested):
         return False
-    one, other = _WEB.fullmatch(registered), _WEB.fullmatch(asked)
-    if one and other and is_loopback(registered) and is_loopback(asked):
-        return one.group(1, 4) == other.group(1, 4) and (any_port or one[3] == other[3])
-    return registered == asked
+    registered_match, requested_match = _WEB_URL.fullmatch(registered), _WEB_URL.fullmatch(requested)
+    if registered_match and requested_match and is_loopback(registered) and is_loopback(requested):
+        return registered_match.group(1, 4) == requested_match.group(1, 4) and (
+            any_port or registered_match[3] == requested_match[3]
+        )
+    return registered == requested
 
 
-def return_host(address: str) -> str:
-    """Where a return address leads, as a page names it: its host and port, or a private scheme like `cursor://`."""
-    origin = origin_of(address)
-    return origin.partition("://")[2] if origin else address.partition(":")[0].lower() + "://"
+def return_host(url: str) -> str:
+    """Returns a redirect URI's destination for display: its host and port, or a private scheme like `cursor://`."""
+    origin = origin_of(url)
+    return origin.partition("://")[2] if origin else url.partition(":")[0].lower() + "://"
 
 
-def host_of(address: str) -> str | None:
-    """The host of an address on the web. None for a program on the person's device."""
-    return None if origin_of(address) is None or is_loopback(address) else return_host(address)
+def host_of(url: str) -> str | None:
+    """Returns the host of a web URL. Returns None for a URL that leads to an app on the user's device."""
+    return None if origin_of(url) is None or is_loopback(url) else return_host(url)
 
 
-def with_query(address: str, **members: str | None) -> str:
-    query = urlencode({name: value for name, value in members.items() if value is not None})
-    return f"{address}{'&' if '?' in address else '?'}{query}"
+def with_query(url: str, **params: str | None) -> str:
+    query = urlencode({name: value for name, value in params.items() if value is not None})
+    return f"{url}{'&' if '?' in url else '?'}{query}"

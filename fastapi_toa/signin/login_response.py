@@ -1,7 +1,8 @@
-"""Finds the access token in the JSON of the app's password route.
+"""Finds the access token in the JSON response of the app's password route.
 
-Finding a token signs nobody in: the app's `subject` dependency must still accept it. But an app may sign the token of
-a second-factor challenge with its usual key, so a response that reports a challenge or a failure gives no token.
+Finding a token does not sign the user in: the app's `subject` dependency must still accept the token. But an app may
+sign a second-factor challenge with its usual key, so a token is ignored if the response reports a challenge or a
+failure.
 """
 
 import re
@@ -13,7 +14,7 @@ from ..core.caller import Secret
 from ..core.problems import excerpt
 from ..routes import vocabulary
 
-_WRAPPERS = vocabulary.LOGIN_WRAPPER_KEYS.union(vocabulary.LOGIN_TOKEN_KEYS)
+_WRAPPER_KEYS = vocabulary.LOGIN_WRAPPER_KEYS.union(vocabulary.LOGIN_TOKEN_KEYS)
 
 
 def _any_word(alternatives: str) -> re.Pattern[str]:
@@ -37,21 +38,21 @@ class SecondStepError(NoTokenError):
     """The response asks for more than a password."""
 
 
-def access_token_in(document: Any, status: int) -> Secret:
-    """The access token in a 2xx response. Raises NoTokenError if the response is not a successful sign-in."""
-    members = _members(document)
-    objects = list(_unwrapped(members))
-    if name := _second_step_in(members, objects):
+def find_access_token(document: Any, status: int) -> Secret:
+    """Returns the access token in a 2xx response. Raises NoTokenError if the sign-in did not succeed."""
+    members = _snake_case_members(document)
+    objects = list(_token_containers(members))
+    if name := _find_second_step(members, objects):
         raise SecondStepError(
             f"{excerpt(name)!r} in its response asks for a second step. For such a login, use SignIn(login_url=...)"
         )
-    for name, value in (member for each in objects for member in each.items()):
+    for name, value in (member for container in objects for member in container.items()):
         if _reports_failure(name, value):
             raise NoTokenError(f"{name!r} in its response does not report a successful sign-in")
     # 202 says that the work is not finished, so only an explicit access token counts.
     names = ("access_token",) if status == HTTPStatus.ACCEPTED else vocabulary.LOGIN_TOKEN_KEYS
-    values = (each[name] for name in names for each in objects if name in each)
-    # An empty `access_token` says that there is none, whatever other token the response has.
+    values = (container[name] for name in names for container in objects if name in container)
+    # An empty `access_token` means that there is no token, even if the response has another kind.
     token = next((value for value in values if value is None or isinstance(value, str)), None)
     if not token:
         raise NoTokenError(
@@ -66,52 +67,52 @@ def _snake_case(text: str) -> str:
     return "_".join(re.findall("[a-z0-9]+", spaced.lower()))
 
 
-def _members(value: Any) -> JsonObject:
-    """An object's members, by their names in snake case. Empty for any other value."""
+def _snake_case_members(value: Any) -> JsonObject:
+    """Returns an object's members, with their names in snake case. Empty for any other value."""
     return {_snake_case(name): member for name, member in value.items()} if isinstance(value, dict) else {}
 
 
-def _unwrapped(members: JsonObject) -> Iterator[JsonObject]:
-    """The objects that may hold the token: this object, and those inside wrappers such as `data`."""
+def _token_containers(members: JsonObject) -> Iterator[JsonObject]:
+    """Yields the objects that may hold the token: this object, and those inside wrappers such as `data`."""
     yield members
     for name, value in members.items():
-        if name in _WRAPPERS and isinstance(value, dict):
-            inner = _members(value)
-            # A user record that holds no token describes the account, not this sign-in.
+        if name in _WRAPPER_KEYS and isinstance(value, dict):
+            inner = _snake_case_members(value)
+            # A `user` object with no token describes the account, not this sign-in.
             if name != "user" or not inner.keys().isdisjoint(vocabulary.LOGIN_TOKEN_KEYS):
-                yield from _unwrapped(inner)
+                yield from _token_containers(inner)
 
 
 def _leaves(members: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value that is not an object, with its whole path as a name: `mfa_required` for `mfa.required`."""
+    """Yields each value that is not an object, named by its path: `mfa_required` for `mfa.required`."""
     for name, value in members.items():
         if isinstance(value, dict):
-            yield from _leaves(_members(value), f"{prefix}{name}_")
+            yield from _leaves(_snake_case_members(value), f"{prefix}{name}_")
         else:
             yield prefix + name, value
 
 
-def _second_step_in(members: JsonObject, objects: list[JsonObject]) -> str | None:
-    """The name of a member that asks for a second step.
+def _find_second_step(members: JsonObject, objects: list[JsonObject]) -> str | None:
+    """Returns the name of a member that asks for a second step, if there is one.
 
-    Beside the token, any mention of a second step counts. Elsewhere, the name must say that the step is required.
+    Next to the token, any mention of a second step counts. Elsewhere, the name must say that the step is required.
     """
-    for each in objects:
-        beside_token = {name: value for name, value in each.items() if _SECOND_STEP.search(name)}
+    for container in objects:
+        beside_token = {name: value for name, value in container.items() if _SECOND_STEP.search(name)}
         for name, value in _leaves(beside_token):
-            if _is_outstanding(name, value):
+            if _is_step_pending(name, value):
                 return name
-        for name in each.keys() & (vocabulary.LOGIN_STATUS_KEYS | vocabulary.LOGIN_INSTRUCTION_KEYS):
-            text = _snake_case(each[name]) if isinstance(each[name], str) else ""
+        for name in container.keys() & (vocabulary.LOGIN_STATUS_KEYS | vocabulary.LOGIN_INSTRUCTION_KEYS):
+            text = _snake_case(container[name]) if isinstance(container[name], str) else ""
             if _SECOND_STEP.search(text) and not _NOT_NEEDED.search(text):
                 return name
     for name, value in _leaves(members):
-        if _SECOND_STEP.search(name) and _REQUIRED.search(name) and _is_outstanding(name, value):
+        if _SECOND_STEP.search(name) and _REQUIRED.search(name) and _is_step_pending(name, value):
             return name
     return None
 
 
-def _is_outstanding(name: str, value: Any) -> bool:
+def _is_step_pending(name: str, value: Any) -> bool:
     """Whether a member about a second step says that the user has yet to take that step."""
     if _PASSED.search(name):
         return value is False

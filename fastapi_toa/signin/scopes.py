@@ -1,4 +1,4 @@
-"""Which scopes are offered, what they mean, and which of them a person may grant."""
+"""Which scopes are offered, how they are described, and which of them a user may grant."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
@@ -19,16 +19,16 @@ class Scopes:
         self._oauth = oauth
         self._sign_in = sign_in
         self.with_implied = oauth.with_implied
-        # What a person may grant where the app does not say.
+        # The scopes that a user may grant if the app has no `grantable`.
         self.defaults = frozenset(filter(None, (oauth.read_scope, oauth.write_scope)))
         self.added = added
-        self._of_routes: set[str] = set()
+        self._route_scopes: set[str] = set()
         self._descriptions: dict[str, str] = {}
 
     @property
     def needed(self) -> list[str]:
-        """The scopes that something needs. Not cached, since a tool can be added to `toa.mcp` at any time."""
-        return sorted({*self._of_routes, *self.added()})
+        """The scopes that the app's tools need. Not cached, since a tool can be added to `toa.mcp` at any time."""
+        return sorted({*self._route_scopes, *self.added()})
 
     @property
     def known(self) -> frozenset[str]:
@@ -36,9 +36,11 @@ class Scopes:
         return self.with_implied({*self.needed, *self.defaults, *self._oauth.implies})
 
     def read(self, catalog: Catalog) -> list[Notice]:
-        """Takes up a new reading of the app, or refuses it."""
+        """Updates the scopes from a new catalog of the app's routes. Raises ConfigurationError for a bad set-up."""
         self._check(catalog)
-        self._of_routes = {scope for each in catalog.operations if each.tool for scope in each.tool.scopes}
+        self._route_scopes = {
+            scope for operation in catalog.operations if operation.tool for scope in operation.tool.scopes
+        }
         needed = set(self.needed)
         self._descriptions = {
             self._oauth.read_scope or "": "See your data",
@@ -46,16 +48,16 @@ class Scopes:
             **dict(_declared_scopes(catalog)),
             **(self._sign_in.scope_descriptions or {}),
         }
-        never = set() if self._sign_in.grantable else needed - set(self.cut(needed, self.defaults))
+        ungrantable = set() if self._sign_in.grantable else needed - set(self.filter_grantable(needed, self.defaults))
         message = "Nobody can grant {!r}, since it implies a scope that needs SignIn(grantable=...)."
-        return [Notice("ungrantable-scope", message.format(scope)) for scope in sorted(never)]
+        return [Notice("ungrantable-scope", message.format(scope)) for scope in sorted(ungrantable)]
 
-    def offered(self, asked: str | None) -> list[str]:
-        """The scopes that the consent page offers for a request's `scope`."""
-        return sorted(self.known.intersection((asked or "").split())) or self.needed
+    def offered(self, requested: str | None) -> list[str]:
+        """Returns the scopes that the consent page offers for a request's `scope` parameter."""
+        return sorted(self.known.intersection((requested or "").split())) or self.needed
 
-    def cut(self, scopes: Iterable[str], grantable: Collection[str]) -> list[str]:
-        """Those of the scopes that are grantable, with all that they imply."""
+    def filter_grantable(self, scopes: Iterable[str], grantable: Collection[str]) -> list[str]:
+        """Returns the scopes that are grantable, and that imply only grantable scopes."""
         return [scope for scope in scopes if self.with_implied([scope]).issubset(grantable)]
 
     def describe(self, scope: str) -> str:
@@ -67,27 +69,30 @@ class Scopes:
                 continue
             if not tool.scopes:
                 raise ConfigurationError(
-                    f"The tool {tool.name} ({operation}) needs no scope, so a person could not withhold it. "
+                    f"The tool {tool.name} ({operation}) needs no scope, so a user could not withhold it. "
                     "Set OAuth's read_scope and write_scope, or give it @tool(scopes=...)."
                 )
-            beyond = operation.scopes or sorted(set(tool.scopes) - self.defaults)
-            if beyond and not self._sign_in.grantable:
+            extra_scopes = operation.scopes or sorted(set(tool.scopes) - self.defaults)
+            if extra_scopes and not self._sign_in.grantable:
                 raise ConfigurationError(
-                    f"The tool {tool.name} ({operation}) needs the scope {beyond[0]!r}, and only the app knows who "
-                    "holds that. Give SignIn(grantable=...) a dependency that returns a person's scopes."
+                    f"The tool {tool.name} ({operation}) needs the scope {extra_scopes[0]!r}, and only the app knows "
+                    "who holds that. Give SignIn(grantable=...) a dependency that returns a user's scopes."
                 )
-        beyond = sorted(set(self.added()) - self.defaults)
-        if beyond and not self._sign_in.grantable:
+        extra_scopes = sorted(set(self.added()) - self.defaults)
+        if extra_scopes and not self._sign_in.grantable:
             raise ConfigurationError(
-                f"An auth= on toa.mcp needs the scope {beyond[0]!r}, and only the app knows who holds that. "
+                f"An auth= on toa.mcp needs the scope {extra_scopes[0]!r}, and only the app knows who holds that. "
                 "Give SignIn(grantable=...) a dependency that returns a user's scopes."
             )
 
 
 def _declared_scopes(catalog: Catalog) -> Iterator[tuple[str, str]]:
-    routes = (site.route for site in catalog.routes.walk() if isinstance(site.route, APIRoute))
+    """Yields each scope and its description from the app's OAuth2 security schemes."""
+    routes = (node.route for node in catalog.routes.walk() if isinstance(node.route, APIRoute))
     dependants = map(fastapi_compat.dependant_of, routes)
-    dependencies = (each for dependant in dependants for each in fastapi_compat.walk_dependencies(dependant))
+    dependencies = (
+        dependency for dependant in dependants for dependency in fastapi_compat.walk_dependencies(dependant)
+    )
     for scheme in dict.fromkeys(map(fastapi_compat.security_scheme_of, dependencies)):
         if scheme and isinstance(scheme.model, OAuth2):
             for flow in scheme.model.flows.model_dump(exclude_none=True).values():

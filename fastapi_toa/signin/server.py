@@ -1,4 +1,4 @@
-"""Builds the authorization server from its parts, and gives each of its paths a view."""
+"""Builds the authorization server from its parts, and creates a view for each endpoint."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ from ..oauth.settings import TokenExchange
 from ..routes.registry import Catalog, Registry
 from ..settings import Settings
 from ..tools.files.links import FileLinks
-from .addresses import OAUTH_METADATA, OPENID_METADATA, OwnAddresses, is_protected, origin_of
+from .addresses import OAUTH_METADATA, OPENID_METADATA, SignInUrls, is_secure_url, origin_of
 from .pages.files import ToolAccess
 from .pages.site import PAGES, SignInPages
-from .people import People, PersonRoutes
+from .people import UserLookup, UserRoutes
 from .protocol.clients import Clients
-from .protocol.documents import Documents
-from .protocol.endpoints import Endpoints, refusal, view_of
+from .protocol.documents import ClientDocuments
+from .protocol.endpoints import Endpoints, error_response, make_view
 from .protocol.grants import Grants
 from .scopes import Scopes
 from .settings import SignIn, attach
@@ -37,22 +37,22 @@ from .store.grants import Store
 from .store.links import StoredLinks
 from .tenant import Tenant
 
-_FOR_OUTSIDE_ISSUERS = ("verifier", "audiences", "client_ids", "roles_as_scopes", "scope_prefix")
+_EXTERNAL_ISSUER_KEYWORDS = ("verifier", "audiences", "client_ids", "roles_as_scopes", "scope_prefix")
 _READ, _POST = ("GET", "HEAD"), ("POST",)
-# A method of `Endpoints`, and the HTTP methods that it takes.
+# A method of `Endpoints`, and the HTTP methods that it accepts.
 _Endpoint = tuple[Callable[[Endpoints, OuterRequest], Awaitable[Response]], tuple[str, ...]]
 
 
 @dataclass(frozen=True)
-class _Served:
-    """All that answers at one resource."""
+class _TenantServer:
+    """One tenant and its OAuth endpoints."""
 
     tenant: Tenant
     endpoints: Endpoints
 
 
 class SignInServer:
-    """The authorization server of one app. It holds what tenants share, and builds the rest for each on demand."""
+    """The authorization server of one app. Holds what tenants share, and builds each tenant on demand."""
 
     def __init__(
         self,
@@ -68,7 +68,9 @@ class SignInServer:
     ) -> None:
         keys = settings.secret_keys
         if keys is None:
-            raise ConfigurationError("SignIn seals its forms and cookies. Give include_toa a secret_key.")
+            raise ConfigurationError(
+                "SignIn needs a key to protect its forms and cookies. Give include_toa a secret_key."
+            )
         _check_oauth(oauth)
         self._app = app
         self._oauth = oauth
@@ -76,25 +78,25 @@ class SignInServer:
         self._registry = registry
         self._mcp_path = mcp_path
         self._starting_scopes = starting_scopes
-        self._seconds = settings.limits.stream_seconds
+        self._app_timeout = settings.limits.stream_seconds
         self.database = attach(sign_in, oauth)
         self.note_call: AuditSink = self.database.activity.add_call
         self._scopes = Scopes(oauth, sign_in, added_scopes)
         self._exchanger = None
         if oauth.exchange is not None:
-            # Without `grantable`, nobody has said that the person holds a scope, so the app is told of none.
+            # Without `grantable`, nothing confirms that the user holds a scope, so the app's token has no scope.
             signs_scope = sign_in.grantable is not None
             self._exchanger = Exchanger(oauth, None, oauth.exchange, signs_scope=signs_scope, signs_auth_time=True)
-        self._person_routes = PersonRoutes(app, sign_in, self._scopes.defaults, settings.survey_path)
-        self._documents = Documents(tuple(sign_in.client_document_origins))
+        self._user_routes = UserRoutes(app, sign_in, self._scopes.defaults, settings.survey_path)
+        self._documents = ClientDocuments(tuple(sign_in.client_document_origins))
         self._keys = keys
-        self._served = oauth.per_resource(self._build)
+        self._tenant_servers = oauth.per_resource(self._build)
         self.gates: Gates = oauth.per_resource(lambda url: self.tenant_at(url).gate)
-        self.approvals = _Approvals(lambda bearer: self._tenant_of(bearer).approvals)
+        self.approvals = _TenantApprovals(lambda bearer: self._tenant_of(bearer).approvals)
 
     def tenant_at(self, url: str) -> Tenant:
-        """The tenant whose resource has this URL, spelled as `OAuth.url_named` gives it."""
-        return self._served.at(url).tenant
+        """Returns the tenant for a resource URL, which must be spelled as `OAuthConfig.url_named` returns it."""
+        return self._tenant_servers.at(url).tenant
 
     def links_for(self, bearer: Bearer) -> FileLinks:
         return self._tenant_of(bearer).links
@@ -106,15 +108,15 @@ class SignInServer:
         )
 
     def read(self, catalog: Catalog) -> Iterator[Notice]:
-        """Takes up a new reading of the app's routes, and warns of what is doubtful in the set-up."""
+        """Updates the scopes from a new catalog of the app's routes, and yields warnings about the set-up."""
         yield from self._scopes.read(catalog)
         yield from self._warnings()
 
     def views(self) -> dict[str, View]:
-        """The view for each of the OAuth endpoints."""
+        """Returns the view for each OAuth endpoint, by path."""
         endpoints = _endpoints(self._oauth, self._mcp_path, self._sign_in)
         return {
-            path: public(view_of(partial(self._call_endpoint, method), refusal, methods), *methods)
+            path: public(make_view(partial(self._call_endpoint, method), error_response, methods), *methods)
             for path, (method, methods) in endpoints.items()
         }
 
@@ -122,15 +124,15 @@ class SignInServer:
         self, method: Callable[[Endpoints, OuterRequest], Awaitable[Response]], outer: OuterRequest
     ) -> Awaitable[Response]:
         self._registry.current()
-        return method(self._served.pick(outer).endpoints, outer)
+        return method(self._tenant_servers.pick(outer).endpoints, outer)
 
     def _tenant_of(self, bearer: Bearer) -> Tenant:
-        """The tenant that issued this token."""
-        return self._served.at(self._oauth.url_named(bearer.caller.claims["aud"])).tenant
+        """Returns the tenant that issued this token."""
+        return self._tenant_servers.at(self._oauth.url_named(bearer.caller.claims["aud"])).tenant
 
-    def _build(self, url: str) -> _Served:
+    def _build(self, url: str) -> _TenantServer:
         oauth, sign_in = self._oauth.at(url), self._sign_in
-        addresses = OwnAddresses.of(oauth, self._mcp_path, sign_in.path)
+        addresses = SignInUrls.of(oauth, self._mcp_path, sign_in.path)
         store = Store(self.database, url.rstrip("/"))
         clients = Clients(store, self._documents, may_register=sign_in.registration)
         gate = Gate(
@@ -140,58 +142,60 @@ class SignInServer:
             mcp_path=self._mcp_path,
             starting_scopes=self._starting_scopes,
         )
-        people = People(
-            self._app, self._person_routes, self._exchanger, forwarded=gate.forwarded, seconds=self._seconds
+        users = UserLookup(
+            self._app, self._user_routes, self._exchanger, forwarded=gate.forwarded, timeout=self._app_timeout
         )
-        grants: Grants = Grants(store, clients, people, self._scopes, addresses.issuer, sign_in)
+        grants: Grants = Grants(store, clients, users, self._scopes, addresses.issuer, sign_in)
         tenant = Tenant(
             oauth=oauth,
             addresses=addresses,
             store=store,
             clients=clients,
             grants=grants,
-            people=people,
+            users=users,
             gate=gate,
             approvals=StoredApprovals(store, self._keys, addresses.url_of("approve"), grants.grant_of),
             links=StoredLinks(store, self._keys, addresses.url_of("file")),
         )
         endpoints = Endpoints(oauth, sign_in, addresses, self._scopes, clients, grants)
-        return _Served(tenant, endpoints)
+        return _TenantServer(tenant, endpoints)
 
     def _warnings(self) -> Iterator[Notice]:
         for url in self._oauth.urls:
-            if not is_protected(_with_a_label(url)):
+            if not is_secure_url(_fill_wildcard(url)):
                 origin = self._oauth.at(url).origin
                 message = f"Sign-in at {origin} would send passwords and tokens in the clear. Give an https resource."
                 yield Notice("signin-without-https", message)
         login_url, database = self._sign_in.login_url, self.database
         if login_url and "{next}" not in login_url:
-            yield Notice("login-url-without-next", "login_url has no {next}, so that page cannot send a person back.")
+            yield Notice(
+                "login-url-without-next", "login_url has no {next}, so the login page cannot send the user back."
+            )
         if database.is_in_memory:
             message = "SignIn's store is in memory, so workers do not share it, and a restart signs everyone out."
             yield Notice("signin-store-in-memory", message)
         elif database.url.get_backend_name() == "sqlite" and not database.url.query.get("uri"):
             folder = Path(str(database.url.database)).parent
             if not folder.is_dir():
-                message = f"SignIn's store is to be in {folder}, which is no folder. Make it."
+                message = f"SignIn's store is in the folder {folder}, which does not exist. Create the folder."
                 yield Notice("signin-store-folder", message)
 
 
-class _Approvals:
-    """Hands each question to the approvals of the tenant that issued the token."""
+class _TenantApprovals:
+    """Passes each approval request to the tenant that issued the token."""
 
-    def __init__(self, approvals_of: Callable[[Bearer], StoredApprovals]) -> None:
-        self._approvals_of = approvals_of
+    def __init__(self, approvals_for: Callable[[Bearer], StoredApprovals]) -> None:
+        self._approvals_for = approvals_for
 
     async def ask(self, bearer: Bearer, question: Question, *, create: bool = True) -> ApprovalStatus:
-        return await self._approvals_of(bearer).ask(bearer, question, create=create)
+        return await self._approvals_for(bearer).ask(bearer, question, create=create)
 
     async def spend(self, bearer: Bearer, nonce: str) -> bool:
-        return await self._approvals_of(bearer).spend(bearer, nonce)
+        return await self._approvals_for(bearer).spend(bearer, nonce)
 
 
 def own_paths(oauth: OAuthConfig, mcp_path: str, sign_in: SignIn) -> list[str]:
-    """The paths that sign-in answers, as the app's router would name them."""
+    """Returns the paths that sign-in serves, as the app's router would name them."""
     return [*_endpoints(oauth, mcp_path, sign_in), *(f"{sign_in.path}/{name}" for name in PAGES)]
 
 
@@ -210,15 +214,15 @@ def _endpoints(oauth: OAuthConfig, mcp_path: str, sign_in: SignIn) -> dict[str, 
 def _check_oauth(oauth: OAuthConfig) -> None:
     if isinstance(oauth.exchange, TokenExchange):
         raise ConfigurationError(
-            "TokenExchange asks an outside issuer, and SignIn has none. Use SignedToken, an async function or None."
+            "TokenExchange needs an outside issuer. With SignIn, use SignedToken, an async function or None."
         )
-    for keyword in _FOR_OUTSIDE_ISSUERS:
+    for keyword in _EXTERNAL_ISSUER_KEYWORDS:
         if getattr(oauth, keyword):
             raise ConfigurationError(f"OAuth({keyword}=...) is for an outside issuer's tokens. With SignIn, remove it.")
     for url in oauth.urls:
-        if origin_of(_with_a_label(url)) is None:
+        if origin_of(_fill_wildcard(url)) is None:
             raise ConfigurationError(f"OAuth(resource={url!r}): SignIn needs a plain host name in ASCII.")
 
 
-def _with_a_label(url: str) -> str:
+def _fill_wildcard(url: str) -> str:
     return url.replace("*", "tenant")

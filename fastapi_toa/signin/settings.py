@@ -16,7 +16,7 @@ from ..core.names import as_names
 from ..core.problems import ConfigurationError
 from ..oauth.config import OAuthConfig
 from ..oauth.settings import OwnIssuer
-from .addresses import ANY_ORIGIN, is_protected, origin_of
+from .addresses import ANY_ORIGIN, is_secure_url, origin_of
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .store.results import ActivityEntry, GrantInfo
 
 # Where Claude, ChatGPT, Cursor and VS Code publish their documents.
-_KNOWN_HOSTS = ("https://claude.ai", "https://chatgpt.com", "https://cursor.com", "https://vscode.dev")
+_DEFAULT_DOCUMENT_ORIGINS = ("https://claude.ai", "https://chatgpt.com", "https://cursor.com", "https://vscode.dev")
 _REQUIRED_MODULES = ("sqlalchemy", "jinja2")
 # Not `mimetypes`, whose results depend on the machine.
 _IMAGE_TYPES = {
@@ -43,10 +43,29 @@ _IMAGE_TYPES = {
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SignIn(OwnIssuer):
-    """Lets users connect an agent with the login that the app already has. Pass it as `OAuth(issuer=...)`.
+    """Lets users connect an agent with the login that the app already has. Give it to `OAuth(issuer=...)`.
 
-    `subject`, `grantable` and `display_name` are FastAPI dependencies. Give exactly one of `password_path` and
-    `login_url`. `logo` is the path of an image file. Needs the `signin` extra.
+    Needs the `signin` extra. Give exactly one of `password_path` and `login_url`.
+
+    Args:
+        subject: A dependency that returns the signed-in user's id as a string, or rejects the request. An id must never
+            be reused for another user.
+        store: The SQLAlchemy URL of the SQLite or PostgreSQL database that stores clients, grants and tokens.
+        password_path: The path of the app's POST route that takes a name and `password`, and returns a token.
+        login_url: The path or URL of the app's login page. `{next}` is replaced with the URL to return to.
+        grantable: A dependency that returns the scopes that the user may grant. Without it, a user may grant
+            `read_scope` and `write_scope`, and `SignedToken` signs no scope.
+        display_name: A dependency that returns the name that the pages show for the user.
+        app_name: The heading of the pages. Defaults to the app's title.
+        logo: The path of an image file to show on the pages.
+        scope_descriptions: The text that the consent page shows for each scope. Defaults to the descriptions in the
+            app's security scheme.
+        client_document_origins: The origins from which client metadata documents are fetched. `"*"` adds every public
+            https origin.
+        registration: Whether clients may register themselves.
+        grant_lifetime: How long a grant lasts. Refreshing does not extend a grant.
+        refresh_grace: How long a used refresh token still returns its successor, for clients that share a token.
+        path: The path under which the pages and endpoints are served.
     """
 
     subject: Callable[..., Any]
@@ -58,18 +77,18 @@ class SignIn(OwnIssuer):
     app_name: str | None = None
     logo: str | os.PathLike[str] | None = None
     scope_descriptions: Mapping[str, str] | None = None
-    client_document_origins: Iterable[str] = _KNOWN_HOSTS
+    client_document_origins: Iterable[str] = _DEFAULT_DOCUMENT_ORIGINS
     registration: bool = True
     grant_lifetime: timedelta = timedelta(days=30)
     refresh_grace: timedelta = timedelta(minutes=5)
     path: str = "/oauth"
     # The OAuth settings that use this SignIn, by their URLs. An app factory may use one SignIn many times.
-    _served: dict[tuple[str, ...], OAuthConfig] = field(default_factory=dict, init=False, repr=False)
+    _oauth_configs: dict[tuple[str, ...], OAuthConfig] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not all(map(find_spec, _REQUIRED_MODULES)):
             raise ConfigurationError("SignIn needs SQLAlchemy and Jinja2. Install fastapi-toa[signin].")
-        optional = [each for each in (self.grantable, self.display_name) if each is not None]
+        optional = [dependency for dependency in (self.grantable, self.display_name) if dependency is not None]
         if not all(map(callable, (self.subject, *optional))):
             raise ConfigurationError(
                 "SignIn's subject=, grantable= and display_name= each take a function, without Depends()."
@@ -108,10 +127,10 @@ class SignIn(OwnIssuer):
         return None if self.logo is None else _IMAGE_TYPES[Path(self.logo).suffix.lower()]
 
     async def revoke(self, subject: str, client_id: str | None = None, *, resource: str | None = None) -> int:
-        """End a user's grants, or those for one client, and sign the user out. Returns the number of grants.
+        """Ends a user's grants, or those for one client, and signs the user out. Returns the number of grants.
 
-        With several resources, `resource` is the URL of the user's tenant. Raises if the store cannot be reached.
-        The grants may then still be live.
+        With several resources, `resource` is the URL of the user's tenant. Raises if the store cannot be reached, in
+        which case the grants may still be live.
         """
         from .store.grants import audit_grant_end
 
@@ -124,7 +143,7 @@ class SignIn(OwnIssuer):
         return count
 
     async def grants(self, subject: str | None = None, *, resource: str | None = None) -> list[GrantInfo]:
-        """The live grants of one user, or of all users, newest first. `resource` is as for `revoke`."""
+        """Returns the live grants of one user, or of all users, newest first. `resource` is as for `revoke`."""
         if subject is not None:
             _check_subject("grants", subject)
         found = [grant for store in self._stores("grants", resource) for grant in await store.grants(subject)]
@@ -133,12 +152,14 @@ class SignIn(OwnIssuer):
     async def activity(
         self, subject: str | None = None, limit: int = 100, *, resource: str | None = None
     ) -> list[ActivityEntry]:
-        """The writes of one user's agents, or of all agents, newest first. `resource` is as for `revoke`."""
+        """Returns the writes of one user's agents, or all agents, newest first. `resource` is as for `revoke`."""
         if subject is not None:
             _check_subject("activity", subject)
         if not isinstance(limit, int) or limit < 0:
             raise ValueError(f"activity takes a limit of zero or more, not {limit!r}.")
-        found = [each for store in self._stores("activity", resource) for each in await store.activity(subject, limit)]
+        found = [
+            entry for store in self._stores("activity", resource) for entry in await store.activity(subject, limit)
+        ]
         return sorted(found, key=lambda entry: entry.at, reverse=True)[:limit]
 
     @cached_property
@@ -148,25 +169,25 @@ class SignIn(OwnIssuer):
         return Database(self.store)
 
     def _stores(self, method: str, resource: str | None) -> list[Store]:
-        """The store for `resource`. Without tenants, one store for each app that uses this SignIn."""
+        """Returns the store for `resource`. Without tenants, returns a store for each app that uses this SignIn."""
         from .store.grants import Store
 
-        served = list(self._served.values())
-        if not served:
+        configs = list(self._oauth_configs.values())
+        if not configs:
             raise ConfigurationError(f"No app uses this SignIn yet. Call include_toa with it before {method}.")
-        known = ", ".join(url for oauth in served for url in oauth.urls)
-        if resource is None and any(oauth.has_several for oauth in served):
-            raise TypeError(f"{method} needs resource=, the URL of one tenant, since this SignIn serves {known}.")
-        urls = [oauth.url if resource is None else oauth.url_named(str(resource)) for oauth in served]
+        known_urls = ", ".join(url for oauth in configs for url in oauth.urls)
+        if resource is None and any(oauth.has_several for oauth in configs):
+            raise TypeError(f"{method} needs resource=, the URL of one tenant, since this SignIn serves {known_urls}.")
+        urls = [oauth.url if resource is None else oauth.url_named(str(resource)) for oauth in configs]
         if not any(urls):
-            raise ValueError(f"{method} was given resource={resource!r}. Give the URL of one tenant of {known}.")
+            raise ValueError(f"{method} was given resource={resource!r}. Give the URL of one tenant of {known_urls}.")
         return [Store(self._database, url) for url in dict.fromkeys(url.rstrip("/") for url in urls if url)]
 
 
 def attach(sign_in: SignIn, oauth: OAuthConfig) -> Database:
     """Lets `revoke`, `grants` and `activity` reach these resources, and returns the database that they use."""
     database = sign_in._database
-    sign_in._served[oauth.urls] = oauth
+    sign_in._oauth_configs[oauth.urls] = oauth
     return database
 
 
@@ -177,23 +198,23 @@ def _check_subject(method: str, subject: object) -> None:
         )
 
 
-def _logo_file(given: object) -> Path:
-    path = Path(given) if isinstance(given, str | os.PathLike) else None
+def _logo_file(value: object) -> Path:
+    path = Path(value) if isinstance(value, str | os.PathLike) else None
     if path is None or path.suffix.lower() not in _IMAGE_TYPES or not os.path.isfile(path):
         raise ConfigurationError(
-            f"SignIn(logo={given!r}): give the path of an image file that exists, and not a URL. "
+            f"SignIn(logo={value!r}): give the path of an image file that exists, and not a URL. "
             f"Its name ends in one of {', '.join(_IMAGE_TYPES)}."
         )
     return path.absolute()
 
 
-def _document_origin(given: str) -> str:
-    if given == ANY_ORIGIN:
-        return given
-    origin = origin_of(given)
-    if origin is None or not is_protected(origin) or not re.fullmatch("[^/]+//[^/?#]+/?", given):
+def _document_origin(value: str) -> str:
+    if value == ANY_ORIGIN:
+        return value
+    origin = origin_of(value)
+    if origin is None or not is_secure_url(origin) or not re.fullmatch("[^/]+//[^/?#]+/?", value):
         raise ConfigurationError(
-            f"client_document_origins has {given!r}. Give origins with no path, such as 'https://claude.ai', "
+            f"client_document_origins has {value!r}. Give origins with no path, such as 'https://claude.ai', "
             "or '*' for every public https address. "
             "Only localhost, 127.0.0.1 and [::1] may use http."
         )

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ..oauth.config import OAuthConfig
 from ..oauth.gate import Gate
-from .addresses import OwnAddresses
-from .people import People
+from .addresses import SignInUrls
+from .people import UserLookup
 from .protocol.clients import Clients
 from .protocol.grants import Grants
 from .store.approvals import StoredApprovals
@@ -17,15 +17,15 @@ from .store.links import StoredLinks
 class Tenant:
     """One resource, with its own issuer, clients, sign-ins and grants. An app with one URL has one tenant.
 
-    It may be dropped and built again at any time, so nothing in it holds state of its own.
+    A tenant may be evicted and rebuilt at any time, so its parts must be stateless.
     """
 
     oauth: OAuthConfig
-    addresses: OwnAddresses
+    addresses: SignInUrls
     store: Store
     clients: Clients
     grants: Grants
-    people: People
+    users: UserLookup
     gate: Gate
     approvals: StoredApprovals
     links: StoredLinks

@@ -362,7 +362,7 @@ class TestChosenVerifier:
         ("empty key", {"exchange": SignedToken("")}),
         ("exchange= takes", {"exchange": "token"}),
         ("full URL", {"resource": "/mcp"}),
-        ("never passed on", {"forward_headers": ["Authorization"]}),
+        ("never passed to the app", {"forward_headers": ["Authorization"]}),
         ("needs audience=", {"exchange": TokenExchange("id", "secret", on_behalf_of=True)}),
         ("no space", {"scope_prefix": "api://my shop/"}),
         ("timedelta", {"max_chain_age": 60}),

@@ -136,9 +136,9 @@ def test_the_log_names_middleware_that_keeps_the_password_from_its_route(make, s
 def test_the_log_names_a_subject_that_is_an_id_and_not_its_text(make, caplog):
     options = {"login_url": "/in?next={next}", "grantable": None}
     assert make(subject=lambda: None, **options).agent().page().status == 303
-    assert "subject gave" not in caplog.text
+    assert "subject returned" not in caplog.text
     assert make(subject=lambda: uuid.UUID(int=1), **options).agent().page().status == 303
-    assert "subject gave a UUID" in caplog.text
+    assert "subject returned a UUID" in caplog.text
 
 
 @pytest.mark.parametrize("password_path", ["/login", "/json"])

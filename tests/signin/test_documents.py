@@ -151,8 +151,8 @@ def test_a_slow_server_is_given_up_on_and_holds_few_requests(site, publisher, mo
         async with site.async_http() as http:
             return await asyncio.gather(*(http.get(address) for _ in range(3)))
 
-    monkeypatch.setattr(documents, "FETCH_SECONDS", 0.3)
-    monkeypatch.setattr(documents, "MOST_FETCHES", 2)
+    monkeypatch.setattr(documents, "FETCH_TIMEOUT", 0.3)
+    monkeypatch.setattr(documents, "MAX_CONCURRENT_FETCHES", 2)
     publisher.answers["/slow"] = lambda: StreamingResponse(drip())
     agent = site.agent(client_id=publisher.origin + "/slow")
     assert sorted(reply.status_code for reply in asyncio.run(three_at_once(agent.address()))) == [400, 400, 429]

@@ -216,8 +216,8 @@ def test_the_page_answers_when_the_login_hangs(make, where, caplog):
 
 
 def test_attempts_that_still_hang_are_not_called_wrong(make, monkeypatch):
-    monkeypatch.setattr(attempts, "MOST_FOR_NAME_AT_ADDRESS", 1)
-    monkeypatch.setattr(attempts, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(attempts, "MAX_PER_NAME_AND_ADDRESS", 1)
+    monkeypatch.setattr(attempts, "_PENDING_TIMEOUT", 0)
     site, meanwhile = make(password_path="/session"), []
 
     @site.app.post("/session", dependencies=[Depends(credentials)])

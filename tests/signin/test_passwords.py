@@ -52,7 +52,7 @@ def test_attempts_that_come_at_once_to_two_workers_stay_within_the_limit(make, s
 
 
 def test_right_passwords_that_come_at_once_wait_for_room(make, store, monkeypatch):
-    monkeypatch.setattr(attempts, "MOST_FOR_NAME_AT_ADDRESS", 2)
+    monkeypatch.setattr(attempts, "MAX_PER_NAME_AND_ADDRESS", 2)
     site = make(store)
     page = form_at(site, "203.0.113.1")
     form = page.forms[0].fields | {"username": "ann", "password": PASSWORDS["ann"]}
@@ -106,7 +106,7 @@ def test_someone_with_almost_the_same_name_locks_out_no_known_browser(site, monk
 
 @pytest.fixture
 def few_for_an_address(monkeypatch):
-    monkeypatch.setattr(attempts, "MOST_FOR_ADDRESS", 4)
+    monkeypatch.setattr(attempts, "MAX_PER_ADDRESS", 4)
 
 
 @pytest.mark.usefixtures("few_for_an_address")

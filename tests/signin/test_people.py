@@ -215,7 +215,7 @@ def test_nothing_is_granted_if_the_agent_would_be_someone_else(make, caplog):
         return app_token("bob")
 
     assert make(oauth={"exchange": exchange}).agent().page().allow().answer["error"] == "access_denied"
-    assert "subject gave 'bob'" in caplog.text
+    assert "subject returned 'bob'" in caplog.text
 
 
 def test_with_no_exchange_the_app_reads_current_caller(make):

@@ -92,7 +92,7 @@ def either_name(password: str = Form(), username: str = Form(""), email: str = F
 def test_a_password_route_with_other_fields(make, route):
     site = make(password_path="/other")
     site.app.post("/other")(route)
-    with pytest.raises(ConfigurationError, match="one other required text"):
+    with pytest.raises(ConfigurationError, match="one other required string"):
         site.toa.refresh()
 
 
@@ -100,7 +100,7 @@ def test_a_password_route_with_other_fields(make, route):
     ("options", "warning"),
     [
         ({"store": "sqlite://"}, "in memory"),
-        ({"store": "sqlite:////no/such/folder/signin.db"}, "no folder"),
+        ({"store": "sqlite:////no/such/folder/signin.db"}, "which does not exist"),
         ({"origin": "http://api.example.com"}, "in the clear"),
         ({"login_url": "/in"}, "no {next}"),
         ({"grantable": None, "oauth": {"implies": {"write": "admin"}}}, "Nobody can grant 'write'"),

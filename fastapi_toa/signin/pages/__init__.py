@@ -1,1 +1,1 @@
-"""The pages that a person sees: login, consent, approvals and connected agents."""
+"""The pages that a user sees: login, consent, approvals, file links and connected agents."""

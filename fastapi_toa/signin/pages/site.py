@@ -1,4 +1,4 @@
-"""Builds the pages that a person sees, and gives each its view."""
+"""Builds the pages that a user sees, and creates a view for each page."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -16,34 +16,34 @@ from ...oauth.config import OAuthConfig
 from ...routes.operation import Tool
 from ...routes.registry import Catalog, Registry
 from ..people import PasswordRoute, find_password_route
-from ..protocol.endpoints import view_of
+from ..protocol.endpoints import make_view
 from ..scopes import Scopes
 from ..settings import SignIn
 from ..store.attempts import Attempts
 from ..tenant import Tenant
-from .account import Account
-from .authorize import Authorize
-from .browser import Browser, Seals
+from .account import AccountPages
+from .authorize import AuthorizePage
+from .browser import Browser, PageSealers
 from .files import FilePage, ToolAccess
 from .login import Login
-from .render import Pages, failure, see_other, templates
+from .render import PageRenderer, error_message, see_other, templates
 
 Page = Callable[[Browser], Awaitable[Response]]
 
-# The pages that need a sign-in, and so to which a login may lead back.
+# The pages that need a signed-in user. A login may redirect back to any of them.
 _AFTER_LOGIN = ("authorize", "grants", "approve", "file")
 PAGES = (*_AFTER_LOGIN, "login", "sign-out", "logo")
 
 _LOGO_HEADERS = {
     "cache-control": "public, max-age=3600",
-    # An SVG that is opened by itself is a document of our origin, and could run a script.
+    # An SVG that is opened directly is a document on our origin, and could run a script.
     "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
     "x-content-type-options": "nosniff",
 }
 
 
 class SignInPages:
-    """The pages of one app. It holds what tenants share, and builds each tenant's pages on demand."""
+    """The pages of one app. Holds what tenants share, and builds each tenant's pages on demand."""
 
     def __init__(
         self,
@@ -68,13 +68,13 @@ class SignInPages:
         self.tools: dict[str, Tool] = {}
 
     def read(self, catalog: Catalog) -> None:
-        """Takes up a new reading of the app."""
+        """Updates the password route and the tools from a new catalog of the app's routes."""
         if self.sign_in.password_path is not None:
             self.password_route = find_password_route(catalog, self.sign_in.password_path)
-        self.tools = {each.tool.name: each.tool for each in catalog.operations if each.tool}
+        self.tools = {op.tool.name: op.tool for op in catalog.operations if op.tool}
 
     def views(self) -> dict[str, View]:
-        """The view for each page's path."""
+        """Returns the view for each page, by path."""
         return {f"{self.sign_in.path}/{name}": partial(self._show, name) for name in PAGES}
 
     def _show(self, name: str, outer: OuterRequest) -> Awaitable[None]:
@@ -84,73 +84,73 @@ class SignInPages:
         except Problem as problem:
             return outer.refuse(problem)
 
-    def tools_of(self, scope: str) -> list[str]:
-        """The titles of the tools that need this scope, or one that it implies."""
+    def tool_titles_for(self, scope: str) -> list[str]:
+        """Returns the titles of the tools that need this scope, or a scope that it implies."""
         covered = self.scopes.with_implied([scope])
         tools = [*((tool.title, tool.scopes) for tool in self.tools.values()), *self.tool_access.added_tools()]
         return sorted({title for title, scopes in tools if covered.intersection(scopes)})
 
-    def title_of(self, name: str) -> str | None:
+    def tool_title(self, name: str) -> str | None:
         return self.tools[name].title if name in self.tools else None
 
 
 class TenantPages:
-    """One resource's pages. `views` has one for each name in `PAGES`."""
+    """One resource's pages. `views` has a view for each name in `PAGES`."""
 
-    def __init__(self, site: SignInPages, tenant: Tenant) -> None:
-        self._site = site
+    def __init__(self, shared: SignInPages, tenant: Tenant) -> None:
+        self._shared = shared
         self._tenant = tenant
-        self.pages = pages = Pages(site.templates, tenant.addresses)
+        self.pages = pages = PageRenderer(shared.templates, tenant.addresses)
         self.login = login = Login(
             tenant,
             pages,
-            site.scopes,
-            Attempts(tenant.store, site.keys),
-            password_route=lambda: site.password_route,
-            login_url=site.sign_in.login_url,
-            returns_to=_AFTER_LOGIN,
+            shared.scopes,
+            Attempts(tenant.store, shared.keys),
+            password_route=lambda: shared.password_route,
+            login_url=shared.sign_in.login_url,
+            next_pages=_AFTER_LOGIN,
         )
-        account = Account(tenant, pages, login, tenant.approvals, site.title_of)
-        served: dict[str, Page] = {
-            "authorize": Authorize(tenant, pages, login, site.scopes, site.tools_of).page,
+        account = AccountPages(tenant, pages, login, tenant.approvals, shared.tool_title)
+        handlers: dict[str, Page] = {
+            "authorize": AuthorizePage(tenant, pages, login, shared.scopes, shared.tool_titles_for).page,
             "grants": account.grants,
             "approve": account.approve,
-            "file": FilePage(tenant, pages, login, tenant.links, site.tool_access).page,
+            "file": FilePage(tenant, pages, login, tenant.links, shared.tool_access).page,
             "login": login.page,
             "sign-out": login.sign_out,
         }
-        self.views = {name: self._view(name, page) for name, page in served.items()}
-        self.views["logo"] = view_of(self._logo, pages.error, ("GET", "HEAD"))
+        self.views = {name: self._view(name, page) for name, page in handlers.items()}
+        self.views["logo"] = make_view(self._logo, pages.error, ("GET", "HEAD"))
 
     @cached_property
-    def _seals(self) -> Seals:
-        return Seals(self._site.keys, self._tenant.store.resource)
+    def _sealers(self) -> PageSealers:
+        return PageSealers(self._shared.keys, self._tenant.store.resource)
 
     def _view(self, name: str, page: Page) -> View:
         async def handler(outer: OuterRequest) -> Response:
-            browser = Browser(outer, self._tenant.addresses, self._seals, name)
-            browser.check_reader()
-            if address := browser.address_at_origin():
+            browser = Browser(outer, self._tenant.addresses, self._sealers, name)
+            browser.reject_cross_origin_script()
+            if address := browser.canonical_redirect_url():
                 return see_other(address)
-            return browser.with_cookies(await self._answer(browser, page))
+            return browser.with_cookies(await self._respond(browser, page))
 
-        return view_of(handler, self.pages.error, ("GET", "POST"))
+        return make_view(handler, self.pages.error, ("GET", "POST"))
 
-    async def _answer(self, browser: Browser, page: Page) -> Response:
-        """The page, or in its place a message that has a heading: one that was left for it, or its own refusal."""
+    async def _respond(self, browser: Browser, page: Page) -> Response:
+        """Returns the page, or a full-page message instead: either a pending message, or the page's own error."""
         message = browser.message
         if not (message and message.heading):
             try:
                 return await page(browser)
             except Problem as problem:
-                message = failure(problem)
-        # Where the app or the store has just failed, asking again would only make the person wait.
+                message = error_message(problem)
+        # If the app or the store has just failed, loading the session would only make the user wait.
         if not browser.session and message.status < 500 and message.status not in (424, 429):
             with suppress(Problem):
-                await self.login.session_of(browser)
-        return self.pages.say(browser, message)
+                await self.login.load_session(browser)
+        return self.pages.show_message(browser, message)
 
     async def _logo(self, outer: OuterRequest) -> Response:
-        if self._site.logo is None:
+        if self._shared.logo is None:
             raise Problem(404, "This app has no logo.")
-        return Response(self._site.logo, headers=_LOGO_HEADERS, media_type=self._site.sign_in.logo_type)
+        return Response(self._shared.logo, headers=_LOGO_HEADERS, media_type=self._shared.sign_in.logo_type)

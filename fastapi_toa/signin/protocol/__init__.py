@@ -1,1 +1,1 @@
-"""The OAuth endpoints that programs call: clients, codes and tokens."""
+"""The OAuth endpoints that clients call: registration, codes and tokens."""

@@ -1,4 +1,4 @@
-"""What a client calls: the metadata, `/register`, `/token` and `/revoke`."""
+"""The endpoints that a client calls: the metadata, `/register`, `/token` and `/revoke`."""
 
 import base64
 import re
@@ -15,13 +15,13 @@ from ...core.problems import Problem, crashed
 from ...http.gateway import View
 from ...http.request import OuterRequest
 from ...oauth.config import OAuthConfig
-from ..addresses import ANY_ORIGIN, OwnAddresses
-from ..forms import Fields, check_method, invalid_request, oauth_error, read_form, unknown_client
+from ..addresses import ANY_ORIGIN, SignInUrls
+from ..forms import FormFields, check_method, invalid_request, oauth_error, read_form, unknown_client
 from ..people import log_failure
 from ..scopes import Scopes
 from ..settings import SignIn
 from .clients import Clients
-from .documents import LONGEST_METADATA
+from .documents import MAX_METADATA_BYTES
 from .grants import Grants
 
 Handler = Callable[[OuterRequest], Awaitable[Response]]
@@ -38,7 +38,7 @@ class Endpoints:
         self,
         oauth: OAuthConfig,
         sign_in: SignIn,
-        addresses: OwnAddresses,
+        addresses: SignInUrls,
         scopes: Scopes,
         clients: Clients,
         grants: Grants,
@@ -54,13 +54,13 @@ class Endpoints:
         return JSONResponse(self._metadata())
 
     async def openid_metadata(self, outer: OuterRequest) -> Response:
-        """The same in OpenID's form. We issue no ID token, but strict clients want these members."""
-        demanded = {
+        """Serves the metadata in OpenID's format. We issue no ID token, but strict clients require these members."""
+        openid_members = {
             "jwks_uri": self._addresses.url_of("jwks"),
             "subject_types_supported": ["public"],
             "id_token_signing_alg_values_supported": ["RS256"],
         }
-        return JSONResponse(self._metadata() | demanded)
+        return JSONResponse(self._metadata() | openid_members)
 
     async def keys(self, outer: OuterRequest) -> Response:
         return JSONResponse({"keys": []})
@@ -68,7 +68,7 @@ class Endpoints:
     async def register(self, outer: OuterRequest) -> Response:
         if not self._sign_in.registration:
             raise Problem(404, "Clients cannot register themselves here.")
-        body = await outer.read_post(LONGEST_METADATA)
+        body = await outer.read_post(MAX_METADATA_BYTES)
         try:
             metadata = jsontext.parse(body)
         except Problem as problem:
@@ -87,15 +87,15 @@ class Endpoints:
 
     async def token(self, outer: OuterRequest) -> Response:
         form = await read_form(outer)
-        grant_type = form.need("grant_type")
+        grant_type = form.require("grant_type")
         if grant_type not in _GRANT_TYPES:
             raise oauth_error("unsupported_grant_type", "grant_type is authorization_code or refresh_token.")
-        client_id = _client_id(outer, form) or form.need("client_id")
+        client_id = _client_id(outer, form) or form.require("client_id")
         check_resource(form, self._oauth)
         if grant_type == "refresh_token":
-            issued = await self._grants.refresh(outer, form.need("refresh_token"), client_id, form.get("scope"))
+            issued = await self._grants.refresh(outer, form.require("refresh_token"), client_id, form.get("scope"))
         else:
-            code, verifier = form.need("code"), form.need("code_verifier")
+            code, verifier = form.require("code"), form.require("code_verifier")
             if not re.fullmatch("[A-Za-z0-9._~-]{43,128}", verifier):
                 raise oauth_error("invalid_grant", "code_verifier takes 43 to 128 unreserved characters (RFC 7636).")
             issued = await self._grants.redeem(code, client_id, verifier, form.get("redirect_uri"))
@@ -103,7 +103,7 @@ class Endpoints:
 
     async def revoke(self, outer: OuterRequest) -> Response:
         form = await read_form(outer)
-        await self._grants.revoke(form.need("token"), _client_id(outer, form))
+        await self._grants.revoke(form.require("token"), _client_id(outer, form))
         return Response(headers=_NO_STORE)
 
     def _metadata(self) -> dict[str, Any]:
@@ -130,54 +130,57 @@ class Endpoints:
         }
 
 
-def view_of(handler: Handler, refusal: Callable[[Problem], Response], methods: tuple[str, ...]) -> View:
-    """A view that sends the handler's response. `refusal` makes the response for a Problem, or for a crash."""
+def make_view(handler: Handler, error_response: Callable[[Problem], Response], methods: tuple[str, ...]) -> View:
+    """Returns a view that sends the handler's response. `error_response` renders a Problem or a crash."""
 
     async def view(outer: OuterRequest) -> None:
         try:
             check_method(outer, methods)
             response = await handler(outer)
         except Problem as problem:
-            response = refusal(problem)
-            response.raw_headers += [each for each in problem.headers if each not in response.raw_headers]
+            response = error_response(problem)
+            response.raw_headers += [header for header in problem.headers if header not in response.raw_headers]
         except ClientDisconnect:
             return
         except Exception as error:
             log_failure("Sign-in", error)
-            response = refusal(crashed())
+            response = error_response(crashed())
         await response(outer.scope, outer.receive, outer.send)
 
     return view
 
 
-def check_resource(fields: Fields, oauth: OAuthConfig) -> None:
-    if not all(map(oauth.accepts_audience, fields.all("resource"))):
+def check_resource(fields: FormFields, oauth: OAuthConfig) -> None:
+    if not all(map(oauth.accepts_audience, fields.get_all("resource"))):
         raise oauth_error("invalid_target", f"The only resource here is {oauth.url}.")
 
 
-def error_of(problem: Problem) -> dict[str, str]:
-    """A Problem in OAuth's words."""
-    other = {500: "server_error", 503: "temporarily_unavailable"}.get(problem.status, "invalid_request")
-    # RFC 6749 allows a description only these characters.
+def oauth_error_body(problem: Problem) -> dict[str, str]:
+    """Converts a Problem to the members of an OAuth error response."""
+    fallback = {500: "server_error", 503: "temporarily_unavailable"}.get(problem.status, "invalid_request")
+    # RFC 6749 allows only these characters in a description.
     description = re.sub(r"[^ !#-\[\]-~]", "?", str(problem))
-    return {"error": problem.code if _OAUTH_ERROR.fullmatch(problem.code) else other, "error_description": description}
+    return {
+        "error": problem.code if _OAUTH_ERROR.fullmatch(problem.code) else fallback,
+        "error_description": description,
+    }
 
 
-def refusal(problem: Problem) -> Response:
-    return JSONResponse(error_of(problem), problem.status, _NO_STORE)
+def error_response(problem: Problem) -> Response:
+    return JSONResponse(oauth_error_body(problem), problem.status, _NO_STORE)
 
 
-def _client_id(outer: OuterRequest, form: Fields) -> str | None:
-    """The client's id, from the form or from HTTP Basic, which some libraries use even with no secret."""
-    named = form.get("client_id")
+def _client_id(outer: OuterRequest, form: FormFields) -> str | None:
+    """Returns the client's id from the form, or from HTTP Basic, which some libraries use even with no secret."""
+    form_id = form.get("client_id")
     if outer.header(b"authorization")[:6].lower() != "basic ":
-        return named
+        return form_id
     try:
-        basic = unquote_plus(base64.b64decode(outer.header(b"authorization")[6:]).decode().partition(":")[0])
+        basic_id = unquote_plus(base64.b64decode(outer.header(b"authorization")[6:]).decode().partition(":")[0])
     except ValueError:
-        basic = ""
-    if not basic and not named:
+        basic_id = ""
+    if not basic_id and not form_id:
         raise unknown_client("Authorization: Basic names no client.")
-    if basic and named not in (None, basic):
+    if basic_id and form_id not in (None, basic_id):
         raise invalid_request("Authorization and client_id name different clients.")
-    return basic or named
+    return basic_id or form_id
