@@ -25,7 +25,6 @@ from ..tools.files.links import FileLinks
 from .addresses import OAUTH_METADATA, OPENID_METADATA, SignInUrls, is_secure_url, origin_of
 from .pages.files import ToolAccess
 from .pages.site import PAGES, SignInPages
-from .people import UserLookup, UserRoutes
 from .protocol.clients import Clients
 from .protocol.documents import ClientDocuments
 from .protocol.endpoints import Endpoints, error_response, make_view
@@ -36,6 +35,8 @@ from .store.approvals import StoredApprovals
 from .store.grants import Store
 from .store.links import StoredLinks
 from .tenant import Tenant
+from .users.dependencies import UserRoutes
+from .users.lookup import UserLookup
 
 _EXTERNAL_ISSUER_KEYWORDS = ("verifier", "audiences", "client_ids", "roles_as_scopes", "scope_prefix")
 _READ, _POST = ("GET", "HEAD"), ("POST",)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from ..oauth.config import OAuthConfig
 from ..oauth.gate import Gate
 from .addresses import SignInUrls
-from .people import UserLookup
 from .protocol.clients import Clients
 from .protocol.grants import Grants
 from .store.approvals import StoredApprovals
 from .store.grants import Store
 from .store.links import StoredLinks
+from .users.lookup import UserLookup
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,12 +14,14 @@ from starlette.responses import Response
 from ...core.problems import Problem
 from ..addresses import origin_of, with_query
 from ..forms import FormFields, read_form, read_query
-from ..people import AppRefusedError, AppUnavailableError, PasswordRoute, SecondStepRequiredError, User
 from ..scopes import Scopes
 from ..store.approvals import Nonces
 from ..store.attempts import Attempts, TooManyAttemptsError, client_ip
 from ..store.grants import SIGN_IN_SECONDS, hash_of
 from ..tenant import Tenant
+from ..users.errors import AppRefusedError, AppUnavailableError, SecondStepRequiredError
+from ..users.lookup import User
+from ..users.password_route import PasswordRoute
 from .browser import Browser, LoginSession, Message
 from .render import PageRenderer, see_other
 

@@ -15,12 +15,12 @@ from ...http.request import OuterRequest
 from ...oauth.config import OAuthConfig
 from ...routes.operation import Tool
 from ...routes.registry import Catalog, Registry
-from ..people import PasswordRoute, find_password_route
 from ..protocol.endpoints import make_view
 from ..scopes import Scopes
 from ..settings import SignIn
 from ..store.attempts import Attempts
 from ..tenant import Tenant
+from ..users.password_route import PasswordRoute, find_password_route
 from .account import AccountPages
 from .authorize import AuthorizePage
 from .browser import Browser, PageSealers

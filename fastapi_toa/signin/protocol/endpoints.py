@@ -17,9 +17,9 @@ from ...http.request import OuterRequest
 from ...oauth.config import OAuthConfig
 from ..addresses import ANY_ORIGIN, SignInUrls
 from ..forms import FormFields, check_method, invalid_request, oauth_error, read_form, unknown_client
-from ..people import log_failure
 from ..scopes import Scopes
 from ..settings import SignIn
+from ..tracebacks import log_failure
 from .clients import Clients
 from .documents import MAX_METADATA_BYTES
 from .grants import Grants

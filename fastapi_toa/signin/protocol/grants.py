@@ -20,11 +20,12 @@ from ...oauth.cache import MAX_ENTRIES
 from ...oauth.claims import invalid_token
 from ..addresses import redirect_matches
 from ..forms import oauth_error, unknown_client
-from ..people import AppRefusedError, AppUnavailableError, UserLookup
 from ..scopes import Scopes
 from ..settings import SignIn
 from ..store.grants import Grant, GrantUpdate, Store, Token, TokenKind, audit_grant_end, hash_of
 from ..store.tables import grants
+from ..users.errors import AppRefusedError, AppUnavailableError
+from ..users.lookup import UserLookup
 from .clients import ClientInfo, Clients, is_document_id
 
 logger = logging.getLogger("fastapi_toa")

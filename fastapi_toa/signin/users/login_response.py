@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
-from ..core.caller import Secret
-from ..core.problems import excerpt
-from ..routes import vocabulary
+from ...core.caller import Secret
+from ...core.problems import excerpt
+from ...routes import vocabulary
 
 _WRAPPER_KEYS = vocabulary.LOGIN_WRAPPER_KEYS.union(vocabulary.LOGIN_TOKEN_KEYS)
 
