@@ -23,8 +23,8 @@ def invalid_token(cause: str) -> Problem:
     return Problem(401, f"The bearer token {cause}.", code="invalid_token")
 
 
-def read_caller(claims: Claims, oauth: OAuthConfig) -> Caller:
-    """Returns the Caller for a verified token at one resource. Raises a 401 Problem if a claim is invalid."""
+def _check_validity(claims: Claims, oauth: OAuthConfig) -> None:
+    """Raises a 401 Problem unless the claims are those of a current bearer access token for this resource."""
     if not oauth.is_our_issuer(claims.get("iss")):
         raise invalid_token(f"was not issued by {oauth.issuer_url}")
     if not _has_accepted_audience(claims, oauth):
@@ -40,6 +40,11 @@ def read_caller(claims: Claims, oauth: OAuthConfig) -> Caller:
         raise invalid_token("is not valid yet")
     if "cnf" in claims:
         raise invalid_token("is bound to a key, and this endpoint checks no proof of possession")
+
+
+def read_caller(claims: Claims, oauth: OAuthConfig) -> Caller:
+    """Returns the Caller for a verified token at one resource. Raises a 401 Problem if a claim is invalid."""
+    _check_validity(claims, oauth)
     client_id = _first_string(claims, "client_id", "azp", "cid", "appid")
     subject = _first_string(claims, "sub")
     if subject is None:

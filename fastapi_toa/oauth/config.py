@@ -69,8 +69,11 @@ class OAuthConfig(OAuth):
     def with_implied(self, scopes: Iterable[str]) -> frozenset[str]:
         """Returns the scopes, plus every scope that they imply, directly or indirectly."""
         found = frozenset(scopes)
-        while self.implies and (more := {narrow for broad in found for narrow in self.implies.get(broad, ())} - found):
-            found |= more
+        while self.implies:
+            implied = {narrow for broad in found for narrow in self.implies.get(broad, ())}
+            if implied <= found:
+                break
+            found |= implied
         return found
 
     def is_our_issuer(self, issuer: Any) -> bool:
@@ -88,7 +91,8 @@ class OAuthConfig(OAuth):
 
     def metadata_paths(self, mcp_path: str) -> list[str]:
         """Returns the paths at which clients look for the resource's metadata."""
-        return [WELL_KNOWN + path.rstrip("/") for path in ("", mcp_path, *(urlsplit(url).path for url in self.urls))]
+        resource_paths = [urlsplit(url).path for url in self.urls]
+        return [WELL_KNOWN + path.rstrip("/") for path in ("", mcp_path, *resource_paths)]
 
     def prefix(self, mcp_path: str) -> str:
         """Returns the path prefix that comes before the app's own paths in the resource's URL."""

@@ -139,8 +139,10 @@ class Exchanger:
         app_token: Any
         if isinstance(source, TokenEndpoint):
             app_token, lifetime = await source.request_token(token, caller)
+        elif isinstance(source, Signer):
+            app_token = source.sign_for(caller)
         else:
-            app_token = source.sign_for(caller) if isinstance(source, Signer) else await source(caller)
+            app_token = await source(caller)
         if not isinstance(app_token, str) or not re.fullmatch("[!-~]+", app_token):
             raise _exchange_failed("it returned no usable token")
         claims = _unverified_claims(app_token)
@@ -223,9 +225,8 @@ class TokenEndpoint:
         scopes = token_scopes(caller.claims) - identity_scopes - {"offline_access"}
         build_request = self._on_behalf_of_request if method.on_behalf_of else self._rfc_8693_request
         options = build_request(token, scopes)
-        response = await fetch(
-            "POST", method.token_endpoint or await self._issuer.endpoint("token_endpoint"), **options
-        )
+        url = method.token_endpoint or await self._issuer.endpoint("token_endpoint")
+        response = await fetch("POST", url, **options)
         body = json_object(response)
         if body is None or (response.status_code != 200 and "error" not in body):
             logger.warning(
@@ -236,7 +237,8 @@ class TokenEndpoint:
             raise _issuer_error(response.status_code, body)
         claims = _unverified_claims(str(body.get("access_token")))
         # Entra gives the same user a different `sub` at each API.
-        for name in ("oid", "tid") if method.on_behalf_of else ("sub",):
+        subject_claims = ("oid", "tid") if method.on_behalf_of else ("sub",)
+        for name in subject_claims:
             if name in claims and claims[name] != caller.claims.get(name):
                 raise _exchange_failed("the issuer returned a token for another subject")
         for source in (body, claims):
@@ -287,7 +289,9 @@ def _issuer_error(status: int, body: Claims) -> Problem:
     if error in ("invalid_request", "invalid_scope", "access_denied"):
         detail = f"The issuer would not exchange this token ({error}). Nothing ran."
         return Problem(403, detail, code="exchange_refused")
-    return unavailable() if error == "temporarily_unavailable" else _exchange_failed(f"the issuer answered {error}")
+    if error == "temporarily_unavailable":
+        return unavailable()
+    return _exchange_failed(f"the issuer answered {error}")
 
 
 def _exchange_failed(cause: str) -> Problem:

@@ -75,7 +75,8 @@ class Gate:
             raise self.with_challenge(problem) from None
         except Exception:
             logger.exception("Checking a token's claims raised an exception")
-            audit(None, None, (failure := crashed()).code)
+            failure = crashed()
+            audit(None, None, failure.code)
             raise failure from None
         bearer.waited = time.monotonic() - started_at
         return bearer
@@ -118,8 +119,9 @@ class Gate:
             "authorization_servers": [await self._issuer.name() if self._issuer else self._own_url],
             "bearer_methods_supported": ["header"],
         }
-        scopes = self._with_prefix(self._starting_scopes())
-        return document | {"scopes_supported": scopes} if scopes else document
+        if scopes := self._with_prefix(self._starting_scopes()):
+            document["scopes_supported"] = scopes
+        return document
 
     def with_challenge(self, problem: Problem) -> Problem:
         """Adds a `WWW-Authenticate` challenge to any error that signing in again can fix.

@@ -117,4 +117,5 @@ class PerResource(Generic[T]):
 
 
 def _audience_list(claim: Any) -> list[str]:
-    return [name for name in (claim if isinstance(claim, list) else [claim]) if isinstance(name, str)]
+    values = claim if isinstance(claim, list) else [claim]
+    return [value for value in values if isinstance(value, str)]

@@ -97,7 +97,9 @@ class SigningKeys:
             self._is_reachable = bool(keys)
             self._fresh_until = time.monotonic() + (self._fresh_seconds if keys else _OUTAGE_RETRY_SECONDS)
             if keys:
-                if {key.thumbprint() for key in self._keys} - {key.thumbprint() for key in keys}:
+                old_thumbprints = {key.thumbprint() for key in self._keys}
+                new_thumbprints = {key.thumbprint() for key in keys}
+                if old_thumbprints - new_thumbprints:
                     self._on_key_removed()
                 self._keys = keys
 
@@ -123,7 +125,8 @@ class KeyVerification:
         self._keys = SigningKeys(issuer.key_set, fresh_seconds=_KEYS_TTL, on_key_removed=self._callers.clear)
 
     async def read_token(self, token: str, oauth: OAuthConfig) -> Caller:
-        caller = self._callers.get(key := (oauth.url, token))
+        key = oauth.url, token
+        caller = self._callers.get(key)
         if caller is None:
             claims, _ = await self._keys.verify(token)
             caller = read_caller(claims, oauth)

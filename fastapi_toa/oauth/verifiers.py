@@ -47,7 +47,8 @@ class CustomVerification:
             "sub": access.subject,
             "scp": access.scopes,
         }
-        return read_caller({name: value for name, value in fallback_claims.items() if value} | access.claims, oauth)
+        claims = {name: value for name, value in fallback_claims.items() if value} | access.claims
+        return read_caller(claims, oauth)
 
     async def _verify(self, verifier: AuthProvider, problems: list[Problem], token: str) -> AccessToken | None:
         """Returns the verifier's result. Errors go into `problems`, since `MultiAuth` would swallow an exception."""

@@ -47,7 +47,7 @@ def display_text(name: object) -> str:
     """Returns a name as one short line, with no invisible or reordering characters. Empty for a non-string."""
     line = " ".join(name.split()) if isinstance(name, str) else ""
     shown = "".join(char if char.isprintable() else "\N{REPLACEMENT CHARACTER}" for char in line[:_MAX_NAME_LENGTH])
-    return shown + "…" * (len(line) > _MAX_NAME_LENGTH)
+    return shown + "…" if len(line) > _MAX_NAME_LENGTH else shown
 
 
 def invalid_request(detail: str) -> Problem:

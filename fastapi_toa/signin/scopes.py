@@ -48,7 +48,9 @@ class Scopes:
             **dict(_declared_scopes(catalog)),
             **(self._sign_in.scope_descriptions or {}),
         }
-        ungrantable = set() if self._sign_in.grantable else needed - set(self.filter_grantable(needed, self.defaults))
+        if self._sign_in.grantable:
+            return []
+        ungrantable = needed - set(self.filter_grantable(needed, self.defaults))
         message = "Nobody can grant {!r}, since it implies a scope that needs SignIn(grantable=...)."
         return [Notice("ungrantable-scope", message.format(scope)) for scope in sorted(ungrantable)]
 

@@ -116,7 +116,7 @@ class SignIn(OwnIssuer):
                 "SignIn takes exactly one of password_path= (the app's password route) and login_url= (its login page)."
             )
         url = self.login_url
-        if url is not None and not (re.fullmatch("[!-~]+", url) and (re.match(r"/(?![/\\])", url) or origin_of(url))):
+        if url is not None and not _is_path_or_url(url):
             raise ConfigurationError(
                 f"SignIn(login_url={url!r}): give a path or a full URL, percent-encoded, like '/login?next={{next}}'."
             )
@@ -181,7 +181,8 @@ class SignIn(OwnIssuer):
         urls = [oauth.url if resource is None else oauth.url_named(str(resource)) for oauth in configs]
         if not any(urls):
             raise ValueError(f"{method} was given resource={resource!r}. Give the URL of one tenant of {known_urls}.")
-        return [Store(self._database, url) for url in dict.fromkeys(url.rstrip("/") for url in urls if url)]
+        unique_urls = dict.fromkeys(url.rstrip("/") for url in urls if url)
+        return [Store(self._database, url) for url in unique_urls]
 
 
 def attach(sign_in: SignIn, oauth: OAuthConfig) -> Database:
@@ -196,6 +197,12 @@ def _check_subject(method: str, subject: object) -> None:
         raise TypeError(
             f"{method} takes the user's id as a str, as SignIn's subject= returns it, not a {type(subject).__name__}."
         )
+
+
+def _is_path_or_url(url: str) -> bool:
+    # A browser reads what follows `//` or `/\` as a host.
+    is_path = re.match(r"/(?![/\\])", url)
+    return bool(re.fullmatch("[!-~]+", url) and (is_path or origin_of(url)))
 
 
 def _logo_file(value: object) -> Path:

@@ -14,10 +14,13 @@ def log_failure(label: str, error: BaseException) -> None:
 def clear_frame_locals(error: BaseException) -> None:
     """Clears the variables in the finished frames of this exception, and of every exception that led to it."""
     pending: list[BaseException | None] = [error]
-    seen = {id(None)}
+    seen: set[int] = set()
     while pending:
-        if (current := pending.pop()) is not None and id(current) not in seen:
-            seen.add(id(current))
-            traceback.clear_frames(current.__traceback__)
-            pending += [current.__cause__, current.__context__]
-            pending += current.exceptions if isinstance(current, BaseExceptionGroup) else ()
+        current = pending.pop()
+        if current is None or id(current) in seen:
+            continue
+        seen.add(id(current))
+        traceback.clear_frames(current.__traceback__)
+        pending += [current.__cause__, current.__context__]
+        if isinstance(current, BaseExceptionGroup):
+            pending += current.exceptions

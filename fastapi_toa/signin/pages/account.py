@@ -70,8 +70,12 @@ class AccountPages:
             raise Problem(404, "You have no such connection, so nothing was disconnected.", members=again)
         await self._tenant.grants.end(sealed["id"], session.subject, "disconnected")
         others = [grant.client_name for grant in await self._tenant.store.grants_of(session.subject)]
-        rest = f"Still connected: {', '.join(others[:5])}{' and more' * (len(others) > 5)}."
-        text = f"{sealed['name']} was disconnected. {rest if others else 'No program can use your account.'}"
+        if others:
+            more = " and more" if len(others) > 5 else ""
+            remaining = f"Still connected: {', '.join(others[:5])}{more}."
+        else:
+            remaining = "No program can use your account."
+        text = f"{sealed['name']} was disconnected. {remaining}"
         # Redirect to a page with no Disconnect button, or a double tap could disconnect the next grant in the list.
         done_url = with_query(self._tenant.addresses.path_of("grants"), disconnected=sealed["id"])
         back_link = "Back to connected programs", self._tenant.addresses.path_of("grants")
@@ -102,7 +106,8 @@ class AccountPages:
                 return see_other(browser.address)
             if (approval := await self._approvals.find(approval_id)) is None:
                 raise _expired(browser)
-            if is_allowed == (approval.state != "denied"):
+            was_allowed = approval.state != "denied"
+            if is_allowed == was_allowed:
                 return see_other(browser.address)
             message = Message("You had already answered this, and that answer stands.", 409)
             if redirect := self._pages.redirect_with_message(browser, message):

@@ -140,11 +140,7 @@ class AuthorizePage:
         sealed = browser.open_form("authorize", form, consequence="your answer was not taken", seconds=None)
         request = AuthorizationRequest.of(sealed["request"])
         ticked = [scope for scope in sealed["offered"] if scope in form.get_all("scope")]
-        unticked = (index for index, scope in enumerate(request.scopes) if scope not in ticked)
-        if indexes := ".".join(map(str, unticked)):
-            browser.set_cookie(request.unticked_cookie, indexes, _COOKIE_SECONDS, for_script=True)
-        else:
-            browser.forget(request.unticked_cookie)
+        _save_unticked(browser, request, ticked)
         browser.open_form("authorize", form, consequence="your answer was not taken")
         is_allowed = read_decision(form) == "allow"
         await self._login.load_session(browser)
@@ -269,6 +265,15 @@ class AuthorizePage:
 
     def _grants_link(self) -> tuple[str, str]:
         return "See connected programs", self._tenant.addresses.path_of("grants")
+
+
+def _save_unticked(browser: Browser, request: AuthorizationRequest, ticked: list[str]) -> None:
+    """Saves which scopes the user has unticked, for the next time that the page is shown."""
+    indexes = [str(index) for index, scope in enumerate(request.scopes) if scope not in ticked]
+    if indexes:
+        browser.set_cookie(request.unticked_cookie, ".".join(indexes), _COOKIE_SECONDS, for_script=True)
+    else:
+        browser.forget(request.unticked_cookie)
 
 
 def read_decision(form: FormFields) -> str:

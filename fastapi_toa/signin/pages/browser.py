@@ -116,11 +116,8 @@ class Browser:
         header, own_scheme = self.outer.header, "https" if self._is_secure else "http"
         scheme = "http" if header(b"x-forwarded-proto") == "http" else own_scheme
         hosts = (header(b"host"), header(b"x-forwarded-host"))
-        if (
-            self.is_post
-            or self._was_redirected
-            or any(origin_of(f"{scheme}://{host}") == self._origin for host in hosts)
-        ):
+        is_at_origin = any(origin_of(f"{scheme}://{host}") == self._origin for host in hosts)
+        if self.is_post or self._was_redirected or is_at_origin:
             return None
         return f"{self._origin}{self.address}{'&' if '?' in self.address else '?'}{_REDIRECTED_MARKER}"
 
@@ -205,7 +202,8 @@ class Browser:
 
     def script_cookie(self, name: str, seconds: int) -> str:
         """Returns the `document.cookie` string that sets this cookie. The script inserts the value after the `=`."""
-        return f"{self._prefix}{name}=; Max-Age={seconds}; Path=/; SameSite=Lax" + "; Secure" * self._is_secure
+        cookie = f"{self._prefix}{name}=; Max-Age={seconds}; Path=/; SameSite=Lax"
+        return f"{cookie}; Secure" if self._is_secure else cookie
 
     def with_cookies(self, response: Response) -> Response:
         for name, (seconds, for_script) in self._cookies_to_set.items():

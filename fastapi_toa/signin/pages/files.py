@@ -187,7 +187,8 @@ class FilePage:
         return download
 
     def _download_error_page(self, browser: Browser, cause: Problem) -> Response:
-        status, detail = cause.status if cause.status >= 400 else 502, cause.document["detail"]
+        status = cause.status if cause.status >= 400 else 502
+        detail = cause.document["detail"]
         problem = Problem(status, f"Nothing was downloaded. {detail}", headers=cause.headers)
         problem.document["again"] = browser.address
         return browser.with_cookies(self._pages.show_message(browser, error_message(problem)))
@@ -235,7 +236,8 @@ async def _read_files(outer: OuterRequest, limit: int) -> FormData:
     async def chunks() -> AsyncGenerator[bytes]:
         length = 0
         async for chunk in Request(outer.scope, outer.receive).stream():
-            if (length := length + len(chunk)) > limit + _FORM_OVERHEAD_BYTES:
+            length += len(chunk)
+            if length > limit + _FORM_OVERHEAD_BYTES:
                 raise _too_large(limit)
             yield chunk
 
@@ -267,6 +269,14 @@ def _too_large(limit: int) -> Problem:
     return Problem(413, f"That is over the limit of {limit:,} bytes, so nothing was uploaded. Choose a smaller file.")
 
 
+def _content_disposition(filename: str | None) -> str:
+    if not filename:
+        return "attachment"
+    if quote(filename, safe=" ") == filename:
+        return f'attachment; filename="{filename}"'
+    return f"attachment; filename*=utf-8''{quote(filename, safe='')}"
+
+
 class _DownloadResponse(Response):
     """A response that runs its call while it is sent, and streams the route's body as an attachment."""
 
@@ -279,12 +289,7 @@ class _DownloadResponse(Response):
         super().__init__()
         self.has_started = False
         self._media_type = media_type_of(file.content_type)
-        self._disposition = "attachment"
-        if filename := file.filename:
-            is_plain = quote(filename, safe=" ") == filename
-            self._disposition += (
-                f'; filename="{filename}"' if is_plain else f"; filename*=utf-8''{quote(filename, safe='')}"
-            )
+        self._disposition = _content_disposition(file.filename)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send = send

@@ -212,10 +212,12 @@ class Login:
             detail = "There have been too many attempts. Wait a while and try again."
             raise Problem(429, detail, headers=unavailable.headers) from None
         name = user.display_name or typed or user.subject
+        if len(name) > _MAX_NAME_LENGTH:
+            name = name[:_MAX_NAME_LENGTH] + "…"
         return LoginSession(
             id=secrets.token_hex(16),
             subject=user.subject,
-            name=name[:_MAX_NAME_LENGTH] + "…" * (len(name) > _MAX_NAME_LENGTH),
+            name=name,
             grantable=sorted(user.grantable & self._scopes.known),
             auth_time=int(time.time()),
             revocations=revocations,
@@ -265,5 +267,6 @@ def _read_session_cookie(browser: Browser) -> LoginSession | None:
 
 def _retry_later(cause: str, seconds: int) -> Problem:
     minutes = max(math.ceil(seconds / 60), 1)
-    detail = f"{cause} Wait {minutes} minute{'s' * (minutes > 1)}, and try again."
+    unit = "minutes" if minutes > 1 else "minute"
+    detail = f"{cause} Wait {minutes} {unit}, and try again."
     return Problem(429, detail, headers=[(b"retry-after", b"%d" % seconds)])

@@ -68,8 +68,9 @@ class ClientDocuments:
         segments = unquote(url.partition("?")[0]).split("/")[3:]
         if not is_plain_url(url) or not any(segments) or {".", ".."} & set(segments):
             raise _document_error("needs a plain URL with a path")
+        fetcher = self._listed if is_listed else self._public
         try:
-            return await (self._listed if is_listed else self._public).get(url)
+            return await fetcher.get(url)
         except Problem as problem:
             logger.warning("%s The document's URL is %s", problem, url)
             raise
@@ -109,20 +110,23 @@ class _Fetcher:
 
     async def _fetch(self, url: str) -> tuple[Any, int]:
         """Returns the document's JSON, and the number of seconds for which it is fresh."""
+        download = _download_listed if self._is_listed else _download_public
         self._active_fetches += 1
         try:
             # One deadline for the whole fetch: a timeout for each read would let a server drip bytes forever.
             with anyio.fail_after(FETCH_TIMEOUT):
-                body, headers = await (_download_listed if self._is_listed else _download_public)(url)
+                body, headers = await download(url)
         except TimeoutError:
             raise _FetchError(f"did not arrive within {FETCH_TIMEOUT} seconds") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             raise _FetchError(f"could not be fetched ({type(error).__name__})") from None
         finally:
             self._active_fetches -= 1
+        # `no-store` and `no-cache` match with an empty group, and count as zero seconds.
         max_ages = re.findall(r"no-store|no-cache|max-age=([0-9]{1,9})", headers.get("cache-control", ""))
+        fresh_seconds = min([_FRESH_SECONDS, *(int(seconds or 0) for seconds in max_ages)])
         try:
-            return from_json(body), min([_FRESH_SECONDS, *(int(seconds or 0) for seconds in max_ages)])
+            return from_json(body), fresh_seconds
         except ValueError:
             raise _FetchError("is not JSON") from None
 
@@ -134,7 +138,8 @@ async def _download_listed(url: str) -> tuple[bytes, Mapping[str, str]]:
             raise _FetchError(status=response.status_code)
         body = b""
         async for chunk in response.aiter_raw():
-            if len(body := body + chunk) > MAX_METADATA_BYTES:
+            body += chunk
+            if len(body) > MAX_METADATA_BYTES:
                 raise _FetchError(_TOO_LARGE)
     return body, response.headers
 
@@ -161,9 +166,8 @@ def _parse_document(metadata: Any, url: str, *, is_listed: bool) -> ClientDocume
         raise _document_error("holds a secret")
     # ChatGPT prefers a key, and lists `none` among the methods that it can also use.
     methods = metadata.get("token_endpoint_auth_methods_supported")
-    if metadata.get("token_endpoint_auth_method") not in (None, "none") and not (
-        isinstance(methods, list) and "none" in methods
-    ):
+    supports_none = isinstance(methods, list) and "none" in methods
+    if metadata.get("token_endpoint_auth_method") not in (None, "none") and not supports_none:
         raise _document_error("does not allow the authentication method none")
     redirect_uris = metadata.get("redirect_uris")
     usable = list(filter(is_valid_redirect_uri, redirect_uris)) if isinstance(redirect_uris, list) else []

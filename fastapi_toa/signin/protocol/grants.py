@@ -152,10 +152,8 @@ class Grants:
         try:
             allowed = await self._allowed_scopes(outer, grant, "A grant has ended")
         except AppUnavailableError as unavailable:
-            allowed, unchecked_until = (
-                grant.scope.split(),
-                await self._store.failing_since(grant.id) + APP_OUTAGE_GRACE_SECONDS,
-            )
+            allowed = grant.scope.split()
+            unchecked_until = await self._store.failing_since(grant.id) + APP_OUTAGE_GRACE_SECONDS
             if int(unchecked_until) <= time.time():
                 raise _app_unavailable(unavailable) from None
         except NotGrantedError as refusal:
@@ -169,7 +167,8 @@ class Grants:
             is_newest = _is_newest(token, current)
             if not remaining or not (is_newest or self._is_in_grace_period(token, current, arrived_at)):
                 return None
-            if not (scopes := sorted(requested & self._scopes.with_implied(remaining)) if requested else remaining):
+            scopes = sorted(requested & self._scopes.with_implied(remaining)) if requested else remaining
+            if not scopes:
                 raise oauth_error("invalid_scope", "The grant holds none of these scopes.")
             updated = replace(current, scope=" ".join(remaining))
             if unchecked_until:
@@ -185,23 +184,22 @@ class Grants:
             ]
             return GrantUpdate(updated, new_tokens, app_answered=True)
 
-        if update := await self._store.update_grant(grant.id, rotate):
-            is_unrotated = _is_newest(token, update.grant)
-            return _issued_tokens(
-                access,
-                Secret(refresh_token) if is_unrotated else _next_refresh_token(refresh_token, update.grant),
-                update,
-            )
-        raise _invalid_grant("The grant changed or ended during this request.")
+        update = await self._store.update_grant(grant.id, rotate)
+        if not update:
+            raise _invalid_grant("The grant changed or ended during this request.")
+        if _is_newest(token, update.grant):  # The app was unavailable, so the refresh token was not rotated.
+            return _issued_tokens(access, Secret(refresh_token), update)
+        return _issued_tokens(access, _next_refresh_token(refresh_token, update.grant), update)
 
     async def revoke(self, token: str, client_id: str | None) -> None:
         """Revokes a token at its client's request (RFC 7009). Either kind of token ends the whole grant."""
         found = await self._find(token)
         if found is None or found[0].kind == "code":
             return
-        if client_id not in (None, found[1].client_id):
+        _, grant = found
+        if client_id not in (None, grant.client_id):
             raise _invalid_grant("The token was issued to another client.")
-        await self.end(found[1].id, found[1].subject, "revoked_by_client")
+        await self.end(grant.id, grant.subject, "revoked_by_client")
 
     async def end(self, grant_id: str, subject: str, cause: str) -> Grant | None:
         """Ends one of a user's grants, and audits the cause. Returns None if the user has no such live grant."""

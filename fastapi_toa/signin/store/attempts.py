@@ -87,19 +87,19 @@ class Attempts:
         If the block raises a Problem, the app could not check the password. Any other exception means a wrong password.
         `known_as` identifies the user, if this name has signed in with this browser before.
         """
-        groups = [
-            f"{int(digest, 16) % NAME_GROUPS:x}"
-            for digest in self._hashes(f"{self._store.resource} {_normalize_name(name)}")
-        ]
-        addresses = (
-            [_KNOWN_BROWSER_PREFIX + digest for digest in self._hashes(known_as)] if known_as else self._hashes(address)
-        )
+        name_hashes = self._hashes(f"{self._store.resource} {_normalize_name(name)}")
+        groups = [f"{int(digest, 16) % NAME_GROUPS:x}" for digest in name_hashes]
+        if known_as:
+            addresses = [_KNOWN_BROWSER_PREFIX + digest for digest in self._hashes(known_as)]
+        else:
+            addresses = self._hashes(address)
         for_name, at_address = attempts.c.name.in_(groups), attempts.c.address.in_(addresses)
-        # Ignore other users' known browsers, or someone could lock a user out by signing up with a similar name.
-        limits: AttemptLimits = [
-            (for_name & (at_address | ~attempts.c.address.startswith(_KNOWN_BROWSER_PREFIX)), MAX_PER_NAME)
-        ]
-        if not known_as:
+        limits: AttemptLimits
+        if known_as:
+            # Ignore other users' known browsers, or someone could lock a user out by signing up with a similar name.
+            from_new_browser = ~attempts.c.address.startswith(_KNOWN_BROWSER_PREFIX)
+            limits = [(for_name & (at_address | from_new_browser), MAX_PER_NAME)]
+        else:
             limits = [
                 (for_name, MAX_PER_NAME_FROM_NEW_BROWSERS),
                 (for_name & at_address, MAX_PER_NAME_AND_ADDRESS),

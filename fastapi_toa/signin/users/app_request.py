@@ -7,7 +7,7 @@ import asyncio
 import logging
 from collections.abc import Coroutine
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from fastapi import FastAPI
@@ -68,8 +68,15 @@ async def send_to_app(
     response = outcomes[0]
     if None in outcomes or not isinstance(response, RawResponse):
         raise AppUnavailableError
-    if response.status < 300:
-        return response
+    if response.status >= 300:
+        _raise_for_status(outer, scope, response, label=label, path=path, is_routed=is_routed)
+    return response
+
+
+def _raise_for_status(
+    outer: OuterRequest, scope: Scope, response: RawResponse, *, label: str, path: str, is_routed: bool
+) -> NoReturn:
+    """Logs a failed response, and raises. `is_routed` is whether the request got past the middleware."""
     if not is_routed and response.body == _UNTRUSTED_HOST:
         logger.error("%s: TrustedHostMiddleware refused the host %r", label, excerpt(outer.header(b"host")))
         raise AppUnavailableError

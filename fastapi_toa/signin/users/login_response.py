@@ -46,9 +46,10 @@ def find_access_token(document: Any, status: int) -> Secret:
         raise SecondStepError(
             f"{excerpt(name)!r} in its response asks for a second step. For such a login, use SignIn(login_url=...)"
         )
-    for name, value in (member for container in objects for member in container.items()):
-        if _reports_failure(name, value):
-            raise NoTokenError(f"{name!r} in its response does not report a successful sign-in")
+    for container in objects:
+        for name, value in container.items():
+            if _reports_failure(name, value):
+                raise NoTokenError(f"{name!r} in its response does not report a successful sign-in")
     # 202 says that the work is not finished, so only an explicit access token counts.
     names = ("access_token",) if status == HTTPStatus.ACCEPTED else vocabulary.LOGIN_TOKEN_KEYS
     values = (container[name] for name in names for container in objects if name in container)

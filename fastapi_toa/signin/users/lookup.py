@@ -120,9 +120,8 @@ class UserLookup:
             if problem.code == "exchange_refused":
                 raise AppRefusedError(f"the exchange raised status {problem.status}", problem.status) from None
             raise AppUnavailableError from None
-        user = await self._identify(
-            outer, self._scope(outer, headers, caller), self._routes.without_display_name, DependencyResults()
-        )
+        scope = self._scope(outer, headers, caller)
+        user = await self._identify(outer, scope, self._routes.without_display_name, DependencyResults())
         if user.subject != caller.subject:
             raise AppRefusedError(f"subject returned {user.subject!r}, which is a different user")
         return user

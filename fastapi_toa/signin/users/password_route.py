@@ -54,8 +54,10 @@ def find_password_route(catalog: Catalog, path: str) -> PasswordRoute:
         argument.wire_name for argument in arguments if argument.place is Place.FIELD and "string" in argument.types
     }
     required = {argument.wire_name for argument in arguments if argument.required}
-    # Some routes give every field a default. Then only a well-known field can be the username.
-    names = required - {"password", "grant_type"} or string_fields & _FIELD_LABELS.keys()
+    names = required - {"password", "grant_type"}
+    if not names:
+        # Some routes give every field a default. Then only a well-known field can be the username.
+        names = string_fields & _FIELD_LABELS.keys()
     if not body or "password" not in string_fields or len(names) != 1 or not names <= string_fields:
         raise ConfigurationError(
             f"SignIn(password_path={path!r}): the route must take a form or JSON with a `password` string and one "
