@@ -1,4 +1,4 @@
-"""What follows when the app, or the operator's exchange function, no longer accepts a person."""
+"""What follows when the app, or the operator's exchange function, no longer accepts a user."""
 
 from typing import Annotated
 

@@ -227,10 +227,10 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize(("person", "machine"), LAYOUTS.values(), ids=LAYOUTS)
-def test_claim_layouts(app, issuer, person, machine):
+@pytest.mark.parametrize(("user", "machine"), LAYOUTS.values(), ids=LAYOUTS)
+def test_claim_layouts(app, issuer, user, machine):
     wire = protected(app, issuer.url)
-    for claims, unattended in [(person, False), (person | machine, True)]:
+    for claims, unattended in [(user, False), (user | machine, True)]:
         token = issuer.token(**{"client_id": None, "scope": None} | claims)
         caller = wire.tool("whoami", headers=bearer(token)).value["caller"]
         assert (caller["client_id"], caller["scopes"], caller["unattended"]) == ("app", ["a", "b"], unattended)
@@ -364,7 +364,7 @@ class TestChosenVerifier:
         ("full URL", {"resource": "/mcp"}),
         ("never passed to the app", {"forward_headers": ["Authorization"]}),
         ("needs audience=", {"exchange": TokenExchange("id", "secret", on_behalf_of=True)}),
-        ("no space", {"scope_prefix": "api://my shop/"}),
+        ("cannot contain a space", {"scope_prefix": "api://my shop/"}),
         ("timedelta", {"max_chain_age": 60}),
     ],
 )

@@ -26,7 +26,7 @@ ENTRA = {"aud": ENTRA_APP, "tid": "tenant", "ver": "2.0"}
 KEYCLOAK = {"aud": [MCP, "shop-mcp"], "typ": "Bearer", "azp": "app"}
 COGNITO = {"client_id": COGNITO_CLIENT, "token_use": "access"}
 
-PEOPLE = {
+USERS = {
     "Auth0": {"sub": "auth0|1", "aud": [MCP, "https://a.example/userinfo"], "azp": "app", "scope": "openid read write"},
     "Keycloak": KEYCLOAK | {"sub": "f81d", "scope": "read write", "preferred_username": "ann", "nonce": "n"},
     "Entra": ENTRA | {"sub": "AAAA", "oid": "ann", "azp": "app", "azpacr": "0", "scp": "read write"},
@@ -124,20 +124,20 @@ def shop():
         ("Cognito", "https://api.example.com", f"{MCP}/"),
     ],
 )
-def test_a_person_gets_through(scripted, name, audience, prefix):
+def test_a_user_gets_through(scripted, name, audience, prefix):
     provider = StandIn(scripted, name)
-    wire, headers = provider.wire, provider.headers(PEOPLE[name])
+    wire, headers = provider.wire, provider.headers(USERS[name])
     metadata = wire.http.get(WELL_KNOWN).json()
     assert metadata["authorization_servers"] == [scripted.url]
     assert metadata["scopes_supported"] == [f"{prefix}read", f"{prefix}write"]
     assert f'scope="{prefix}read {prefix}write"' in wire.mcp("tools/list").headers["www-authenticate"]
     assert wire.tool("shown", headers=headers).value["aud"] == audience
     assert wire.tool("refund", headers=headers).status == 200
-    assert wire.tool_reply("shown", headers=provider.headers(PEOPLE[name] | {"sub": None})).status_code == 401
+    assert wire.tool_reply("shown", headers=provider.headers(USERS[name] | {"sub": None})).status_code == 401
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_machine_reads_but_is_no_person(scripted, name):
+def test_a_machine_reads_but_is_not_a_user(scripted, name):
     signed = {"roles_as_scopes": True, "exchange": SignedToken("k" * 32)}
     provider = StandIn(scripted, name, **signed if name == "Entra" else {})
     headers = provider.headers(MACHINES[name])
@@ -166,7 +166,7 @@ def test_a_real_widening_is_refused_unless_named(scripted, name, may_add):
     exchange = TokenExchange(ENTRA_APP, "secret", audience=audience, on_behalf_of=name == "Entra", may_add=may_add)
     provider = StandIn(scripted, name, exchange=exchange)
     provider.added = ["write"]
-    headers = provider.headers(PEOPLE[name] | {"scp" if name == "Entra" else "scope": "read"})
+    headers = provider.headers(USERS[name] | {"scp" if name == "Entra" else "scope": "read"})
     outcome = provider.wire.tool("shown", headers=headers)
     assert outcome.status == 200 if may_add else "added the scopes 'write'" in outcome.problem["detail"]
     assert provider.wire.tool("refund", headers=headers).problem["code"] == "insufficient_scope"
@@ -174,31 +174,31 @@ def test_a_real_widening_is_refused_unless_named(scripted, name, may_add):
 
 def test_an_openid_name_that_a_tool_needs_is_the_apps_own_scope(scripted):
     provider = StandIn(scripted, "Keycloak", write_scope="email")
-    outcome = provider.wire.tool("shown", headers=provider.headers(PEOPLE["Keycloak"]))
+    outcome = provider.wire.tool("shown", headers=provider.headers(USERS["Keycloak"]))
     assert "added the scopes 'email'" in outcome.problem["detail"]
-    headers = provider.headers(PEOPLE["Keycloak"] | {"scope": "read email profile"})
+    headers = provider.headers(USERS["Keycloak"] | {"scope": "read email profile"})
     assert (provider.wire.tool("refund", headers=headers).status, scripted.form["scope"]) == (200, "email read")
 
 
 def test_entras_roles_count_only_by_the_setting_and_only_for_a_machine(scripted):
     strict, by_roles = StandIn(scripted, "Entra"), StandIn(scripted, "Entra", roles_as_scopes=True)
-    machine, person = MACHINES["Entra"], PEOPLE["Entra"] | {"scp": "read", "roles": ["write"]}
+    machine, user = MACHINES["Entra"], USERS["Entra"] | {"scp": "read", "roles": ["write"]}
     assert strict.wire.tool("shown", headers=strict.headers(machine)).problem["code"] == "insufficient_scope"
     assert strict.wire.tool("refund", headers=strict.headers(machine)).problem["code"] == "person_required"
-    assert by_roles.wire.tool("refund", headers=by_roles.headers(person)).problem["code"] == "insufficient_scope"
+    assert by_roles.wire.tool("refund", headers=by_roles.headers(user)).problem["code"] == "insufficient_scope"
     assert "a user's token" in by_roles.wire.tool("shown", headers=by_roles.headers(machine)).problem["detail"]
 
 
-def test_on_behalf_of_keeps_the_person(scripted):
+def test_on_behalf_of_keeps_the_user(scripted):
     provider = StandIn(scripted, "Entra")
     scripted.answer = lambda form: JSONResponse({"access_token": scripted.token(aud=API, oid="bob", tid="tenant")})
-    outcome = provider.wire.tool("shown", headers=provider.headers(PEOPLE["Entra"]))
+    outcome = provider.wire.tool("shown", headers=provider.headers(USERS["Entra"]))
     assert "another subject" in outcome.problem["detail"]
 
 
 def test_step_up_names_a_scope_in_full(scripted):
     provider = StandIn(scripted, "Entra", step_up=True)
-    reply = provider.wire.tool_reply("refund", headers=provider.headers(PEOPLE["Entra"] | {"scp": "read"}))
+    reply = provider.wire.tool_reply("refund", headers=provider.headers(USERS["Entra"] | {"scp": "read"}))
     assert f'scope="{MCP}/read {MCP}/write"' in reply.headers["www-authenticate"]
 
 
@@ -213,7 +213,7 @@ def test_step_up_names_a_scope_in_full(scripted):
 )
 def test_a_token_with_no_audience_needs_a_listed_client(scripted, claims, changes, status):
     provider = StandIn(scripted, "Cognito", **changes)
-    headers = provider.headers(PEOPLE["Cognito"] | claims)
+    headers = provider.headers(USERS["Cognito"] | claims)
     assert provider.wire.tool_reply("shown", headers=headers).status_code == status
 
 

@@ -33,7 +33,7 @@ def store(request, new_store):
 
 @pytest.fixture(params=["sqlite", "psycopg", "asyncpg"])
 def any_store(request, new_store):
-    """The same with each driver."""
+    """The URL of an empty store, with each driver."""
     return new_store(request.param)
 
 
@@ -44,7 +44,7 @@ def postgres_store(request, new_store):
 
 @pytest.fixture
 def make():
-    """Makes sites. Two with one store are two workers: they share nothing else."""
+    """Makes sites. Two sites with one store act as two workers, which share nothing else."""
     made = []
 
     def make(store="sqlite://", **options):

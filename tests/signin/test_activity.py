@@ -66,7 +66,7 @@ def test_a_grant_tells_of_its_last_use_on_any_worker(shop, store, clock):
         "last_used_at": start + timedelta(seconds=10),
         "ends_at": start + timedelta(days=30),
     }
-    # A worker whose clock is behind does not turn it back.
+    # A worker whose clock is behind does not move the time of last use backwards.
     clock.shift(-3)
     assert ann.status(at=other.http()) == 200
     assert asyncio.run(other.sign_in.grants("ann")) == [anns]
@@ -150,7 +150,7 @@ def test_an_outage_fails_no_call_and_only_a_long_one_loses_entries(shop, new_sto
     assert paths(site) == ["/notes/kept", "/refunds"]
 
 
-def test_a_flood_keeps_each_persons_newest_in_the_store(shop, store, monkeypatch):
+def test_a_flood_keeps_each_users_newest_in_the_store(shop, store, monkeypatch):
     monkeypatch.setattr(activity, "MAX_ENTRIES_PER_USER", 3)
     site = shop(store)
     ann, bob = site.connected(), site.connected("bob")

@@ -1,4 +1,4 @@
-"""A call that asks first, from a client that cannot show a form."""
+"""A call that needs confirmation, from a client that cannot show a form."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ def opened(site, url, name="ann"):
     return visit(site.http(), url).sign_in(name).follow()
 
 
-def test_the_person_sees_the_call_and_it_then_runs_once(site, store):
+def test_the_user_sees_the_call_and_it_then_runs_once(site, store):
     agent = site.connected()
     asked = refund(agent)
     assert asked["code"] == "confirmation_required"
@@ -74,7 +74,7 @@ def test_a_question_and_a_yes_each_last_ten_minutes(site, clock):
     assert refund(agent, "late")["code"] == refund(agent, "unanswered")["code"] == "confirmation_required"
 
 
-def test_another_person_sees_and_approves_nothing(site):
+def test_another_user_sees_and_approves_nothing(site):
     anns, bobs = site.connected("ann"), site.connected("bob")
     url = refund(anns)["url"]
     own = opened(site, refund(bobs, "his")["url"], "bob")

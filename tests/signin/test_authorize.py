@@ -1,4 +1,4 @@
-"""What `/authorize` and `/register` accept, and where they send a person."""
+"""What `/authorize` and `/register` accept, and where they send a user."""
 
 import asyncio
 import json

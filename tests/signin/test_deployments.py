@@ -69,11 +69,11 @@ def test_every_page_under_a_prefix(make, serve, login):
 @pytest.mark.anyio
 async def test_the_official_client_finds_a_mounted_app_whose_host_root_is_not_ours(make):
     async def allow(address):
-        def as_person():
+        def as_user():
             with httpx2.Client(follow_redirects=True) as browser:
                 visit(browser, address).allow()
 
-        await asyncio.to_thread(as_person)
+        await asyncio.to_thread(as_user)
 
     port = free_port()
     site = make(origin=f"http://127.0.0.1:{port}", prefix="/api")
@@ -92,7 +92,7 @@ def test_with_the_usual_middleware_and_a_front_end_at_every_other_path(site):
 
 
 @pytest.mark.parametrize("login", [{}, {"login_url": "/in?next={next}"}], ids=["password_path", "login_url"])
-def test_a_host_that_the_app_does_not_trust_says_nothing_about_the_person(make, caplog, login):
+def test_a_host_that_the_app_does_not_trust_says_nothing_about_the_user(make, caplog, login):
     site = make(**login)
     site.app.add_middleware(TrustedHostMiddleware, allowed_hosts=["api.example.com"])
     agent = Agent(site.http(cookies={"app": app_token("ann")})).connect()
@@ -182,19 +182,19 @@ def test_a_repeated_field_signs_nobody_in_and_grants_nothing(site):
     assert asyncio.run(site.sign_in.revoke("ann")) == 0
 
 
-def test_a_person_with_the_wrong_account_is_led_to_the_login_page(make):
+def test_a_user_with_the_wrong_account_is_led_to_the_login_page(make):
     site = make(login_url=OTHER + "/in?next={next}", refund={"confirm": True})
     agent = Agent(site.http(cookies={"app": app_token("ann")})).connect()
     url, browser = agent.call("refund", {"order": "7"}).problem["url"], site.http()
     login = visit(browser, url).location
 
-    def as_person(name):
+    def as_user(name):
         form = {"access_token": app_token(name), "next": url}
         return Page(browser, browser.post("/oauth/login", data=form, headers={"origin": OTHER})).follow()
 
-    page = as_person("bob")
+    page = as_user("bob")
     assert (page.status, f'href="{login}"' in page.reply.text) == (404, True)
-    assert as_person("ann").forms
+    assert as_user("ann").forms
 
 
 def test_a_tool_added_by_hand_needs_the_scope_that_its_hint_or_its_auth_names(site):

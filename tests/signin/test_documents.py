@@ -205,7 +205,7 @@ def running_with_tls(tmp_path_factory):
 
 @pytest.fixture
 def private(running_with_tls, monkeypatch):
-    """The same behind a stand-in resolver, which leads every name to it."""
+    """The publisher behind a fake resolver, which resolves every name to the publisher."""
 
     async def resolve(hostname, port):
         return ["127.0.0.1"]
@@ -220,7 +220,7 @@ def private(running_with_tls, monkeypatch):
 
 @pytest.fixture
 def public(private, monkeypatch):
-    """The same again, with its address counted as public."""
+    """The publisher behind the fake resolver, with its address treated as public."""
     monkeypatch.setattr(ssrf, "is_ip_allowed", lambda address: address == "127.0.0.1")
     return private
 

@@ -1,4 +1,4 @@
-"""The call that a file link's button makes is its agent's call, and each party is told truly what came of it."""
+"""A file link's button runs the call as the agent, and the user and the agent both see the real outcome."""
 
 import asyncio
 import gzip

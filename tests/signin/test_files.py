@@ -1,4 +1,4 @@
-"""Under sign-in, a file passes between the person and the app, and the model gets a link."""
+"""Under sign-in, a file passes between the user and the app, and the model gets a link."""
 
 import asyncio
 import base64
@@ -178,7 +178,7 @@ def test_a_denial_and_the_apps_refusal_reach_the_model(site):
     assert ([each.status for each in outcomes], site.got) == ([403, 415], [])
 
 
-def test_another_person_or_grant_gets_nothing(site):
+def test_another_user_or_grant_gets_nothing(site):
     agent = site.connected()
     asked, link = agent.call("add_photo", {"id": 7, "caption": "Tom"}).problem, agent.call("export").value["url"]
     own = opened(site, asked["url"])

@@ -1,4 +1,4 @@
-"""What the app's password route may answer, and what follows when it fails."""
+"""What the app's password route may return, and what follows when it fails."""
 
 import asyncio
 import threading
@@ -98,7 +98,7 @@ def test_a_second_factor_challenge_signs_nobody_in(make, name, challenge, caplog
 )
 def test_a_failure_or_another_kind_of_token_signs_nobody_in(make, answer, caplog):
     assert login_page(answering(make, answer)).sign_in().status == 400
-    assert "signed nobody in" in caplog.text
+    assert "did not sign the user in" in caplog.text
     assert TOKEN not in caplog.text
 
 

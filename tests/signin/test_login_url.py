@@ -107,7 +107,7 @@ def test_only_grantable_scopes_are_shown(site):
     assert "none of the access" in agent.page(scope="write").text
 
 
-def test_consent_is_that_of_the_person_who_was_shown(site):
+def test_consent_is_that_of_the_user_who_was_shown(site):
     agent = site.agent()
     agent.http.cookies["app"] = app_token("ann")
     page = agent.page()
@@ -167,7 +167,7 @@ def test_that_sign_in_ends(make, store, clock, ending):
 
 
 @pytest.mark.parametrize("keeps", ["a cookie", "a token"])
-def test_signing_out_holds_until_the_person_asks_to_sign_in(site, keeps):
+def test_signing_out_holds_until_the_user_asks_to_sign_in(site, keeps):
     http = site.http(cookies={"app": app_token("ann")} if keeps == "a cookie" else {})
     page = visit(http, "/oauth/grants") if keeps == "a cookie" else post_token(http, "/oauth/grants").follow()
     out = page.sign_out().follow()

@@ -1,4 +1,4 @@
-"""A store that is down, slow or silent: the answer is 503, nobody is signed out, and all works once it is back."""
+"""A store that is down, slow or silent: the response is 503, nobody is signed out, and all works once it is back."""
 
 import asyncio
 import subprocess

@@ -1,4 +1,4 @@
-"""What the pages say, and what they resist."""
+"""What the pages say, and the attacks that they block."""
 
 import asyncio
 import base64
@@ -135,7 +135,7 @@ def test_the_cookies(make, origin, prefix):
         assert ("; Secure" in cookie) == bool(prefix)
 
 
-def test_a_person_sees_and_ends_only_their_own_grants(make, store):
+def test_a_user_sees_and_ends_only_their_own_grants(make, store):
     site = make(store)
     anns, bobs = site.agent(name="Hers").connect("ann"), site.agent(name="His").connect("bob")
     login = visit(site.http(), "/oauth/grants")
@@ -210,7 +210,7 @@ def test_every_page_says_who_is_signed_in_and_signs_out_on_every_worker(make, st
     assert agent.status() == 200
 
 
-def test_the_person_is_called_by_what_they_typed_or_by_the_apps_name_for_them(make):
+def test_the_user_is_called_by_what_they_typed_or_by_the_apps_name_for_them(make):
     assert "Signed in as ann " in grants_page(make(subject=lambda: "80928e47")).text
     site = make(display_name=lambda name=Depends(lambda: "Ann <b>Lee</b>"): name)
     assert "Signed in as Ann <b>Lee</b>" in grants_page(site).text
@@ -274,7 +274,7 @@ def test_a_proxy_that_rewrites_the_host_causes_no_loop(site):
     assert agent.page().follow().allow(headers={"origin": ORIGIN}).answer["code"]
 
 
-def test_a_persons_browser_gets_each_refusal_by_a_get_that_says_it_once(site):
+def test_a_users_browser_gets_each_refusal_by_a_get_that_says_it_once(site):
     http = site.http(headers={"accept": "text/html"}, cookies={"app": app_token("bob")})
     for address in (site.agent().address(), "/oauth/grants"):
         refused = visit(http, address).allow(password="wrong")

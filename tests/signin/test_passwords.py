@@ -11,7 +11,7 @@ from tests.support.signin import PASSWORDS, SECRET_KEY, Agent, at_once, rows_in,
 
 
 def counting(site):
-    """The site, with the number of passwords that its route has got in `reached`."""
+    """Returns the site, and counts in `site.reached` the passwords that reach its route."""
     site.reached = 0
 
     @site.app.middleware("http")
@@ -130,7 +130,7 @@ def test_one_address_cannot_try_many_names(site, peer, forwarded, other):
 
 
 @pytest.mark.usefixtures("few_for_an_address")
-def test_people_who_share_an_address_and_mistype_lock_nobody_out(make, store, monkeypatch):
+def test_users_who_share_an_address_and_mistype_lock_nobody_out(make, store, monkeypatch):
     site = make(store)
     for name in "abcde":
         monkeypatch.setitem(PASSWORDS, name, "right")

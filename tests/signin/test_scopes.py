@@ -1,4 +1,4 @@
-"""Nobody grants what they do not hold."""
+"""A user can grant only the scopes that they have."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Codes, tokens and their ends, on each database."""
+"""Codes and tokens, with their expiry and revocation, on each database."""
 
 import asyncio
 import logging
@@ -205,7 +205,7 @@ def test_a_client_gives_up_its_grant(site, kind):
     assert (agent.status(), error(agent.refresh())) == (401, INVALID)
 
 
-def test_revoke_ends_a_persons_grants_and_codes(site):
+def test_revoke_ends_a_users_grants_and_codes(site):
     first, second, bobs, pending = site.connected(), site.connected(), site.connected("bob"), site.agent()
     code = pending.code()
     assert asyncio.run(site.sign_in.revoke("ann", first.client_id)) == 1

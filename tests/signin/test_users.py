@@ -1,4 +1,4 @@
-"""The app decides who a person is, and goes on deciding."""
+"""The app decides who a user is, at sign-in and again at each refresh."""
 
 import asyncio
 import enum
@@ -228,7 +228,7 @@ def test_with_no_exchange_the_app_reads_current_caller(make):
 
 
 @pytest.mark.parametrize("change", ["deleted", "another"])
-def test_a_refresh_ends_the_grant_of_a_person_who_is_gone(make, store, caplog, change):
+def test_a_refresh_ends_the_grant_of_a_user_who_is_gone(make, store, caplog, change):
     site = make(store)
     agent = site.connected()
     if change == "deleted":
@@ -276,7 +276,7 @@ def test_a_refresh_outlasts_15_minutes_of_the_apps_failure(make, store, clock):
 
 
 @pytest.mark.parametrize("status", [401, 403])
-def test_an_exchange_that_refuses_a_person_ends_their_grant(make, status):
+def test_an_exchange_that_refuses_a_user_ends_their_grant(make, status):
     async def exchange(caller):
         if caller.subject not in site.held:
             raise HTTPException(status)

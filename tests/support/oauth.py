@@ -1,4 +1,4 @@
-"""An app behind OAuth, and an issuer whose every answer a test can set."""
+"""An app behind OAuth, and an issuer whose every response a test can set."""
 
 import json
 import time

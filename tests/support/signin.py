@@ -1,4 +1,4 @@
-"""A small app with a login of its own, and the two parties of OAuth written out by hand."""
+"""A small app with a login of its own, and a minimal OAuth client and browser to sign in with."""
 
 import asyncio
 import base64
@@ -31,7 +31,7 @@ def app_token(name):
 
 
 class Site:
-    """`held` are each person's scopes. `interfere` is called as the app looks a person up.
+    """An app with sign-in. `held` has each user's scopes. `interfere` is called whenever the app looks up a user.
 
     `oauth`, `toa` and `refund` are keywords for `OAuth`, `include_toa` and the refund's `@tool`.
     """
@@ -145,7 +145,7 @@ class Page(HTMLParser):
 
     @property
     def answer(self):
-        """What the client is told."""
+        """The parameters of the redirect back to the client."""
         assert self.status == 303, self.text
         return dict(parse_qsl(urlsplit(self.location).query))
 
@@ -163,7 +163,7 @@ class Page(HTMLParser):
         return self.submit(**{"username": name, "password": PASSWORDS[name]} | fields)
 
     def allow(self, name="ann", **fields):
-        """Presses Allow, and again if the page then says that this person can give only a part."""
+        """Presses Allow, and again if the page then says that this user can give only a part."""
         asks = "password" in self.forms[0].fields
         page = self.sign_in(name, decision="allow", **fields) if asks else self.submit(decision="allow", **fields)
         return page.submit(decision="allow") if "you can allow the rest" in page.text else page
@@ -200,7 +200,7 @@ class Agent:
             "code_challenge": challenge_of(self.verifier),
             "code_challenge_method": "S256",
         } | request
-        return "/oauth/authorize?" + urlencode({key: each for key, each in query.items() if each is not None}, True)
+        return "/oauth/authorize?" + urlencode({key: value for key, value in query.items() if value is not None}, True)
 
     def page(self, **request):
         return visit(self.http, self.address(**request))
@@ -243,7 +243,7 @@ class Agent:
 
 
 def at_once(workers, count, path, **post):
-    """The replies to so many equal POSTs, spread over the workers."""
+    """Sends `count` identical POSTs concurrently, spread over the workers, and returns the responses."""
 
     async def send(worker):
         async with worker.async_http() as http:
@@ -260,7 +260,7 @@ def engine_of(store):
 
 
 def rows_in(store):
-    """All that a store holds, by table."""
+    """Returns all of a store's rows, by table."""
     metadata = MetaData()
     with engine_of(store).connect() as connection:
         metadata.reflect(connection)

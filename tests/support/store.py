@@ -1,4 +1,4 @@
-"""Ways to look at a sign-in store, and to get in its way."""
+"""Helpers that inspect a sign-in store, or make it fail."""
 
 import sqlite3
 from contextlib import closing, contextmanager
@@ -31,7 +31,7 @@ def execute(store, statement):
 
 @contextmanager
 def sqlite_locked(store, lock="EXCLUSIVE"):
-    """Another program holds the file: against readers too, or with IMMEDIATE only against writers."""
+    """Locks the file from another connection. EXCLUSIVE blocks readers too, and IMMEDIATE blocks only writers."""
     with closing(sqlite3.connect(make_url(store).database)) as other:
         other.execute(f"BEGIN {lock}")
         yield
@@ -41,7 +41,7 @@ _listeners = {"before_cursor_execute": [], "after_cursor_execute": []}
 
 
 def _listen(moment):
-    # Once and for good, since SQLAlchemy's listeners may not change while another thread runs a statement.
+    # Never removed, since SQLAlchemy's listeners may not change while another thread runs a statement.
     @event.listens_for(Engine, moment)
     def call_each(*statement):
         for listener in list(_listeners[moment]):

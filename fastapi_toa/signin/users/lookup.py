@@ -94,7 +94,9 @@ class UserLookup:
             return await self.by_token(outer, token)
         except AppRefusedError as refusal:
             remedy = "SignIn's subject must accept that token as Authorization: Bearer, and return the user's id."
-            logger.warning("%s accepted a password, but its token was rejected: %s. %s", route.path, refusal, remedy)
+            logger.warning(
+                "%s accepted a password, but its token did not sign the user in: %s. %s", route.path, refusal, remedy
+            )
             raise
 
     async def by_token(self, outer: OuterRequest, token: str) -> User:

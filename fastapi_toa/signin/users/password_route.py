@@ -73,7 +73,7 @@ def read_access_token(response: RawResponse, path: str) -> Secret:
     try:
         return find_access_token(_take_json(response), response.status)
     except NoTokenError as error:
-        logger.warning("%s signed nobody in: %s", path, str(error))
+        logger.warning("%s did not sign the user in: %s", path, str(error))
         error_class = SecondStepRequiredError if isinstance(error, SecondStepError) else AppRefusedError
     # Raised outside the `except` block, so that it does not link to the frames that hold the response's tokens.
     raise error_class("the password route returned no access token")
