@@ -1,1 +1,1 @@
-"""Where HTTP meets us: the gateway, the request that carries calls, origins and batches. Knows no one view."""
+"""The HTTP layer that all views share: the gateway, the outer request, CORS and batches."""

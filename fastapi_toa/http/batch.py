@@ -1,4 +1,4 @@
-"""What the batches of `/rpc` and `/mcp` share: the order of their members, and the bounds on what they cost."""
+"""Runs the batches of `/rpc` and `/mcp`: orders their members, and limits what a batch may cost."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
@@ -11,52 +11,55 @@ from ..core.problems import Problem
 T = TypeVar("T")
 Respond = Callable[[bytes | None], Awaitable[None]]
 
-# A batch starts a second member only while the worker runs fewer than this, in all its batches together.
-MOST_AT_ONCE = 8
-# Enough to look before a batch's writes, and after them.
-MOST_LISTINGS = 2
+# A batch starts an extra member only while the worker is running fewer than this, across all batches.
+MAX_CONCURRENT_MEMBERS = 8
+# Enough to list once before a batch's writes, and once after them.
+MAX_LISTINGS = 2
 
-# For the process, as a database's pool is. Nothing waits on it, so it serves any number of event loops.
+# Shared by the process, like a database pool. Nothing awaits this set, so any number of event loops can use it.
 _running_in_worker: set[object] = set()
 
 
 class Member(NamedTuple):
-    """One request of a batch. `run` awaits its argument once, with the member's response or None."""
+    """One request of a batch."""
 
-    overlaps: bool
+    # Whether the member may run at the same time as its neighbours.
+    is_concurrent: bool
+    # Runs the member, and awaits its argument once with the response, or with None.
     run: Callable[[Respond], Awaitable[None]]
 
 
 async def run_batch(members: Sequence[Member], reply: Respond) -> None:
-    """Runs the members in order. Neighbours that may overlap do; any other runs alone, with its background tasks.
+    """Runs the members in order. A member that is not concurrent runs alone, until its background tasks end.
 
-    Each member has a task, and so context variables, of its own. `reply` gets the JSON array as
-    soon as the last response is known, or None if there is nothing to say.
+    Each member has its own task, and so its own context variables. `reply` gets the JSON array as soon as the last
+    response is known, or None if there are no responses.
     """
     responses: dict[int, bytes | None] = {}
 
     async def respond(index: int, response: bytes | None) -> None:
         responses[index] = response
         if len(responses) == len(members):
-            spoken = [each for _, each in sorted(responses.items()) if each]
-            await reply(b"[%b]" % b",".join(spoken) if spoken else None)
+            bodies = [body for _, body in sorted(responses.items()) if body]
+            await reply(b"[%b]" % b",".join(bodies) if bodies else None)
 
     for stage in _stages(members):
-        await _run_together([partial(members[index].run, partial(respond, index)) for index in stage])
+        await _run_concurrently([partial(members[index].run, partial(respond, index)) for index in stage])
 
 
 def _stages(members: Sequence[Member]) -> Iterator[range]:
+    """Yields the indexes of each group of members that run together."""
     start = 0
     for end in range(1, len(members) + 1):
-        if end == len(members) or not (members[start].overlaps and members[end].overlaps):
+        if end == len(members) or not (members[start].is_concurrent and members[end].is_concurrent):
             yield range(start, end)
             start = end
 
 
-async def _run_together(jobs: Sequence[Callable[[], Awaitable[None]]]) -> None:
-    """One job may always run, as one REST client's request would. So no batch waits for another."""
+async def _run_concurrently(jobs: Sequence[Callable[[], Awaitable[None]]]) -> None:
+    """Runs the jobs within the worker's limit. One job may always run, so a batch never waits for another batch."""
     running: set[object] = set()
-    one_ended = anyio.Event()
+    job_ended = anyio.Event()
 
     async def run(job: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -64,14 +67,14 @@ async def _run_together(jobs: Sequence[Callable[[], Awaitable[None]]]) -> None:
         finally:
             running.discard(job)
             _running_in_worker.discard(job)
-            one_ended.set()
+            job_ended.set()
 
     try:
         async with anyio.create_task_group() as tasks:
             for job in jobs:
-                while running and len(_running_in_worker) >= MOST_AT_ONCE:
-                    one_ended = anyio.Event()
-                    await one_ended.wait()
+                while running and len(_running_in_worker) >= MAX_CONCURRENT_MEMBERS:
+                    job_ended = anyio.Event()
+                    await job_ended.wait()
                 running.add(job)
                 _running_in_worker.add(job)
                 tasks.start_soon(run, job)
@@ -81,34 +84,34 @@ async def _run_together(jobs: Sequence[Callable[[], Awaitable[None]]]) -> None:
 
 
 class ByteAllowance:
-    """The bytes that the responses in one reply may take together. `room` is the most for the next one."""
+    """The byte limit that the responses in one reply share. `remaining` is the limit for the next response."""
 
-    __slots__ = ("_least_room", "room")
+    __slots__ = ("_minimum", "remaining")
 
     def __init__(self, limit: int) -> None:
-        self.room = limit
-        # So that one large result does not cost a later write its short answer.
-        self._least_room = min(limit // 100, 4096)
+        self.remaining = limit
+        # Keep a reserve, so that a later write can still send a short response after a large result.
+        self._minimum = min(limit // 100, 4096)
 
     def spend(self, response: bytes) -> None:
-        self.room = max(self.room - len(response), self._least_room)
+        self.remaining = max(self.remaining - len(response), self._minimum)
 
 
 class SharedListing(Generic[T]):
-    """The members of a batch share one listing, until a write may have changed what the caller is allowed."""
+    """Caches a listing for the members of a batch, until a write may have changed the caller's access."""
 
     def __init__(self) -> None:
         self._lock = anyio.Lock()
         self._pages: dict[str, T] = {}
-        self._made = 0
+        self._count = 0
 
     async def get(self, make: Callable[[], Awaitable[T]], page: str = "") -> T | Problem:
         async with self._lock:
             if page not in self._pages:
-                if self._made == MOST_LISTINGS:
-                    detail = f"A batch is listed at most {MOST_LISTINGS} times. Ask in a request of its own."
+                if self._count == MAX_LISTINGS:
+                    detail = f"A batch can make at most {MAX_LISTINGS} listings. Send this request outside the batch."
                     return Problem(400, detail, code="too_many_listings")
-                self._made += 1
+                self._count += 1
                 self._pages[page] = await make()
             return self._pages[page]
 

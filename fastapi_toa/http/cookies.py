@@ -1,4 +1,4 @@
-"""The cookies that the members of a batch set, kept as a client would keep them between separate requests."""
+"""Keeps the cookies that a batch's members set, as a client would between separate requests."""
 
 import re
 import time
@@ -17,9 +17,9 @@ class _Cookie(NamedTuple):
 
 
 class CookieJar:
-    """`Path` and expiry decide which member is sent a cookie, by RFC 6265.
+    """The cookies of one batch. `Path` and expiry decide which members get a cookie, as in RFC 6265.
 
-    `Domain` and `Secure` do not: all members have one origin, whose public form a proxy may hide from us.
+    `Domain` and `Secure` are ignored: all members have the same origin, and a proxy may hide its public form.
     """
 
     __slots__ = ("_cookies",)
@@ -41,19 +41,19 @@ class CookieJar:
             key.strip().lower(): value.strip() for key, _, value in (attribute.partition(b"=") for attribute in rest)
         }
         name, path = pair.partition(b"=")[0].strip(), attributes.get(b"path", b"")
-        # The client gives a cookie with no path that of the batch's own address, and so sends it to every call.
+        # With no `Path`, the client uses the batch endpoint's path, and so sends the cookie with every call.
         path = path if path.startswith(b"/") else b"/"
         key = (name, path, attributes.get(b"domain", b"").lstrip(b".").lower())
         self._cookies.pop(key, None)
         self._cookies[key] = _Cookie(name, pair, path, _expiry(attributes), set_cookie)
 
     def request_headers(self, headers: list[Header], path: bytes) -> list[Header]:
-        """`headers` for a request to `path`, with each stored cookie in place of the client's own of that name."""
+        """Returns the headers for a request to `path`. A stored cookie replaces the client's cookie of that name."""
         stored = [cookie for cookie in self._cookies.values() if _path_matches(path, cookie.path)]
         if not stored:
             return headers
         replaced, now = {cookie.name for cookie in stored}, time.time()
-        pairs = [cookie.pair for cookie in sorted(stored, key=lambda each: -len(each.path)) if cookie.expires > now]
+        pairs = [cookie.pair for cookie in sorted(stored, key=lambda cookie: -len(cookie.path)) if cookie.expires > now]
         sent = (pair.strip() for name, value in headers if name == b"cookie" for pair in value.split(b";"))
         pairs += [pair for pair in sent if pair and pair.partition(b"=")[0].strip() not in replaced]
         others = [header for header in headers if header[0] != b"cookie"]

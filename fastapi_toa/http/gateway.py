@@ -1,6 +1,6 @@
-"""Stands in front of the whole app. Hands our paths to their views, and everything else to the app untouched.
+"""The gateway runs before the whole app. It passes fastapi_toa's paths to their views, and the rest to the app.
 
-Being outside the app's middleware is what makes each call pass that middleware exactly once.
+The gateway is outside the app's middleware, so each call passes through that middleware exactly once.
 """
 
 import functools
@@ -30,7 +30,7 @@ _WITHHELD = "toa.withheld"
 
 
 class Gateway:
-    """The first to see each of the app's requests, and its lifespan."""
+    """Receives each of the app's requests, and its lifespan, before the app does."""
 
     def __init__(
         self,
@@ -44,17 +44,22 @@ class Gateway:
         own_cors: Mapping[str, Wrapper] = MappingProxyType({}),
         own_credentials: Mapping[str, Collection[bytes]] = MappingProxyType({}),
     ) -> None:
-        """`options` finds the view for an OPTIONS request. `serving` is entered after the app's start-up.
+        """Each mapping is keyed by path.
 
-        `views` borrow the app's CORS and compression, and `bare_views` do not. `middleware` wraps both.
-        At the paths in `own_cors`, that takes the place of the app's CORS.
-        `own_credentials` names, by path, the headers that only the view reads, and never passes to the app.
+        Args:
+            views: Views that use the app's CORS and compression.
+            options: Finds the view for an OPTIONS request.
+            middleware: Wraps every view.
+            serving: Entered after the app's start-up, and left before its shutdown.
+            bare_views: Views that do not use the app's CORS and compression.
+            own_cors: Replaces the app's CORS.
+            own_credentials: Headers that only the view reads, and that the app never gets.
         """
         self._app = app
-        self._views = _with_final_slashes({**views, **bare_views})
+        self._views = _with_trailing_slashes({**views, **bare_views})
         self._bare_paths = list(bare_views)
         self._own_cors = own_cors
-        self._own_credentials = _with_final_slashes(own_credentials)
+        self._own_credentials = _with_trailing_slashes(own_credentials)
         self._options = options
         self._middleware = middleware
         self._serving = serving
@@ -73,11 +78,11 @@ class Gateway:
             if view is None and self._options and scope["method"] == "OPTIONS":
                 view = self._options(scope)
             if view:
-                stack = self._special_stacks.get(path, self._borrowing_stack)
-                ours = {"app": self._app, "toa.view": view}
+                stack = self._stacks_by_path.get(path, self._default_stack)
+                added = {"app": self._app, "toa.view": view}
                 if names := self._own_credentials.get(path):
-                    return _withholding(names, stack, scope, ours, receive, send)
-                return stack({**scope, **ours}, receive, send)
+                    return _call_without_headers(names, stack, scope, added, receive, send)
+                return stack({**scope, **added}, receive, send)
         elif scope["type"] == "lifespan":
             return self._lifespan(functools.partial(inner, self._app), scope, receive, send)
         return inner(self._app, scope, receive, send)
@@ -87,15 +92,15 @@ class Gateway:
         return _under_middleware(self._middleware) if self._middleware else _call_view
 
     @functools.cached_property
-    def _borrowing_stack(self) -> ASGIApp:
-        """Built at first use, when the app has all its middleware."""
+    def _default_stack(self) -> ASGIApp:
+        """The app's CORS and compression around a view. Built at first use, when the app has all its middleware."""
         return _wrapped(self._bare_stack, fastapi_compat.middleware_of(self._app, CORSMiddleware, GZipMiddleware))
 
     @functools.cached_property
-    def _special_stacks(self) -> dict[str, ASGIApp]:
+    def _stacks_by_path(self) -> dict[str, ASGIApp]:
         compressing = _wrapped(self._bare_stack, fastapi_compat.middleware_of(self._app, GZipMiddleware))
         stacks = {path: cors(compressing) for path, cors in self._own_cors.items()}
-        return _with_final_slashes(stacks | dict.fromkeys(self._bare_paths, self._bare_stack))
+        return _with_trailing_slashes(stacks | dict.fromkeys(self._bare_paths, self._bare_stack))
 
     async def _lifespan(self, inner: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         # The router reports start-up and then at once waits for shutdown, so this nests inside the
@@ -116,7 +121,7 @@ class Gateway:
         await inner(scope, receive_then_stop, send_after_start)
 
 
-def _with_final_slashes(by_path: Mapping[str, T]) -> dict[str, T]:
+def _with_trailing_slashes(by_path: Mapping[str, T]) -> dict[str, T]:
     return {path.rstrip("/") + end: value for path, value in by_path.items() for end in ("", "/")}
 
 
@@ -126,21 +131,21 @@ def _wrapped(app: ASGIApp, middleware: Sequence[Middleware]) -> ASGIApp:
     return app
 
 
-async def _withholding(
+async def _call_without_headers(
     names: Collection[bytes], app: ASGIApp, scope: Scope, added: Scope, receive: Receive, send: Send
 ) -> None:
     withheld = WithheldHeaders(scope, send, names)
     await app({**scope, **added, _WITHHELD: withheld}, receive, withheld.send)
-    # Not after an exception, which is on its way to an error report.
+    # Skipped after an exception, so that an error report does not include the credentials.
     withheld.put_back()
 
 
 def _under_middleware(middleware: Sequence[Middleware]) -> ASGIApp:
-    """The operator's `middleware=` is shown every header, as a server would show it."""
+    """Wraps the views in `middleware=`, which sees every header, including withheld credentials."""
 
     def inside(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if names := scope.pop(_WITHHELD, None):
-            return _withholding(names, _call_view, scope, {}, receive, send)
+            return _call_without_headers(names, _call_view, scope, {}, receive, send)
         return _call_view(scope, receive, send)
 
     stack = _wrapped(inside, middleware)
@@ -163,10 +168,10 @@ async def _call_view(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def _with_gateway(base: type[FastAPI]) -> type[FastAPI]:
-    """A subclass of the app's class that enters the gateway first, since Python looks `__call__` up on the class.
+    """Returns a subclass whose `__call__` enters the gateway. Python looks `__call__` up on the class.
 
-    That also puts us before FastAPI's telemetry and any `__call__` of the app's own class, which
-    then see each call as they would see its REST request.
+    The gateway then also runs before FastAPI's telemetry and the `__call__` of the app's own class, so both see each
+    call as they would see its REST request.
     """
 
     async def call(app: FastAPI, scope: Scope, receive: Receive, send: Send) -> None:

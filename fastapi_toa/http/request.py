@@ -1,4 +1,4 @@
-"""The outer HTTP request to one of our paths: its body and reply, the credentials in it, and where it comes from."""
+"""The outer HTTP request, which carries calls: its body, its reply, its credentials and where it comes from."""
 
 from __future__ import annotations
 
@@ -23,26 +23,26 @@ from .cookies import CookieJar
 
 _JSON = ("application/json",)
 _PROXY_HEADERS = frozenset({b"forwarded", b"via", b"x-real-ip"})
-_LAST_SEND_SECONDS = 1
+_SEND_TIMEOUT = 1
 
 
 class WithheldHeaders:
-    """Credentials that are ours and not the app's, taken out of a scope until its reply begins.
+    """Removes credentials that are not meant for the app from a scope, until the reply begins.
 
-    The server's frames hold that scope, and error trackers send the variables of each frame. Whatever wraps the
-    app runs before the request and after its reply, so it finds the headers as they were sent.
+    The server's stack frames refer to the scope, and error trackers upload each frame's variables. Code that wraps the
+    app runs before the request and after the reply, so it still sees the original headers.
     """
 
-    __slots__ = ("_scope", "_send", "_sent", "names", "plain")
+    __slots__ = ("_original", "_scope", "_send", "names", "plain")
 
     def __init__(self, scope: Scope, send: Send, names: Collection[bytes]) -> None:
         self.names = names
         self._scope = scope
         self._send = send
-        self._sent: list[Header] = scope["headers"]
+        self._original: list[Header] = scope["headers"]
         self.plain: list[Header] = []
         others: list[Header] = []
-        for header in self._sent:
+        for header in self._original:
             (self.plain if header[0] in names else others).append(header)
         scope["headers"] = others
 
@@ -51,7 +51,7 @@ class WithheldHeaders:
         return self._send(message)
 
     def put_back(self) -> None:
-        self._scope["headers"] = self._sent
+        self._scope["headers"] = self._original
 
     def as_secrets(self) -> list[Header]:
         return [(name, SecretBytes(value)) for name, value in self.plain]
@@ -59,14 +59,13 @@ class WithheldHeaders:
 
 @dataclass(slots=True, repr=False)
 class Credentials:
-    """What tells the app who calls. With a `caller`, nothing else of the outer request does.
-
-    `cookies` are those that earlier members of the same batch have set.
-    """
+    """The parts of a request that tell the app who is calling."""
 
     headers: list[Header]
     query_string: bytes = b""
+    # Set under OAuth. Then nothing else from the outer request identifies the caller.
     caller: Caller | None = None
+    # The cookies that earlier members of the same batch have set.
     cookies: CookieJar | None = None
 
     def query_credentials(self, keys: Collection[str]) -> list[tuple[str, str]]:
@@ -90,26 +89,26 @@ class OuterRequest:
 
     @property
     def prefix(self) -> str:
-        """What stands before the app's own paths in `scope["path"]`: nothing if a proxy stripped it."""
+        """The part of `scope["path"]` before the app's own paths. It is empty if a proxy stripped it."""
         path: str = self.scope["path"]
         return path.removesuffix(fastapi_compat.get_route_path(self.scope)) if self.scope.get("root_path") else ""
 
     def credentials(self, *, in_batch: bool = False) -> Credentials:
-        """The client's own credentials. Those of a batch's members share one cookie jar."""
+        """Returns the client's own credentials. The members of a batch share one cookie jar."""
         if in_batch and self._cookies is None:
             self._cookies = CookieJar()
         headers = for_call(self.scope["headers"], in_batch=in_batch)
         return Credentials(headers, self.scope.get("query_string", b""), None, self._cookies if in_batch else None)
 
     async def read_post(self, limit: int, media_types: Collection[str] = _JSON) -> bytes:
-        """The body of a POST of JSON. Raises a Problem for any other request."""
+        """Reads the body of a JSON POST. Raises a Problem for any other request."""
         if self.scope["method"] != "POST":
             raise Problem(405, "This endpoint takes POST.", headers=[(b"allow", b"POST")])
         content_type = self.headers.get(b"content-type", b"").decode("latin-1")
         if media_type_of(content_type) not in media_types:
             raise Problem(415, f"Send Content-Type: application/json, not {excerpt(content_type)!r}.")
         if b"content-encoding" in self.headers and self.header(b"content-encoding").lower() not in ("", "identity"):
-            raise Problem(415, "Send the body as it is, with no Content-Encoding.")
+            raise Problem(415, "Send the body uncompressed, with no Content-Encoding.")
         declared = self.headers.get(b"content-length", b"")
         if declared.isdigit() and float(declared) > limit:
             raise _too_large(limit)
@@ -123,21 +122,21 @@ class OuterRequest:
             if length > limit:
                 raise _too_large(limit)
             if not message.get("more_body"):
-                self.receive = HangUp(self.receive)
+                self.receive = _DisconnectReceiver(self.receive)
                 return b"".join(chunks)
 
     async def wait_for_hang_up(self) -> None:
-        if not isinstance(self.receive, HangUp):
-            self.receive = HangUp(self.receive)
+        if not isinstance(self.receive, _DisconnectReceiver):
+            self.receive = _DisconnectReceiver(self.receive)
         await self.receive()
-        if not isinstance(self.send, ToNobody):
-            self.send = ToNobody(self.send)
+        if not isinstance(self.send, _SendWithTimeout):
+            self.send = _SendWithTimeout(self.send)
 
     async def reply(
         self, status: int, body: bytes | None, headers: Iterable[Header] = (), content_type: bytes = b"application/json"
     ) -> None:
-        about_body = [(b"content-type", content_type), (b"content-length", b"%d" % len(body))] if body else []
-        await self.send({"type": "http.response.start", "status": status, "headers": [*about_body, *headers]})
+        body_headers = [(b"content-type", content_type), (b"content-length", b"%d" % len(body))] if body else []
+        await self.send({"type": "http.response.start", "status": status, "headers": [*body_headers, *headers]})
         await self.send({"type": "http.response.body", "body": body or b""})
 
     def reply_json(self, value: Any, headers: Iterable[Header] = ()) -> Awaitable[None]:
@@ -153,7 +152,7 @@ def _too_large(limit: int) -> Problem:
 
 
 def is_from_this_machine(scope: Scope) -> bool:
-    """Whether a request comes from a test client, or straight from a program on this machine with no proxy between."""
+    """Whether a request comes from a test client, or from a program on this machine with no proxy in between."""
     host = b""
     for name, value in scope["headers"]:
         if name == b"host":
@@ -161,7 +160,7 @@ def is_from_this_machine(scope: Scope) -> bool:
         elif name in _PROXY_HEADERS or name[:12] == b"x-forwarded-":
             return False
     client = scope.get("client")
-    # Unless told otherwise nginx adds no header, but before 1.29.7 it speaks HTTP/1.0 to the app.
+    # By default nginx adds no header, but before 1.29.7 it uses HTTP/1.0 to reach the app.
     return bool(client and scope.get("http_version") != "1.0" and _is_local(client[0], host))
 
 
@@ -172,7 +171,7 @@ def _is_local(client: str, host: bytes) -> bool:
     name = host_of("//" + host.decode("latin-1"))
     if name is None or not is_loopback(client):
         return False
-    # A name with no dot cannot be a public one. The colon is for an IPv6 address.
+    # A host name with no dot is not public. The colon excludes IPv6 addresses.
     return is_loopback(name) or name.endswith(".localhost") or {".", ":"}.isdisjoint(name)
 
 
@@ -193,35 +192,35 @@ def is_loopback(host: str) -> bool:
     return ((isinstance(address, IPv6Address) and address.ipv4_mapped) or address).is_loopback
 
 
-class HangUp:
-    """`receive` once the body is read: tells every listener that the client has gone, now or later.
+class _DisconnectReceiver:
+    """Replaces `receive` after the body is read, and reports the client's disconnect to every listener.
 
-    Hypercorn says so once, to one listener, and each stream of a batch has its own.
+    Hypercorn reports a disconnect only once, but each stream in a batch listens for it.
     """
 
-    __slots__ = ("_has_gone", "_receive", "_turn")
+    __slots__ = ("_is_disconnected", "_lock", "_receive")
 
     def __init__(self, receive: Receive) -> None:
         self._receive = receive
-        self._has_gone = False
-        self._turn: asyncio.Lock | None = None
+        self._is_disconnected = False
+        self._lock: asyncio.Lock | None = None
 
     async def __call__(self) -> Message:
-        if not self._has_gone:
-            # Not anyio's lock: `Request.is_disconnected` asks from a cancelled scope, in which that one never opens.
-            self._turn = self._turn or asyncio.Lock()
-            async with self._turn:
-                while not self._has_gone:
-                    self._has_gone = (await self._receive())["type"] == "http.disconnect"
+        if not self._is_disconnected:
+            # `Request.is_disconnected` calls this from a cancelled scope, where anyio's lock cannot be acquired.
+            self._lock = self._lock or asyncio.Lock()
+            async with self._lock:
+                while not self._is_disconnected:
+                    self._is_disconnected = (await self._receive())["type"] == "http.disconnect"
         return {"type": "http.disconnect"}
 
 
-class ToNobody:
-    """`send` once the client has gone. Middleware still wants a response, but over HTTP/2 Hypercorn never returns."""
+class _SendWithTimeout:
+    """Replaces `send` after a disconnect. Middleware still sends a response, and Hypercorn's HTTP/2 would hang."""
 
     def __init__(self, send: Send) -> None:
         self._send = send
 
     async def __call__(self, message: Message) -> None:
-        with anyio.move_on_after(_LAST_SEND_SECONDS):
+        with anyio.move_on_after(_SEND_TIMEOUT):
             await self._send(message)

@@ -1,1 +1,1 @@
-"""The MCP view: FastMCP behind our own front door, with a direct lane for plain tool calls."""
+"""The MCP view. Simple tool calls and lists are handled directly, and all other messages go to FastMCP."""

@@ -1,4 +1,4 @@
-"""A batch of messages, which only the revision 2025-03-26 has."""
+"""Runs a batch of MCP messages. Only the revision 2025-03-26 has batches."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from mcp_types import INTERNAL_ERROR, INVALID_REQUEST
 from ..core import jsontext
 from ..core.headers import PRIVATE
 from ..core.problems import Problem
-from ..http.batch import MOST_LISTINGS, ByteAllowance, Member, Respond, SharedListing, run_batch
+from ..http.batch import MAX_LISTINGS, ByteAllowance, Member, Respond, SharedListing, run_batch
 from ..invoke.request import can_overlap, result_too_large
 from ..routes.operation import Operation
 from ..tools.result.outcome import error_result
@@ -19,47 +19,47 @@ from .request import McpRequest, is_plain_list
 
 
 class Batch:
-    """The members share one allowance of reply bytes."""
+    """One batch, whose responses share a limit of `limit` bytes."""
 
-    def __init__(self, answer: Callable[[McpRequest, Reply], Awaitable[None]], room: int, reply: HttpReply) -> None:
+    def __init__(self, handle: Callable[[McpRequest, Reply], Awaitable[None]], limit: int, reply: HttpReply) -> None:
         self._reply = reply
-        self._answer = answer
-        self._limit = room
-        self._allowance = ByteAllowance(room)
+        self._handle = handle
+        self._limit = limit
+        self._allowance = ByteAllowance(limit)
         self._listing: SharedListing[bytes] = SharedListing()
         self._refused_in_search: set[Operation] = set()
-        self._fresh_starts = MOST_LISTINGS - 1
-        self._challenged: dict[McpRequest, Problem] = {}
+        self._search_resets_left = MAX_LISTINGS - 1
+        self._unauthorized: dict[McpRequest, Problem] = {}
 
     async def run(self, batch: McpRequest) -> None:
         context = replace(batch.context, refused_in_search=self._refused_in_search)
-        requests = [McpRequest(replace(context), each) for each in batch.message]
-        members = [Member(self._can_overlap(request), partial(self._member, request)) for request in requests]
+        requests = [McpRequest(replace(context), message) for message in batch.message]
+        members = [Member(self._can_overlap(request), partial(self._run_member, request)) for request in requests]
 
         def reply(body: bytes | None) -> Awaitable[None]:
-            # Only a 401 has a client sign in again. It takes the place of the reply where no tool's result is lost.
+            # A client signs in again only after an HTTP 401. Send that instead, if no tool's result would be lost.
             if (
-                self._challenged
+                self._unauthorized
                 and not self._reply.is_streaming
-                and all(each in self._challenged for each in requests if each.tool_name)
+                and all(request in self._unauthorized for request in requests if request.tool_name)
             ):
-                return self._reply.refuse(next(iter(self._challenged.values())), [PRIVATE])
+                return self._reply.refuse(next(iter(self._unauthorized.values())), [PRIVATE])
             return self._reply.respond(body or b"", [PRIVATE], 200 if body else 202)
 
         await run_batch(members, reply)
 
-    def _reply_to(self, request: McpRequest, keep: Callable[[bytes], Awaitable[None]]) -> MemberReply:
-        def note(problem: Problem) -> None:
+    def _member_reply(self, request: McpRequest, collect: Callable[[bytes], Awaitable[None]]) -> MemberReply:
+        def on_refusal(problem: Problem) -> None:
             if problem.status == 401 and request.context.gate:
-                self._challenged[request] = problem
+                self._unauthorized[request] = problem
 
-        return MemberReply(self._reply, request.id, keep, note)
+        return MemberReply(self._reply, request.id, collect, on_refusal)
 
     def _expect_write(self) -> None:
-        """It may change what the caller is allowed."""
+        """Forgets the cached access checks, since a write may change what the caller is allowed to do."""
         self._listing.expire()
-        if self._refused_in_search and self._fresh_starts:
-            self._fresh_starts -= 1
+        if self._refused_in_search and self._search_resets_left:
+            self._search_resets_left -= 1
             self._refused_in_search.clear()
 
     def _is_read(self, request: McpRequest) -> bool:
@@ -77,8 +77,8 @@ class Batch:
         definition = request.context.toolbox.find(name)
         return can_overlap(definition.operation) if definition else self._is_read(request)
 
-    async def _member(self, request: McpRequest, respond: Respond) -> None:
-        reply = self._reply_to(request, lambda response: respond(self._within_room(request, response)))
+    async def _run_member(self, request: McpRequest, respond: Respond) -> None:
+        reply = self._member_reply(request, lambda response: respond(self._fit_to_limit(request, response)))
         if not self._is_read(request):
             self._expect_write()
         if request.method == "initialize":
@@ -87,27 +87,28 @@ class Batch:
         elif request.method == "tools/list" and request.id is not None and request.message.get("jsonrpc") == "2.0":
             await self._list(request, reply)
         else:
-            await self._answer(request, reply)
+            await self._handle(request, reply)
 
     async def _list(self, request: McpRequest, reply: Reply) -> None:
-        # A member that may be malformed must not pass its error on to those that are not.
+        # A malformed member gets its own cache key, so that valid members do not share its error.
         page = "" if is_plain_list(request) else ascii(request.params.get("cursor"))
-        rest = await self._listing.get(partial(self._response_after_id, request), page)
+        rest = await self._listing.get(partial(self._list_response_after_id, request), page)
         if isinstance(rest, Problem):
             return await reply.refuse(rest)
         return await reply.respond(b'{"id":%b,%b' % (jsontext.encode(request.id), rest))
 
-    async def _response_after_id(self, request: McpRequest) -> bytes:
+    async def _list_response_after_id(self, request: McpRequest) -> bytes:
+        """Returns the response to `tools/list` without its `{` and `id`, so that members can share it."""
         message: dict[str, Any] = {}
 
-        async def keep(response: bytes) -> None:
+        async def collect(response: bytes) -> None:
             message.update(jsontext.parse(response))
 
-        await self._answer(request, self._reply_to(request, keep))
+        await self._handle(request, self._member_reply(request, collect))
         return jsontext.encode({"jsonrpc": "2.0"} | {key: value for key, value in message.items() if key != "id"})[1:]
 
-    def _within_room(self, request: McpRequest, response: bytes) -> bytes:
-        if len(response) > self._allowance.room:
+    def _fit_to_limit(self, request: McpRequest, response: bytes) -> bytes:
+        if len(response) > self._allowance.remaining:
             response = self._too_large(request)
         self._allowance.spend(response)
         return response

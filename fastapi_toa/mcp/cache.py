@@ -1,4 +1,4 @@
-"""Keeps FastMCP's response cache from serving one caller's answer to another."""
+"""Keeps FastMCP's response cache from serving one caller's response to another."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
 from fastmcp.server.middleware.caching import ResponseCachingMiddleware
 
 from .call import current_request
-from .provider import own_tool_behind
+from .provider import unwrap_own_tool
 
 logger = logging.getLogger("fastapi_toa")
 
 
 class GuardedCache(Middleware):
-    """FastMCP's cache tells callers apart by their OAuth token alone, and would answer in a route's place.
+    """Wraps FastMCP's cache, and skips it for routes' tools, the tool list and callers with no OAuth token.
 
-    So it never sees a route's tool or the tool list, and sees nothing of a caller who has no such token.
+    The cache tells callers apart only by their token, and a cached response would skip the route's own checks.
     """
 
     def __init__(self, server: FastMCP[Any], cache: ResponseCachingMiddleware) -> None:
@@ -32,11 +32,12 @@ class GuardedCache(Middleware):
             if not self._has_warned:
                 self._has_warned = True
                 logger.warning(
-                    "ResponseCachingMiddleware on .mcp is left out: without oauth= it cannot tell callers apart."
+                    "ResponseCachingMiddleware on toa.mcp is skipped, because it cannot tell callers apart without "
+                    "oauth=. Set oauth=, or remove the middleware."
                 )
             return await call_next(context)
         if context.method == "tools/list":
             return await call_next(context)
-        if context.method == "tools/call" and own_tool_behind(await self._server.get_tool(context.message.name)):
+        if context.method == "tools/call" and unwrap_own_tool(await self._server.get_tool(context.message.name)):
             return await call_next(context)
         return await self._cache(context, call_next)

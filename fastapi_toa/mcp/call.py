@@ -1,4 +1,4 @@
-"""A message on its way through FastMCP, and each tool call that it leads to."""
+"""Passes one message through FastMCP, and runs the route calls that the message leads to."""
 
 from __future__ import annotations
 
@@ -36,48 +36,50 @@ from ..tools.listing import ToolLister
 from ..tools.result.outcome import CallResult, InputRequired, ToolOutcome, error_result
 from ..tools.search.tools import Forward
 from ..tools.tool_call import ToolCall
-from .replies import HttpReply, Reply, for_agent, send_outcome
+from .replies import HttpReply, Reply, send_outcome, without_cookies
 from .request import McpRequest
 
-SCHEMES = "securitySchemes"
+SCHEMES_KEY = "securitySchemes"
 
-_KEY = "toa.fastmcp_request"
-_ACCEPT_BOTH = [(b"accept", b"application/json, text/event-stream"), (b"content-type", b"application/json")]
-_REPLACED = (b"accept", b"content-type", b"content-length", b"transfer-encoding")
-_AFTER_A_WRITE = "another tool called it after an earlier step, which the answer would run again"
+_REQUEST_KEY = "toa.fastmcp_request"
+_FASTMCP_HEADERS = [(b"accept", b"application/json, text/event-stream"), (b"content-type", b"application/json")]
+_REPLACED_HEADERS = (b"accept", b"content-type", b"content-length", b"transfer-encoding")
+_AFTER_A_WRITE = "another tool called it after an earlier step, which would run again when the user answers"
 _EVENT_DATA = re.compile(rb"(?<=^data: )[^\r\n]+", re.MULTILINE)
-_BEYOND_A_FLOAT = re.compile(rb"[0-9](?:[0-9.]{16}|[eE][-+]?[0-9]{3})")
+_LONG_NUMBER = re.compile(rb"[0-9](?:[0-9.]{16}|[eE][-+]?[0-9]{3})")
 
 
 @dataclass(slots=True, repr=False)
 class FastMcpCall:
-    """One `call_tool` on the server. It is outermost if the client made it, by name or through search.
+    """The state of one `call_tool` on the FastMCP server."""
 
-    `own_name` is that of our tool to which its name leads. `came_from` is search's call, where that led here, and
-    `forwards` is the call that this one stands for. `answered` is what its route gave.
-    """
-
+    # True if the client made the call, by name or through search. False if another tool made it.
     is_outermost: bool
+    # The called tool's name before any transform. None for a tool that the user added.
     own_name: str | None = None
-    came_from: Forward | None = None
-    forwards: Forward | None = None
-    is_recorded: bool = False
-    answered: CallResult | None = None
+    # Set if a search tool, such as `call_read_tool`, forwarded this call.
+    forwarded_from: Forward | None = None
+    # Set on a search tool's own call: the call that it forwards.
+    forwards_to: Forward | None = None
+    # True if the tool writes the audit entry, so the server must not.
+    is_logged: bool = False
+    # The route's result, before any middleware changed it.
+    route_result: CallResult | None = None
 
 
 @dataclass(frozen=True)
-class Listing:
-    """A list for our own use, which holds just these routes and asks no guard."""
+class InternalListing:
+    """A tool listing for internal use. It contains only these routes, and runs no guards."""
 
     definitions: Sequence[Definition]
 
 
-# What the server is doing. FastMCP hands a provider and a tool nothing through which to say so.
-current_step: ContextVar[FastMcpCall | Listing | None] = ContextVar("current_step", default=None)
+# The call or listing in progress. FastMCP has no parameter for passing this to a provider or a tool.
+current_step: ContextVar[FastMcpCall | InternalListing | None] = ContextVar("current_step", default=None)
 
 
 @contextmanager
-def during(step: FastMcpCall | Listing) -> Iterator[None]:
+def in_step(step: FastMcpCall | InternalListing) -> Iterator[None]:
     token = current_step.set(step)
     try:
         yield
@@ -86,29 +88,36 @@ def during(step: FastMcpCall | Listing) -> Iterator[None]:
 
 
 def claim_call(own_name: str) -> FastMcpCall:
-    """The call under which one of our tools now runs, and which that tool records.
+    """Returns the call that a route or search tool is running in, and notes that the tool will log it.
 
-    It is a new, inner one if the call in hand was for another tool, which went past the middleware to reach this.
+    If another tool ran this tool directly, without the middleware, the result is a new inner call.
     """
     step = current_step.get()
     call = step if isinstance(step, FastMcpCall) and step.own_name == own_name else FastMcpCall(is_outermost=False)
-    call.is_recorded = True
+    call.is_logged = True
     return call
 
 
 class CallRefusedError(ToolError):
-    """Raised in a tool whose own call was not allowed, or needs a person's answer. So it cannot pass for a success."""
+    """Raised in a tool when a call that it made was refused, or needs the user's confirmation.
+
+    An error result would not do, because the calling tool could mistake it for a success.
+    """
 
     def __init__(self, outcome: Problem | InputRequired) -> None:
         self.outcome = outcome
-        problem = outcome if isinstance(outcome, Problem) else unavailable("the tool that called it did not let us ask")
+        problem = (
+            outcome
+            if isinstance(outcome, Problem)
+            else unavailable("the tool that called it did not pass the question on to the user")
+        )
         super().__init__(jsontext.encode(problem.document).decode(), log_level=logging.INFO)
 
 
 class FastMcpRequest:
-    """One message as FastMCP's HTTP app is handed it, and that app's response as the client gets it.
+    """The ASGI `scope`, `receive` and `send` that FastMCP's HTTP app gets for one message.
 
-    A route runs in a task of ours, not of FastMCP, which may be cancelled while the route's clean-up goes on.
+    Routes run in `tasks`, because FastMCP's own task may be cancelled while a route is still cleaning up.
     """
 
     def __init__(
@@ -124,65 +133,74 @@ class FastMcpRequest:
         self.reply = reply
         self.lister = lister
         self._runner = runner
-        self.has_called = False
-        # Set while the call is of an added tool, whose progress and log messages it masks.
+        self.has_called_tool = False
+        # Set when the client calls an added tool. It masks the tool's progress and log messages.
         self.masker: Masker | None = None
         self._request = request
         self._tasks = tasks
         self._server_meta = server_meta
-        self._unsent: bytes | None = jsontext.encode(request.message)
-        self._start: Message = {}
-        self._body = bytearray()
+        self._request_body: bytes | None = jsontext.encode(request.message)
+        self._response_start: Message = {}
+        self._response_body = bytearray()
         self._headers: Sequence[Header] = [PRIVATE] if request.method == "tools/list" else []
-        # What we answer in place of FastMCP, which has no HTTP status for a tool, and reseals a question's state.
-        self._instead: ToolOutcome | None = None
+        # Sent instead of FastMCP's response. FastMCP cannot give a tool's refusal an HTTP status, seals a question's
+        # state a second time, and rounds long numbers.
+        self._override: ToolOutcome | None = None
         self._list_refusal: Problem | None = None
         # The writes that have run or may be running. A client that sent the message again would repeat them.
         self._writes: list[str] = []
-        # Those among them that the app refused or redirected.
+        # The writes that the app refused or redirected.
         self._refused_writes: list[str] = []
         self._answer = request.answer
         self._has_asked = False
-        self._is_over = False
-        self._held: list[tuple[anyio.Event, anyio.Event]] = []
+        self._is_closed = False
+        # Routes that wait to run their background tasks. The first event resumes a route, which sets the second when it
+        # ends.
+        self._paused_routes: list[tuple[anyio.Event, anyio.Event]] = []
 
     def scope(self) -> Scope:
         outer_scope, bearer = self._request.outer.scope, self.context.bearer
-        dropped = (*_REPLACED, b"authorization") if bearer else _REPLACED
-        headers = [header for header in outer_scope["headers"] if header[0] not in dropped] + _ACCEPT_BOTH
-        ours = {_KEY: self, CALLER_KEY: bearer and bearer.caller} | (_signed_in(bearer) if bearer else {})
-        return {**outer_scope, **ours, "path": "/", "root_path": "", "headers": headers}
+        dropped = (*_REPLACED_HEADERS, b"authorization") if bearer else _REPLACED_HEADERS
+        headers = [header for header in outer_scope["headers"] if header[0] not in dropped] + _FASTMCP_HEADERS
+        added = {_REQUEST_KEY: self, CALLER_KEY: bearer and bearer.caller} | (_auth_scope(bearer) if bearer else {})
+        return {**outer_scope, **added, "path": "/", "root_path": "", "headers": headers}
 
     async def receive(self) -> Message:
-        if self._unsent is None:
+        if self._request_body is None:
             await self._request.outer.wait_for_hang_up()
             return {"type": "http.disconnect"}
-        body, self._unsent = self._unsent, None
+        body, self._request_body = self._request_body, None
         return {"type": "http.request", "body": body}
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
-            # Held back until there is a body, for by then we know the route's headers or our refusal.
-            self._start = message
+            # Wait for the body. Only then are the route's headers, or the refusal, known.
+            self._response_start = message
             return None
         body, more = message.get("body", b""), message.get("more_body", False)
-        is_stream = dict(self._start["headers"]).get(b"content-type", b"").startswith(b"text/event-stream")
+        is_stream = dict(self._response_start["headers"]).get(b"content-type", b"").startswith(b"text/event-stream")
         if is_stream and self.masker:
             body = _EVENT_DATA.sub(partial(_masked_notification, self.masker), body)
-        instead = self._instead if isinstance(self._instead, CallResult) or not self._writes else None
-        if instead is None and not self._list_refusal and is_stream and isinstance(self.reply, HttpReply):
+        override = self._override if isinstance(self._override, CallResult) or not self._writes else None
+        if override is None and not self._list_refusal and is_stream and isinstance(self.reply, HttpReply):
             return await self.reply.relay(body, self._headers, more=more)
-        self._body += body
+        self._response_body += body
         if more:
             return None
         if self._list_refusal:
             return await self.reply.refuse(self._list_refusal, self._headers)
-        if instead is not None:
-            return await send_outcome(self._request, self.reply, self._server_meta, instead)
-        own = [header for header in self._start["headers"] if not header[0].startswith(b"content-")]
-        is_list = self._request.method == "tools/list" and self.context.gate and self._start["status"] == 200
-        body = _with_schemes_on_top(self._body) if is_list and self._body else bytes(self._body)
-        return await self.reply.respond(body, [*own, *self._headers], self._start["status"])
+        if override is not None:
+            return await send_outcome(self._request, self.reply, self._server_meta, override)
+        fastmcp_headers = [
+            header for header in self._response_start["headers"] if not header[0].startswith(b"content-")
+        ]
+        is_list = self._request.method == "tools/list" and self.context.gate and self._response_start["status"] == 200
+        body = (
+            _copy_schemes_from_meta(self._response_body)
+            if is_list and self._response_body
+            else bytes(self._response_body)
+        )
+        return await self.reply.respond(body, [*fastmcp_headers, *self._headers], self._response_start["status"])
 
     async def list_tools(self) -> list[Definition]:
         try:
@@ -192,34 +210,36 @@ class FastMcpRequest:
                 raise CallRefusedError(problem) from None
             self._list_refusal = problem
             return []
-        return self._request.as_listed(listed)
+        return self._request.for_client(listed)
 
     async def call_route(self, definition: Definition, arguments: dict[str, Any]) -> ToolResult:
         """Calls a route's tool, for the client or for another tool."""
-        own = claim_call(definition.name)
-        call = ToolCall(definition, arguments, own.came_from and own.came_from.call.search_options)
-        call.observer = self.reply if own.is_outermost else None
+        fastmcp_call = claim_call(definition.name)
+        call = ToolCall(
+            definition, arguments, fastmcp_call.forwarded_from and fastmcp_call.forwarded_from.call.search_options
+        )
+        call.observer = self.reply if fastmcp_call.is_outermost else None
         if definition.tool.question is not None:
-            # The answer comes with the message sent anew, which runs again all that came before the question.
+            # The client answers by sending the message again, which repeats everything before the question.
             if self._writes or self._has_asked:
                 refusal = unavailable(_AFTER_A_WRITE)
                 self.context.audit(definition.name, refusal.code, refusal.status)
-                return self.result_of(refusal, own)
+                return self.to_tool_result(refusal, fastmcp_call)
             call.answer, self._has_asked = self._answer, True
         writes = [] if definition.operation.read_only else [definition.name]
         self._writes += writes
-        outcome = await self._run(call, is_outermost=own.is_outermost)
+        outcome = await self._run(call, is_outermost=fastmcp_call.is_outermost)
         if isinstance(outcome, CallResult):
-            own.answered = outcome
+            fastmcp_call.route_result = outcome
             if writes and outcome.problem and 300 <= outcome.status < 500 and not outcome.problem.did_run:
                 self._refused_writes += writes
         elif writes:
             self._writes.remove(definition.name)
-        return self.result_of(outcome, own)
+        return self.to_tool_result(outcome, fastmcp_call)
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[None]:
-        """Notes a write that is no route's, unless it ends at a refusal."""
+    def tracking_write(self, name: str) -> Iterator[None]:
+        """Tracks a write by an added tool, unless the tool ends with a CallRefusedError."""
         try:
             yield
         except CallRefusedError:
@@ -229,8 +249,8 @@ class FastMcpRequest:
             raise
         self._writes.append(name)
 
-    def result_of(self, outcome: ToolOutcome, call: FastMcpCall) -> ToolResult:
-        """An outcome as FastMCP takes it. Raises CallRefusedError where a calling tool must not go on."""
+    def to_tool_result(self, outcome: ToolOutcome, call: FastMcpCall) -> ToolResult:
+        """Converts an outcome to FastMCP's result. Raises CallRefusedError if a calling tool must stop."""
         if isinstance(outcome, Problem) and self._writes and call.is_outermost:
             detail = outcome.document["detail"].removesuffix(" Nothing ran.")
             if finished := Counter(self._writes) - Counter(self._refused_writes):
@@ -241,46 +261,46 @@ class FastMcpRequest:
         if isinstance(outcome, InputRequired):
             if not call.is_outermost:
                 raise CallRefusedError(outcome)
-            self._instead = outcome
+            self._override = outcome
             return InputRequiredToolResult(InputRequiredResult.model_validate(outcome.result))
         if isinstance(outcome, Problem) and outcome.status in (401, 403, 428, 503) and not call.is_outermost:
             raise CallRefusedError(outcome)
         result = error_result(outcome) if isinstance(outcome, Problem) else outcome
         if call.is_outermost:
             is_for_client = isinstance(outcome, Problem) and self.context.is_for_client(outcome)
-            self._instead = outcome if is_for_client else None
-            self._headers = [] if is_for_client else for_agent(result.headers)
-        return _for_fastmcp(result, self.context.challenge_meta(outcome) if isinstance(outcome, Problem) else None)
+            self._override = outcome if is_for_client else None
+            self._headers = [] if is_for_client else without_cookies(result.headers)
+        return _fastmcp_result(result, self.context.challenge_meta(outcome) if isinstance(outcome, Problem) else None)
 
-    def pass_on(self, refused: CallRefusedError, call: FastMcpCall) -> ToolResult:
-        """The outermost call's result, where it ended at the refusal or the question of a call that it made."""
+    def result_after_refusal(self, refused: CallRefusedError, call: FastMcpCall) -> ToolResult:
+        """Returns the result of an outermost call that stopped at an inner call's refusal or question."""
         outcome = refused.outcome
         if isinstance(outcome, InputRequired) and self._writes:
             outcome = unavailable(_AFTER_A_WRITE)
-        return self.result_of(outcome, call)
+        return self.to_tool_result(outcome, call)
 
-    def conclude(self, call: FastMcpCall, result: object) -> None:
+    def keep_exact_numbers(self, call: FastMcpCall, result: object) -> None:
         """Sends a route's own bytes where FastMCP would round their numbers, unless middleware changed the result."""
-        answered = call.answered
-        if answered and answered.structured and _BEYOND_A_FLOAT.search(answered.structured):
-            made = _for_fastmcp(answered)
-            if isinstance(result, ToolResult) and result.model_dump() == made.model_dump():
-                self._instead = answered
+        route_result = call.route_result
+        if route_result and route_result.structured and _LONG_NUMBER.search(route_result.structured):
+            original = _fastmcp_result(route_result)
+            if isinstance(result, ToolResult) and result.model_dump() == original.model_dump():
+                self._override = route_result
 
     async def _run(self, call: ToolCall, *, is_outermost: bool) -> ToolOutcome:
-        """The outermost call waits for the reply before its background tasks. An inner one runs to its end."""
-        # One that waits holds its connections, and this call may need them.
-        for _, ended in self.release():
+        """Runs a route. An outermost call pauses before its background tasks, and an inner call runs to its end."""
+        # A paused route keeps its connections, and this call may need them.
+        for _, ended in self._resume_routes():
             await ended.wait()
-        answered, released, ended = anyio.Event(), anyio.Event(), anyio.Event()
+        has_outcome, resumed, ended = anyio.Event(), anyio.Event(), anyio.Event()
         outcomes: list[ToolOutcome] = []
 
         async def deliver(outcome: ToolOutcome) -> None:
             outcomes.append(outcome)
-            self._held.append((released, ended))
-            answered.set()
-            if not self._is_over:
-                await released.wait()
+            self._paused_routes.append((resumed, ended))
+            has_outcome.set()
+            if not self._is_closed:
+                await resumed.wait()
 
         async def run() -> None:
             try:
@@ -288,35 +308,35 @@ class FastMcpRequest:
                     await self._runner.call(self.context, call, deliver)
                 else:
                     outcomes.append(await self._runner.call_to_end(self.context, call))
-                    answered.set()
+                    has_outcome.set()
             finally:
                 ended.set()
 
         self._tasks.start_soon(run)
-        await answered.wait()
+        await has_outcome.wait()
         return outcomes[0]
 
-    def release(self) -> list[tuple[anyio.Event, anyio.Event]]:
-        """Lets the routes that have answered go on to their background tasks."""
-        held, self._held = self._held, []
-        for released, _ in held:
-            released.set()
-        return held
+    def _resume_routes(self) -> list[tuple[anyio.Event, anyio.Event]]:
+        """Lets the paused routes run their background tasks, and returns their events."""
+        paused, self._paused_routes = self._paused_routes, []
+        for resumed, _ in paused:
+            resumed.set()
+        return paused
 
     def close(self) -> None:
-        self._is_over = True
-        self.release()
+        self._is_closed = True
+        self._resume_routes()
 
 
 def current_request() -> FastMcpRequest | None:
-    """None where the server is used by itself, as over stdio."""
+    """Returns the request in progress, or None if the server runs outside the app, such as over stdio."""
     with suppress(RuntimeError):
-        return get_http_request().scope.get(_KEY)
+        return get_http_request().scope.get(_REQUEST_KEY)
     return None
 
 
 def _masked_notification(masker: Masker, event: re.Match[bytes]) -> bytes:
-    """An event's message, with `[hidden]` in place of each credential if it reports progress or is a log entry."""
+    """Returns an event's message. Credentials in a progress or log notification become `[hidden]`."""
     if b'"notifications/' not in event[0]:
         return event[0]
     message = jsontext.parse(event[0])
@@ -326,23 +346,23 @@ def _masked_notification(masker: Masker, event: re.Match[bytes]) -> bytes:
     return jsontext.encode(message) if params else event[0]
 
 
-def _with_schemes_on_top(response: bytearray) -> bytes:
-    """FastMCP passes on a tool's `_meta`, but no member that MCP does not define."""
+def _copy_schemes_from_meta(response: bytearray) -> bytes:
+    """Copies each tool's `securitySchemes` out of `_meta`, since FastMCP drops members that MCP does not define."""
     message = jsontext.parse(bytes(response))
     for entry in message.get("result", {}).get("tools", ()):
-        if schemes := entry.get("_meta", {}).get(SCHEMES):
-            entry[SCHEMES] = schemes
+        if schemes := entry.get("_meta", {}).get(SCHEMES_KEY):
+            entry[SCHEMES_KEY] = schemes
     return jsontext.encode(message)
 
 
-def _for_fastmcp(result: CallResult, meta: dict[str, Any] | None = None) -> ToolResult:
+def _fastmcp_result(result: CallResult, meta: dict[str, Any] | None = None) -> ToolResult:
     # Encoded twice, since FastMCP refuses a result with a number that is too large for a float.
-    written = jsontext.parse(jsontext.encode(jsontext.parse(result.encode())))
-    return ToolResult.from_mcp_result(CallToolResult.model_validate(written | {"_meta": meta} if meta else written))
+    members = jsontext.parse(jsontext.encode(jsontext.parse(result.encode())))
+    return ToolResult.from_mcp_result(CallToolResult.model_validate(members | {"_meta": meta} if meta else members))
 
 
-def _signed_in(bearer: Bearer) -> dict[str, Any]:
-    """Tells FastMCP who calls. The agent's token stops with us, so a digest stands in for it."""
+def _auth_scope(bearer: Bearer) -> dict[str, Any]:
+    """Returns the scope keys that tell FastMCP who is calling. FastMCP gets a hash instead of the agent's token."""
     caller = bearer.caller
     access = AccessToken(
         token=hashlib.sha256(f"{caller.claims.get('aud')} {bearer.token}".encode()).hexdigest(),

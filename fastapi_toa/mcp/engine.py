@@ -1,4 +1,4 @@
-"""Runs FastMCP's HTTP app, hands it the messages that we do not answer ourselves, and asks it what it offers."""
+"""Runs FastMCP's HTTP app, and passes it the messages that the direct lane does not handle."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ..tools.confirm.confirmer import STATE_PREFIX
 from ..tools.listing import ToolLister
 from .call import FastMcpRequest
 from .names import NameCheck
-from .provider import SearchTool, own_tool_behind, route_behind
+from .provider import SearchTool, route_definition, unwrap_own_tool
 from .replies import Reply
 from .request import McpRequest
 from .server import Server
@@ -32,13 +32,15 @@ _INPUT_SCHEMA = "toa.input_schema"
 
 
 class Engine:
+    """The FastMCP lane of the MCP endpoint."""
+
     def __init__(
         self, server: Server, catalog: ToolCatalog, runner: ToolRunner, lister: ToolLister, request_bytes: int
     ) -> None:
         self.server = server
         fastmcp_compat.set_input_schema_lookup(server, _InputSchemaMiddleware.lookup)
         info = {"name": server.name, "version": str(server.version)}
-        # What each result of the modern revision says of the server.
+        # The `_meta` that names the server in each result of the modern revision.
         self.meta = jsontext.encode({"io.modelcontextprotocol/serverInfo": info})
         self.is_unchanged = fastmcp_compat.Unchanged(server, server.providers[0])
         self._catalog = catalog
@@ -46,10 +48,11 @@ class Engine:
         self._lister = lister
         self._request_bytes = request_bytes
         self.names = NameCheck(server)
-        self._held: dict[tuple[asyncio.AbstractEventLoop, bool], ASGIApp] = {}
+        # The started apps, by event loop and by whether they stream.
+        self._http_apps: dict[tuple[asyncio.AbstractEventLoop, bool], ASGIApp] = {}
 
     @property
-    def has_other_tools(self) -> bool:
+    def has_added_tools(self) -> bool:
         return bool(fastmcp_compat.local_tools(self.server))
 
     @asynccontextmanager
@@ -61,8 +64,8 @@ class Engine:
         async with AsyncExitStack() as stack:
             for streaming in (False, True):
                 key = asyncio.get_running_loop(), streaming
-                self._held[key] = await stack.enter_async_context(self._http_app(streaming))
-                stack.callback(self._held.pop, key, None)
+                self._http_apps[key] = await stack.enter_async_context(self._http_app(streaming))
+                stack.callback(self._http_apps.pop, key, None)
             yield
 
     async def serve(self, request: McpRequest, reply: Reply) -> None:
@@ -70,32 +73,32 @@ class Engine:
         request.context.directory = self.server
         name, toolbox = request.tool_name, request.context.toolbox
         await self.names.check_sources(self._catalog.toolbox())
-        if name and await self._answers_us(request, name):
-            request.take_answer()
-        # A tool that is not ours may log or report progress without being asked.
+        if name and await self._is_confirmation_answer(request, name):
+            request.extract_answer()
+        # An added tool may log or report progress without being asked.
         may_notify = name and ("progressToken" in request.meta or not toolbox.has(name))
         streaming = bool(may_notify and request.accepts_events)
         async with AsyncExitStack() as stack:
-            app = self._held.get((asyncio.get_running_loop(), streaming))
+            app = self._http_apps.get((asyncio.get_running_loop(), streaming))
             app = app or await stack.enter_async_context(self._http_app(streaming))
             tasks = await stack.enter_async_context(anyio.create_task_group())
-            handed = FastMcpRequest(self._runner, self._lister, request, reply, tasks, self.meta)
-            stack.callback(handed.close)
+            fastmcp_request = FastMcpRequest(self._runner, self._lister, request, reply, tasks, self.meta)
+            stack.callback(fastmcp_request.close)
             # Only the modern revision has `Mcp-Param-*` headers.
-            scope = {**handed.scope(), _TOOL_NAME: name if request.is_modern else None}
-            await app(scope, handed.receive, handed.send)
-        if request.method == "tools/call" and not handed.has_called:
+            scope = {**fastmcp_request.scope(), _TOOL_NAME: name if request.is_modern else None}
+            await app(scope, fastmcp_request.receive, fastmcp_request.send)
+        if request.method == "tools/call" and not fastmcp_request.has_called_tool:
             request.context.audit(name, "invalid_request")
 
-    async def _answers_us(self, request: McpRequest, name: str) -> bool:
-        """Whether the message brings an answer that is for our question, and not for a tool's or middleware's own."""
+    async def _is_confirmation_answer(self, request: McpRequest, name: str) -> bool:
+        """Whether the message answers a route's confirmation, and not a question of an added tool or middleware."""
         state = request.params.get("requestState")
         if isinstance(state, str) and state.startswith(STATE_PREFIX):
             return True
         if state is None and "inputResponses" not in request.params:
             return False
-        own = own_tool_behind(await self.server.get_tool(name))
-        definition = route_behind(own)
+        own = unwrap_own_tool(await self.server.get_tool(name))
+        definition = route_definition(own)
         if isinstance(own, SearchTool) and isinstance(arguments := request.params.get("arguments"), dict):
             definition = await self.server.find(str(arguments.get("name")))
         return definition is not None and definition.tool.question is not None

@@ -1,4 +1,4 @@
-"""Mistakes on `toa.mcp`: two tools with one name, a rule for an unknown name, and a route's function added there."""
+"""Checks `toa.mcp` for two tools with one name, a rule for an unknown name, and an added route function."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -13,13 +13,13 @@ from ..core.problems import ConfigurationError
 from ..routes.names import SEARCH_TOOLS, default_name
 from ..routes.registry import Catalog
 from ..tools.catalog.toolbox import Toolbox
-from .call import Listing, during
+from .call import InternalListing, in_step
 from .route_functions import check_not_routes
 from .server import Server
 
 
 class NameCheck:
-    """Raises ConfigurationError. Tools and rules can be added at any time, so it looks again after each change."""
+    """Raises ConfigurationError for a mistake. Tools and rules can be added at any time, so each change is checked."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -28,12 +28,12 @@ class NameCheck:
         self._checked_sources: object = None
 
     def check(self, catalog: Catalog) -> None:
-        """All that can be told without asking a provider or a transform."""
+        """Runs the checks that need no call to a provider or a transform."""
         check_not_routes(catalog.routes.app, fastmcp_compat.added_components(self._server))
-        added = fastmcp_compat.local_tools(self._server)
-        _check_clashes(catalog, [tool.name for tool in added])
-        for tool in added:
-            self._server.default_scopes.of(tool)  # Warns of one that is left out.
+        tools = fastmcp_compat.local_tools(self._server)
+        _check_clashes(catalog, [tool.name for tool in tools])
+        for tool in tools:
+            self._server.default_scopes.for_tool(tool)  # Logs a warning if the tool is not offered.
         names = {*catalog.tools, *SEARCH_TOOLS * catalog.has_search, *fastmcp_compat.local_names(self._server)}
         for transform in () if self._other_providers() else self._server.transforms:
             _check_rule(transform, names, catalog)
@@ -50,13 +50,13 @@ class NameCheck:
             self._checked_additions = additions
 
     async def check_sources(self, toolbox: Toolbox, *, at_start_up: bool = False) -> None:
-        """The rest. Mounted servers and other providers wait for first use, since they may be on another host."""
+        """Checks providers and transforms. Providers and mounted servers may be remote, so they wait for first use."""
         server, others = self._server, self._other_providers()
         sources = toolbox, others, server.transforms, self._checked_additions
         if sources == self._checked_sources or (others and at_start_up):
             return
         for provider in others:
-            # One that is down, or that needs a caller, fails the messages that use it and no others.
+            # A provider that is down, or needs a caller, must fail only the messages that use it.
             tools = []
             with suppress(Exception):
                 tools = list(await provider.list_tools())
@@ -64,36 +64,38 @@ class NameCheck:
             check_not_routes(toolbox.catalog.routes.app, tools)
         if any(map(fastmcp_compat.names_in_rule, server.transforms)):
             stages = []
-            with suppress(Exception), during(Listing(toolbox.definitions)):
+            with suppress(Exception), in_step(InternalListing(toolbox.definitions)):
                 stages = await fastmcp_compat.names_before_each_transform(server)
             for transform, names in stages:
                 _check_rule(transform, names, toolbox.catalog)
         self._checked_sources = sources
 
     def _other_providers(self) -> list[Provider]:
-        return [each for each in self._server.providers if each not in self._own_providers]
+        return [provider for provider in self._server.providers if provider not in self._own_providers]
 
 
-def _check_clashes(catalog: Catalog, added: Iterable[str]) -> None:
-    for name in added:
-        owner = catalog.tools.get(name) or (catalog.has_search and name in SEARCH_TOOLS and "A tool of search=")
+def _check_clashes(catalog: Catalog, added_names: Iterable[str]) -> None:
+    for name in added_names:
+        owner = catalog.tools.get(name) or (catalog.has_search and name in SEARCH_TOOLS and "A tool that search= adds")
         if owner:
-            raise ConfigurationError(f"{owner} and a tool added to .mcp are both named {name!r}. Rename one.")
+            raise ConfigurationError(
+                f"{owner} and a tool added to toa.mcp are both named {name!r}. Rename one of them."
+            )
 
 
 def _check_rule(transform: Transform, known: Collection[str], catalog: Catalog) -> None:
-    """A rule that misses its tool lets that tool through, so a new route that takes a name must not go unseen."""
-    named = fastmcp_compat.names_in_rule(transform)
+    """Checks that each name in a rule still matches its tool. Otherwise a disabled tool would be offered again."""
+    rule_names = fastmcp_compat.names_in_rule(transform)
     rule = "toa.mcp.disable" if isinstance(transform, Visibility) else "A ToolTransform on toa.mcp"
-    for name, operation in catalog.tools.items() if named else ():
-        usual = default_name(operation)
-        is_displaced = operation.tool and not operation.tool.name_is_pinned and not name.startswith(usual)
-        if usual in named and name not in named and (is_displaced or usual not in known):
+    for name, operation in catalog.tools.items() if rule_names else ():
+        default = default_name(operation)
+        is_displaced = operation.tool and not operation.tool.name_is_pinned and not name.startswith(default)
+        if default in rule_names and name not in rule_names and (is_displaced or default not in known):
             raise ConfigurationError(
-                f"{rule} names {usual!r}, but the tool of {operation} is now called {name!r}. "
-                "Give that route a name that lasts, with tool(name=...), or name it there too."
+                f"{rule} names {default!r}, but the tool of {operation} is now called {name!r}. "
+                "Give that route a fixed name with tool(name=...), or add its new name to the rule."
             )
-    for name in sorted(named.difference(known)):
+    for name in sorted(rule_names.difference(known)):
         nearest = difflib.get_close_matches(name, known, n=1)
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "Correct it or remove it."
-        raise ConfigurationError(f"{rule} names {name!r}, which no tool, prompt or resource has. {hint}")
+        raise ConfigurationError(f"{rule} names {name!r}, but no tool, prompt or resource has that name. {hint}")

@@ -1,4 +1,4 @@
-"""Our tools as FastMCP's components."""
+"""Provides the routes' tools and the search tools to FastMCP."""
 
 from __future__ import annotations
 
@@ -16,19 +16,20 @@ from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import Toolbox, ToolCatalog
 from ..tools.search.entries import FORWARDING_TOOLS, SEARCH_ENTRIES
 from ..tools.search.tools import Forward, Search
-from .call import FastMcpRequest, Listing, claim_call, current_request, current_step, during
+from .call import FastMcpRequest, InternalListing, claim_call, current_request, current_step, in_step
 
 if TYPE_CHECKING:
     from fastmcp.utilities.versions import VersionSpec
 
 
 class OwnTool(Tool):
-    """A route's tool or one of search's. `own_name` is its name before any transform."""
+    """A tool that fastapi_toa provides: a route's tool or a search tool."""
 
     _own_name: str = PrivateAttr()
 
     @property
     def own_name(self) -> str:
+        """The tool's name before any transform."""
         return self._own_name
 
     @classmethod
@@ -58,7 +59,7 @@ class RouteTool(OwnTool):
     _definition: Definition = PrivateAttr()
 
     @classmethod
-    def of(cls, definition: Definition) -> Self:
+    def from_definition(cls, definition: Definition) -> Self:
         tool = cls.from_entry(definition.entry)
         tool._definition = definition
         return tool
@@ -69,32 +70,35 @@ class RouteTool(OwnTool):
 
 class SearchTool(OwnTool):
     @classmethod
-    def of(cls, name: str) -> Self:
+    def from_name(cls, name: str) -> Self:
         return cls.from_entry(SEARCH_ENTRIES[name])
 
     @property
     def forwards(self) -> bool:
+        """Whether this tool calls another tool, as `call_read_tool` does."""
         return self.own_name in FORWARDING_TOOLS
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
         request = self._request()
         found = await Search(request.lister, request.context).run(self.own_name, arguments)
-        own = claim_call(self.own_name)
+        call = claim_call(self.own_name)
         if not isinstance(found, Forward):
-            return request.result_of(found, own)
-        own.forwards = found
-        with during(own):
+            return request.to_tool_result(found, call)
+        call.forwards_to = found
+        with in_step(call):
             return await get_context().fastmcp.call_tool(found.name, dict(found.call.arguments))
 
 
-def own_tool_behind(tool: Tool | None) -> OwnTool | None:
+def unwrap_own_tool(tool: Tool | None) -> OwnTool | None:
+    """Returns the route or search tool under any transforms, or None for an added tool."""
     while isinstance(tool, TransformedTool):
         tool = tool.parent_tool
     return tool if isinstance(tool, OwnTool) else None
 
 
-def route_behind(tool: Tool | None) -> Definition | None:
-    own = own_tool_behind(tool)
+def route_definition(tool: Tool | None) -> Definition | None:
+    """Returns the definition of the route under any transforms, or None for other tools."""
+    own = unwrap_own_tool(tool)
     return own._definition if isinstance(own, RouteTool) else None
 
 
@@ -108,20 +112,20 @@ class RouteProvider(Provider):
         return request.context.toolbox if request else self._tool_catalog.toolbox()
 
     async def _list_tools(self) -> Sequence[Tool]:
-        if isinstance(step := current_step.get(), Listing):
+        if isinstance(step := current_step.get(), InternalListing):
             definitions = step.definitions
         elif request := current_request():
             definitions = await request.list_tools()
         else:  # There is no caller to list for.
             return []
-        searching = SEARCH_ENTRIES if self._toolbox().search_tools else ()
-        return [*map(RouteTool.of, definitions), *map(SearchTool.of, searching)]
+        search_names = SEARCH_ENTRIES if self._toolbox().search_tools else ()
+        return [*map(RouteTool.from_definition, definitions), *map(SearchTool.from_name, search_names)]
 
     async def _get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
         toolbox = self._toolbox()
         if definition := toolbox.find(name):
-            return RouteTool.of(definition)
-        return SearchTool.of(name) if name in toolbox.search_tools else None
+            return RouteTool.from_definition(definition)
+        return SearchTool.from_name(name) if name in toolbox.search_tools else None
 
     async def get_tasks(self) -> Sequence[Any]:
         return []

@@ -1,4 +1,4 @@
-"""Where the answer to a message goes: to the client as JSON or as an event stream, or into the reply to its batch."""
+"""Sends a message's response: to the client as JSON or as an event stream, or into the reply to a batch."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from ..tools.result.outcome import InputRequired, ToolOutcome, error_result
 from ..tools.tool_call import Observer
 from .request import McpRequest
 
-# How long a call's client may hear nothing. Some hosts give up after 60 seconds.
-QUIET_SECONDS = 10.0
+# The longest silence during a call. Some hosts time out after 60 seconds.
+KEEP_ALIVE_SECONDS = 10.0
 
 _EVENT_STREAM: list[Header] = [
     (b"content-type", b"text/event-stream"),
@@ -26,27 +26,27 @@ _EVENT_STREAM: list[Header] = [
     (b"x-accel-buffering", b"no"),
 ]
 _COMPLETE = b',"resultType":"complete"'
-_COMMENT = b": still running\r\n\r\n"
+_KEEP_ALIVE_COMMENT = b": still running\r\n\r\n"
 
 
 class Reply(Observer, Protocol):
     def respond(self, response: bytes, headers: Sequence[Header] = (), status: int = 200) -> Awaitable[None]:
-        """Ends with a JSON-RPC response. An empty one is a notification's."""
+        """Ends the reply with a JSON-RPC response. The response to a notification is empty."""
 
     def refuse(self, problem: Problem, headers: Sequence[Header] = ()) -> Awaitable[None]:
-        """Ends with a problem that concerns the HTTP request, not the message."""
+        """Ends the reply with an error about the HTTP request, not about the message."""
 
 
 class HttpReply:
-    """One JSON body, unless there is something to say before the answer. From then on it is an event stream."""
+    """The reply to a POST. It is one JSON body, or an event stream if anything is sent before the response."""
 
-    # Most replies never stream, so these stay on the class.
+    # Most replies never stream, so class-level defaults save setting these on each call.
     is_streaming = False
-    speaks_at = 0.0
-    _sweeper: _Sweeper | None = None
-    _turn: asyncio.Lock | None = None
-    _reminder: asyncio.Task[None] | None = None
-    _reported = 0.0
+    next_keep_alive = 0.0
+    _timer: _KeepAliveTimer | None = None
+    _send_lock: asyncio.Lock | None = None
+    _keep_alive_task: asyncio.Task[None] | None = None
+    _last_progress = 0.0
     _relays_events = False
 
     def __init__(self, request: McpRequest) -> None:
@@ -54,13 +54,13 @@ class HttpReply:
         self._outer = request.outer
 
     def begin(self) -> None:
-        if self._sweeper is None and self._request.accepts_events:
-            self._sweeper = _Sweeper.watch(self)
+        if self._timer is None and self._request.accepts_events:
+            self._timer = _KeepAliveTimer.watch(self)
 
     def close(self) -> None:
-        """No more reminders are sent."""
-        if self._sweeper:
-            self._sweeper.waiting.discard(self)
+        """Stops the keep-alive messages."""
+        if self._timer:
+            self._timer.waiting.discard(self)
 
     @property
     def wants_progress(self) -> bool:
@@ -88,17 +88,18 @@ class HttpReply:
             self.close()
         await self._write(events, headers, more=more)
 
-    def remind(self) -> None:
-        """Tells the client that the call still runs."""
-        events = _COMMENT
-        # Progress must rise, and stay below a stream's next item. A tool that reports its own is left to do so.
+    def send_keep_alive(self) -> None:
+        """Tells the client that the call is still running."""
+        events = _KEEP_ALIVE_COMMENT
+        # Progress must increase, but stay below the number of a stream's next item. Send none for a tool that reports
+        # its own.
         if self.wants_progress and not self._relays_events:
-            events += self._progress_event(round(self._reported + 0.001, 3), "Still running")
-        if self._reminder is None or self._reminder.done():
-            self._reminder = asyncio.create_task(_unless_client_left(self._write(events, more=True)))
+            events += self._progress_event(round(self._last_progress + 0.001, 3), "Still running")
+        if self._keep_alive_task is None or self._keep_alive_task.done():
+            self._keep_alive_task = asyncio.create_task(_ignore_send_errors(self._write(events, more=True)))
 
     def _progress_event(self, number: float, text: str) -> bytes:
-        self._reported = number
+        self._last_progress = number
         params = {"progressToken": self._request.meta["progressToken"], "progress": number, "message": text}
         return _event(jsontext.encode({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}))
 
@@ -107,18 +108,18 @@ class HttpReply:
         return self._send(events, headers, more)
 
     async def _send(self, events: bytes, headers: Sequence[Header], more: bool) -> None:
-        # A reminder that was made first must also go out first.
-        if self._reminder and self._reminder is not asyncio.current_task():
-            await asyncio.shield(self._reminder)
-        is_first, self._turn = self._turn is None, self._turn or asyncio.Lock()
-        async with self._turn:
+        # A pending keep-alive must be sent before this event.
+        if self._keep_alive_task and self._keep_alive_task is not asyncio.current_task():
+            await asyncio.shield(self._keep_alive_task)
+        is_first, self._send_lock = self._send_lock is None, self._send_lock or asyncio.Lock()
+        async with self._send_lock:
             if is_first:
                 start = {"type": "http.response.start", "status": 200, "headers": [*_EVENT_STREAM, *headers]}
                 await self._outer.send(start)
             await self._outer.send({"type": "http.response.body", "body": events, "more_body": more})
 
 
-async def _unless_client_left(sending: Awaitable[None]) -> None:
+async def _ignore_send_errors(sending: Awaitable[None]) -> None:
     with suppress(Exception):
         await sending
 
@@ -128,43 +129,43 @@ def _event(message: bytes) -> bytes:
     return b"event: message\r\ndata: %b\r\n\r\n" % message.translate(None, b"\r\n")
 
 
-class _Sweeper:
-    """Finds the calls of one event loop whose clients have waited long. A timer for each would slow every call."""
+class _KeepAliveTimer:
+    """Sends the keep-alives for all calls on one event loop. A timer for each call would slow every call."""
 
     def __init__(self) -> None:
         self.waiting: set[HttpReply] = set()
-        self._is_set = False
+        self._is_scheduled = False
 
     @staticmethod
-    def watch(reply: HttpReply) -> _Sweeper:
+    def watch(reply: HttpReply) -> _KeepAliveTimer:
         loop = asyncio.get_running_loop()
-        sweeper = _sweepers.get(loop) or _sweepers.setdefault(loop, _Sweeper())
-        reply.speaks_at = loop.time() + QUIET_SECONDS
-        sweeper.waiting.add(reply)
-        if not sweeper._is_set:
-            sweeper._set_timer(loop)
-        return sweeper
+        timer = _timers.get(loop) or _timers.setdefault(loop, _KeepAliveTimer())
+        reply.next_keep_alive = loop.time() + KEEP_ALIVE_SECONDS
+        timer.waiting.add(reply)
+        if not timer._is_scheduled:
+            timer._schedule(loop)
+        return timer
 
-    def _set_timer(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._is_set = bool(self.waiting)
+    def _schedule(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._is_scheduled = bool(self.waiting)
         if self.waiting:
-            # In an empty context, or the timer would keep the variables of the call that first set it.
-            loop.call_later(QUIET_SECONDS / 40, self._sweep, loop, context=contextvars.Context())
+            # Use an empty context, or the timer would keep the first call's context variables alive.
+            loop.call_later(KEEP_ALIVE_SECONDS / 40, self._tick, loop, context=contextvars.Context())
 
-    def _sweep(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
         now = loop.time()
         for reply in self.waiting:
-            if reply.speaks_at <= now:
-                reply.speaks_at += QUIET_SECONDS
-                reply.remind()
-        self._set_timer(loop)
+            if reply.next_keep_alive <= now:
+                reply.next_keep_alive += KEEP_ALIVE_SECONDS
+                reply.send_keep_alive()
+        self._schedule(loop)
 
 
-_sweepers: WeakKeyDictionary[asyncio.AbstractEventLoop, _Sweeper] = WeakKeyDictionary()
+_timers: WeakKeyDictionary[asyncio.AbstractEventLoop, _KeepAliveTimer] = WeakKeyDictionary()
 
 
 class MemberReply:
-    """The answer to one member of a batch, which has no status, headers or progress of its own."""
+    """The reply to one member of a batch. A member has no status, headers or progress of its own."""
 
     wants_progress = False
 
@@ -172,48 +173,48 @@ class MemberReply:
         self,
         batch: HttpReply,
         id_: str | int | None,
-        keep: Callable[[bytes], Awaitable[None]],
+        collect: Callable[[bytes], Awaitable[None]],
         on_refusal: Callable[[Problem], None],
     ) -> None:
         self._batch = batch
         self._id = id_
-        self._keep = keep
+        self._collect = collect
         self._on_refusal = on_refusal
 
     def begin(self) -> None:
         self._batch.begin()
 
     async def progress(self, number: int, text: str) -> None:
-        """Dropped."""
+        """Does nothing, since a batch reports no progress."""
 
     def respond(self, response: bytes, headers: Sequence[Header] = (), status: int = 200) -> Awaitable[None]:
-        return self._keep(response)
+        return self._collect(response)
 
     def refuse(self, problem: Problem, headers: Sequence[Header] = ()) -> Awaitable[None]:
         self._on_refusal(problem)
-        return self._keep(problem_response(self._id, INTERNAL_ERROR, problem))
+        return self._collect(problem_response(self._id, INTERNAL_ERROR, problem))
 
 
 def send_outcome(request: McpRequest, reply: Reply, server_meta: bytes, outcome: ToolOutcome) -> Awaitable[None]:
-    """Answers a `tools/call`. This is the one place where a tool's refusal becomes an HTTP status."""
+    """Sends the response to a `tools/call`. Only here does a tool's refusal become an HTTP status."""
     context = request.context
     if isinstance(outcome, InputRequired):
         result = b'%b,"_meta":%b}' % (jsontext.encode(outcome.result)[:-1], server_meta)
         return reply.respond(result_response(request.id, result))
-    beside = b'%b,"_meta":%b' % (_COMPLETE, server_meta) if request.is_modern else b""
+    extra_members = b'%b,"_meta":%b' % (_COMPLETE, server_meta) if request.is_modern else b""
     if isinstance(outcome, Problem):
         if context.is_for_client(outcome):
             return reply.refuse(context.gate.with_challenge(outcome) if context.gate else outcome)
         if challenge := context.challenge_meta(outcome):
             meta = jsontext.parse(server_meta) | challenge if request.is_modern else challenge
-            beside = b'%b,"_meta":%b' % (_COMPLETE * request.is_modern, jsontext.encode(meta))
+            extra_members = b'%b,"_meta":%b' % (_COMPLETE * request.is_modern, jsontext.encode(meta))
         outcome = error_result(outcome)
-    result = outcome.encode(beside)
-    return reply.respond(result_response(request.id, result), outcome.headers and for_agent(outcome.headers))
+    result = outcome.encode(extra_members)
+    return reply.respond(result_response(request.id, result), outcome.headers and without_cookies(outcome.headers))
 
 
-def for_agent(headers: Sequence[Header]) -> list[Header]:
-    """A route's headers without its cookies, which are credentials."""
+def without_cookies(headers: Sequence[Header]) -> list[Header]:
+    """Removes `Set-Cookie` from a route's headers, since an agent must not get credentials."""
     return [header for header in headers if header[0] != b"set-cookie"]
 
 

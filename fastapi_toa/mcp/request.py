@@ -1,6 +1,7 @@
-"""One MCP message, and whether it is plain: one that FastMCP would only pass on, so that we may answer it ourselves.
+"""An MCP message, and the tests for whether it is plain.
 
-No message is judged here. Whatever is not surely plain goes to FastMCP, which has the last word.
+A plain message is one that FastMCP would pass to a tool unchanged, so the direct lane may handle it. Nothing is
+rejected here: any doubtful message goes to FastMCP, which validates it.
 """
 
 from __future__ import annotations
@@ -18,18 +19,18 @@ from ..tools.context import CallContext
 from ..tools.tool_call import Answer
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-# The one revision with no version header, and the one with batches.
-UNSTATED_VERSION = "2025-03-26"
+# The revision of a request with no version header. It is also the only revision with batches.
+DEFAULT_VERSION = "2025-03-26"
 
 _CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 _NO_ANSWER = Answer()
 _MESSAGE_KEYS = {"jsonrpc", "id", "method", "params"}
 _CALL_KEYS = {"name", "arguments", "_meta"}
-_LONGEST_META = 4096
+_MAX_META_BYTES = 4096
 
 
 class McpRequest:
-    """`message` is any JSON value. Its parts are empty where they are missing or of the wrong type."""
+    """One MCP message, which may be any JSON value. A missing or mistyped part is read as empty."""
 
     def __init__(self, context: CallContext, message: Any) -> None:
         self.context = context
@@ -46,38 +47,44 @@ class McpRequest:
         id_ = message.get("id") if type(message) is dict else None
         self.id: str | int | None = id_ if is_id(id_) else None
         context.request_id, context.meta = self.id, self.meta
-        context.protocol_version = self.version or UNSTATED_VERSION
+        context.protocol_version = self.version or DEFAULT_VERSION
 
     @property
     def accepts_events(self) -> bool:
         return not self.context.in_batch and b"text/event-stream" in self.outer.headers.get(b"accept", b"").lower()
 
     @property
-    def _takes_output_schemas(self) -> bool:
-        """Gemini CLI checks a refusal's JSON against the output schema, and then shows its model only the mismatch.
+    def _accepts_output_schemas(self) -> bool:
+        """False for Gemini CLI, which checks an error against the output schema and shows only the mismatch.
 
-        It names neither itself nor a revision. Any other such client has 2025-03-26, which has no output schemas.
+        Gemini CLI sends neither its name nor a revision. Any other client like that uses 2025-03-26, which has no
+        output schemas.
         """
         return bool(self.version) or self.outer.header(b"user-agent") != "node"
 
-    def as_listed(self, definitions: list[Definition]) -> list[Definition]:
-        return definitions if self._takes_output_schemas else [each.without_output_schema for each in definitions]
+    def for_client(self, definitions: list[Definition]) -> list[Definition]:
+        """Returns the definitions as this client should see them in a list."""
+        return (
+            definitions
+            if self._accepts_output_schemas
+            else [definition.without_output_schema for definition in definitions]
+        )
 
-    def take_answer(self) -> None:
-        """Takes the answer to our question out of the message, where the SDK would refuse a stale one."""
+    def extract_answer(self) -> None:
+        """Removes the answer to a confirmation from the message, because the SDK would reject an expired answer."""
         self._answer = Answer(self.params.pop("requestState", None), self.params.pop("inputResponses", None))
 
     @property
     def answer(self) -> Answer | None:
-        """What the message says to our question. None if its client can show no form."""
-        return self._answer if self._shows_forms() else None
+        """The message's answer to a confirmation, or None if the client cannot show a form."""
+        return self._answer if self._supports_forms() else None
 
-    def _shows_forms(self) -> bool:
+    def _supports_forms(self) -> bool:
         capabilities = self.meta.get(_CAPABILITIES_KEY)
         modes = capabilities.get("elicitation") if isinstance(capabilities, dict) else None
         if self.version not in MODERN_PROTOCOL_VERSIONS or not isinstance(modes, dict):
             return False
-        # A client that names no mode has forms.
+        # A client that lists no mode supports forms.
         return modes.get("form") is not None or modes.get("url") is None
 
 
@@ -104,7 +111,7 @@ def _is_well_formed(request: McpRequest, method: bytes) -> bool:
     if message.get("jsonrpc") != "2.0" or request.id is None:
         return False
     headers = outer.headers
-    if len(headers) != len(outer.scope["headers"]):  # One of them comes twice.
+    if len(headers) != len(outer.scope["headers"]):  # A header is repeated.
         return False
     if version in MODERN_PROTOCOL_VERSIONS:
         claimed = request.meta.get(VERSION_KEY), headers.get(b"mcp-method"), outer.header(b"mcp-name")
@@ -120,13 +127,13 @@ def _is_well_formed(request: McpRequest, method: bytes) -> bool:
 def _is_plain_meta(meta: Any, version: str) -> bool:
     if type(meta) is not dict or "fastmcp" in meta or not is_id(meta.get("progressToken", 0)):
         return False
-    # A client says the same of itself on every call, so the SDK's verdict on it is remembered.
-    lasting = meta | {"progressToken": 0} if "progressToken" in meta else meta
+    # A client sends the same `_meta` on every call, apart from the progress token, so cache its validation.
+    constant_meta = meta | {"progressToken": 0} if "progressToken" in meta else meta
     try:
-        text = to_json(lasting)
+        text = to_json(constant_meta)
     except ValueError:
         return False
-    return len(text) <= _LONGEST_META and _is_valid_meta(text, version)
+    return len(text) <= _MAX_META_BYTES and _is_valid_meta(text, version)
 
 
 @functools.lru_cache(maxsize=256)

@@ -17,23 +17,23 @@ from ..routes.table import RouteTable
 
 
 def check_not_routes(app: FastAPI, components: Collection[FastMCPComponent]) -> None:
-    """FastMCP calls a function directly. For a route's function, that skips the dependencies and middleware."""
+    """Raises if a component is a route's function. FastMCP would call it without dependencies and middleware."""
     if not components:
         return
     routes_by_function: dict[int, list[tuple[object, str]]] = {}
     for path, endpoint in _endpoints(app):
-        for function, instance in _functions_behind(endpoint):
+        for function, instance in _unwrap(endpoint):
             routes_by_function.setdefault(id(function), []).append((instance, path))
     for component in components:
-        for function, instance in _functions_of(component):
+        for function, instance in _component_functions(component):
             for route_instance, path in routes_by_function.get(id(function), ()):
-                # One method on two objects is two functions, as with two repositories of one class.
+                # The same method on two objects, such as two repositories, counts as two functions.
                 if instance is route_instance or instance is None or route_instance is None:
-                    raise _unguarded(component, path)
+                    raise _unguarded_error(component, path)
 
 
 def _endpoints(app: FastAPI) -> Iterator[tuple[str, Callable[..., Any]]]:
-    """The path and function of each route, also of one that was added since the routes were last read."""
+    """Yields the path and function of each route, including routes added since the last reading."""
     for node in RouteTable(app).walk():
         # A mounted FastAPI app has nodes of its own. A mounted router or Starlette app has none.
         for route in () if node.mounted else fastapi_compat.route_objects([node.route]):
@@ -42,26 +42,26 @@ def _endpoints(app: FastAPI) -> Iterator[tuple[str, Callable[..., Any]]]:
                 yield node.template + below_mount, endpoint
 
 
-def _functions_of(component: FastMCPComponent) -> Iterator[tuple[object, object]]:
+def _component_functions(component: FastMCPComponent) -> Iterator[tuple[object, object]]:
     if function := getattr(component, "fn", None):
-        yield from _functions_behind(function)
+        yield from _unwrap(function)
     if isinstance(component, TransformedTool):
-        yield from _functions_of(component.parent_tool)
+        yield from _component_functions(component.parent_tool)
 
 
-def _functions_behind(function: Callable[..., Any]) -> Iterator[tuple[object, object]]:
-    """A function and all that it wraps, each with the instance to which it is bound, or None."""
+def _unwrap(function: Callable[..., Any]) -> Iterator[tuple[object, object]]:
+    """Yields a function and each function that it wraps, with the instance that each is bound to, or None."""
     for layer in wrapped_functions(function, by_signature=True):
         if not isinstance(layer, MethodType):
             yield layer, None
         elif layer == getattr(layer.__self__, "__call__", None):  # noqa: B004
             # FastMCP keeps a callable object's `__call__`, and FastAPI keeps the object.
-            yield from _functions_behind(layer.__self__)  # type: ignore[arg-type]
+            yield from _unwrap(layer.__self__)  # type: ignore[arg-type]
         else:
             yield layer.__func__, layer.__self__
 
 
-def _unguarded(component: FastMCPComponent, path: str) -> ConfigurationError:
+def _unguarded_error(component: FastMCPComponent, path: str) -> ConfigurationError:
     kind = "tool" if isinstance(component, Tool) else "prompt" if isinstance(component, Prompt) else "resource"
     return ConfigurationError(
         f"The {kind} {component.name!r} on toa.mcp is the function of the route {path}, and would run without that "

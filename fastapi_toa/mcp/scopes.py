@@ -1,4 +1,4 @@
-"""The scopes of the tools, prompts and resources that were added to `toa.mcp`."""
+"""Finds the scopes of the tools, prompts and resources that were added to `toa.mcp`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fastmcp.tools import Tool
 
 from ..compat import fastmcp as fastmcp_compat
 from ..settings import Settings
-from .provider import own_tool_behind
+from .provider import unwrap_own_tool
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -23,69 +23,74 @@ class DefaultScopes:
     def __init__(self, settings: Settings) -> None:
         self._read_scope = settings.oauth.read_scope if settings.oauth else None
         self._write_scope = settings.oauth.write_scope if settings.oauth else None
-        self.apply = bool(self._read_scope or self._write_scope)
+        self.enabled = bool(self._read_scope or self._write_scope)
         self._warned: set[str] = set()
 
-    def of_search(self, name: str) -> tuple[str, ...]:
-        """The scope that the tools behind one of search's usually need."""
+    def for_search_tool(self, name: str) -> tuple[str, ...]:
+        """Returns the scope that the tools behind a search tool usually need."""
         scope = self._write_scope if name == "call_write_tool" else self._read_scope
         return (scope,) if scope else ()
 
-    def of(self, tool: Tool) -> tuple[str, ...] | None:
-        """None for a tool that is left out, since a token that may only read could not be kept from it."""
-        if not self.apply or tool.auth is not None or own_tool_behind(tool):
+    def for_tool(self, tool: Tool) -> tuple[str, ...] | None:
+        """Returns a tool's default scopes. None means hide the tool, because a read-only token could call it."""
+        if not self.enabled or tool.auth is not None or unwrap_own_tool(tool):
             return ()
         if is_read_only(tool):
             return (self._read_scope,) if self._read_scope else ()
         if self._write_scope is None and tool.name not in self._warned:
             self._warned.add(tool.name)
             logger.warning(
-                "The tool %s on .mcp is left out: it may write and needs no scope, so a token that may only read "
-                "could call it. Set write_scope, give it auth=, or mark it with readOnlyHint.",
+                "The tool %s on toa.mcp is not offered. It may write but requires no scope, so a read-only token "
+                "could call it. Set write_scope, give the tool auth=, or mark the tool with readOnlyHint.",
                 tool.name,
             )
         return (self._write_scope,) if self._write_scope else None
 
 
-class _ScopeNeed(NamedTuple):
-    """The scopes that an added tool, prompt, resource or middleware needs. Middleware has no title.
+class _ScopeRequirement(NamedTuple):
+    """The scopes that an added tool, prompt, resource or middleware requires."""
 
-    `waits_for_step_up` is true for a tool that writes, and that can challenge a client for these scopes.
-    """
-
+    # None for middleware.
     title: str | None
     scopes: tuple[str, ...]
+    # True for a tool that writes and can challenge the client for these scopes later.
     waits_for_step_up: bool = False
 
 
 def added_tools(server: FastMCP[Any], defaults: DefaultScopes) -> list[tuple[str, tuple[str, ...]]]:
     """The titles of the added tools, prompts and resources, with the scopes that each needs."""
-    return [(need.title, need.scopes) for need in _scope_needs(server, defaults) if need.title]
+    return [
+        (requirement.title, requirement.scopes) for requirement in _requirements(server, defaults) if requirement.title
+    ]
 
 
 def added_scopes(server: FastMCP[Any], defaults: DefaultScopes, *, step_up: bool) -> list[str]:
-    """The scopes that a new client should ask for to use what was added. With step-up it begins by reading."""
-    needs = [need for need in _scope_needs(server, defaults) if not (step_up and need.waits_for_step_up)]
-    return [scope for need in needs for scope in need.scopes]
+    """The scopes that a new client should request for what was added. With step-up, writes are left for later."""
+    requirements = [
+        requirement
+        for requirement in _requirements(server, defaults)
+        if not (step_up and requirement.waits_for_step_up)
+    ]
+    return [scope for requirement in requirements for scope in requirement.scopes]
 
 
-def _scope_needs(server: FastMCP[Any], defaults: DefaultScopes) -> Iterator[_ScopeNeed]:
-    own_tools = set(map(id, fastmcp_compat.local_tools(server)))
+def _requirements(server: FastMCP[Any], defaults: DefaultScopes) -> Iterator[_ScopeRequirement]:
+    local_ids = set(map(id, fastmcp_compat.local_tools(server)))
     for component in fastmcp_compat.added_components(server):
         title, auth = component.title or component.name, getattr(component, "auth", None)
-        named = fastmcp_compat.scopes_of_checks(auth)
+        declared = fastmcp_compat.scopes_of_checks(auth)
         if not isinstance(component, Tool):
-            yield _ScopeNeed(title, named)
+            yield _ScopeRequirement(title, declared)
             continue
-        is_own, writes = id(component) in own_tools, not is_read_only(component)
-        yield _ScopeNeed(title, named, writes and is_own and fastmcp_compat.checks_only_scopes(auth))
-        # A mounted server keeps its tools' `auth` to itself, so those tools need the default scope as well.
-        as_listed = component if is_own else component.model_copy(update={"auth": None})
-        yield _ScopeNeed(title, defaults.of(as_listed) or (), writes)
-    servers = [each for each in fastmcp_compat.providers_within(server) if isinstance(each, FastMCP)]
+        is_local, writes = id(component) in local_ids, not is_read_only(component)
+        yield _ScopeRequirement(title, declared, writes and is_local and fastmcp_compat.checks_only_scopes(auth))
+        # A mounted server does not expose its tools' `auth`, so those tools also need the default scope.
+        as_listed = component if is_local else component.model_copy(update={"auth": None})
+        yield _ScopeRequirement(title, defaults.for_tool(as_listed) or (), writes)
+    servers = [provider for provider in fastmcp_compat.providers_within(server) if isinstance(provider, FastMCP)]
     for middleware in (each for inner in servers for each in inner.middleware):
         if isinstance(middleware, AuthMiddleware):
-            yield _ScopeNeed(None, fastmcp_compat.scopes_of_checks(middleware.auth))
+            yield _ScopeRequirement(None, fastmcp_compat.scopes_of_checks(middleware.auth))
 
 
 def is_read_only(tool: Tool) -> bool:

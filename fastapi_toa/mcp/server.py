@@ -1,4 +1,4 @@
-"""The FastMCP server that users know as `toa.mcp`: it gives each call a entry, and added tools their scopes."""
+"""The FastMCP server behind `toa.mcp`. It logs each tool call, and checks the scopes of added tools."""
 
 from __future__ import annotations
 
@@ -31,8 +31,17 @@ from ..tools.catalog.toolbox import ToolCatalog
 from ..tools.context import CallContext
 from ..tools.listing import unknown_tool
 from .cache import GuardedCache
-from .call import SCHEMES, CallRefusedError, FastMcpCall, FastMcpRequest, Listing, current_request, current_step, during
-from .provider import RouteProvider, SearchTool, own_tool_behind, route_behind
+from .call import (
+    SCHEMES_KEY,
+    CallRefusedError,
+    FastMcpCall,
+    FastMcpRequest,
+    InternalListing,
+    current_request,
+    current_step,
+    in_step,
+)
+from .provider import RouteProvider, SearchTool, route_definition, unwrap_own_tool
 from .scopes import DefaultScopes, is_read_only
 
 if TYPE_CHECKING:
@@ -40,10 +49,10 @@ if TYPE_CHECKING:
 
 
 class Server(FastMCP[Any]):
-    """Also the Directory of the routes' tools, as its transforms and middleware leave them."""
+    """The FastMCP server. It is also the `Directory` of the routes' tools, after transforms and middleware."""
 
     def __init__(self, catalog: ToolCatalog, app: FastAPI, settings: Settings) -> None:
-        # Without keys, the state of an added tool's question holds only on the worker that made it.
+        # Without `secret_key`, only the worker that asked an added tool's question can read the answer.
         keys = settings.secret_keys.derive("request state") if settings.secret_keys else [secrets.token_bytes(32)]
         super().__init__(
             app.title or "FastAPI",
@@ -53,18 +62,18 @@ class Server(FastMCP[Any]):
             dereference_schemas=False,
             request_state_security=RequestStateSecurity(keys=keys),
         )
-        # With no session there is nobody to tell of a change, so none is promised.
+        # Change notifications need a session, and the server is stateless.
         fastmcp_compat.promise_no_changes(self)
         self.provider_error_strategy = "raise"
         self.providers.insert(0, RouteProvider(catalog))
         self._oauth = settings.oauth
         self.default_scopes = DefaultScopes(settings)
 
-    def with_schemes(self, entry: dict[str, Any], scopes: Iterable[str]) -> dict[str, Any]:
-        """A tool's entry with the `securitySchemes` from which ChatGPT learns what to ask the person for."""
+    def with_security_schemes(self, entry: dict[str, Any], scopes: Iterable[str]) -> dict[str, Any]:
+        """Adds `securitySchemes` to a tool's entry. ChatGPT reads them to decide which scopes to request."""
         if self._oauth is None:
             return entry
-        schemes = {SCHEMES: security_schemes(self._oauth, scopes)}
+        schemes = {SCHEMES_KEY: security_schemes(self._oauth, scopes)}
         return entry | schemes | {"_meta": entry["_meta"] | schemes}
 
     async def _step_up_tools(self) -> list[Tool]:
@@ -89,9 +98,9 @@ class Server(FastMCP[Any]):
 
     def guard_caches(self) -> None:
         """Wraps each cache that was added since the last message."""
-        for index, each in enumerate(self.middleware):
-            if isinstance(each, ResponseCachingMiddleware):
-                self.middleware[index] = GuardedCache(self, each)
+        for index, middleware in enumerate(self.middleware):
+            if isinstance(middleware, ResponseCachingMiddleware):
+                self.middleware[index] = GuardedCache(self, middleware)
 
     async def list_tools(self, *, run_middleware: bool = True) -> Sequence[Tool]:
         tools = await super().list_tools(run_middleware=run_middleware)
@@ -99,28 +108,28 @@ class Server(FastMCP[Any]):
             names = {tool.name for tool in tools}
             tools = [*tools, *(tool for tool in await self._step_up_tools() if tool.name not in names)]
         request = current_request()
-        needs = ((tool, self.default_scopes.of(tool)) for tool in tools)
+        needs = ((tool, self.default_scopes.for_tool(tool)) for tool in tools)
         tools = [
             tool for tool, scopes in needs if scopes is not None and (not request or request.context.may_reach(scopes))
         ]
         if self._oauth and run_middleware and current_step.get() is None:
-            return [self._naming_schemes(self._oauth, tool) for tool in tools]
+            return [self._add_security_schemes(self._oauth, tool) for tool in tools]
         return tools
 
-    def _naming_schemes(self, oauth: OAuthConfig, tool: Tool) -> Tool:
-        if route := route_behind(tool):
+    def _add_security_schemes(self, oauth: OAuthConfig, tool: Tool) -> Tool:
+        if route := route_definition(tool):
             scopes = route.tool.scopes
-        elif own := own_tool_behind(tool):
-            scopes = self.default_scopes.of_search(own.own_name)
+        elif own := unwrap_own_tool(tool):
+            scopes = self.default_scopes.for_search_tool(own.own_name)
         else:
-            scopes = self.default_scopes.of(tool) or fastmcp_compat.scopes_of_checks(tool.auth)
-        return tool.model_copy(update={"meta": {SCHEMES: security_schemes(oauth, scopes)} | (tool.meta or {})})
+            scopes = self.default_scopes.for_tool(tool) or fastmcp_compat.scopes_of_checks(tool.auth)
+        return tool.model_copy(update={"meta": {SCHEMES_KEY: security_schemes(oauth, scopes)} | (tool.meta or {})})
 
     async def get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
-        # FastMCP looks through the list for a name that it did not find, which must not cost a survey.
-        with during(Listing(())):
+        # If FastMCP does not find the name, it lists all tools. That listing must not run the routes' guards.
+        with in_step(InternalListing(())):
             tool = await super().get_tool(name, version)
-        return None if tool and self.default_scopes.of(tool) is None else tool
+        return None if tool and self.default_scopes.for_tool(tool) is None else tool
 
     async def get_tool_by_hash(self, tool_hash: str, tool_name: str, version: VersionSpec | None = None) -> Tool | None:
         tool, request = await super().get_tool_by_hash(tool_hash, tool_name, version), current_request()
@@ -133,34 +142,36 @@ class Server(FastMCP[Any]):
         if request is None:
             return await super().call_tool(name, arguments, run_middleware=run_middleware, **options)
         if run_middleware:
-            return await self._call_and_record(request, name, arguments or {}, options)
-        # Middleware may have put another tool in the place of the one that was checked.
-        tool = await self.get_tool(name, options.get("version")) if self.default_scopes.apply else None
+            return await self._call_and_log(request, name, arguments or {}, options)
+        # Middleware may have replaced the tool that was checked.
+        tool = await self.get_tool(name, options.get("version")) if self.default_scopes.enabled else None
         if tool and (refusal := self._scope_refusal(request.context, tool)):
             raise CallRefusedError(refusal)
         return await super().call_tool(name, arguments, run_middleware=False, **options)
 
-    async def _call_and_record(
+    async def _call_and_log(
         self, request: FastMcpRequest, name: str, arguments: dict[str, Any], options: dict[str, Any]
     ) -> Any:
-        parent, began = current_step.get(), time.monotonic()
-        came_from = parent.forwards if isinstance(parent, FastMcpCall) else None
-        is_outermost = parent is None or (isinstance(parent, FastMcpCall) and parent.is_outermost and bool(came_from))
-        call = FastMcpCall(is_outermost, came_from=came_from)
+        parent, started = current_step.get(), time.monotonic()
+        forwarded_from = parent.forwards_to if isinstance(parent, FastMcpCall) else None
+        is_outermost = parent is None or (
+            isinstance(parent, FastMcpCall) and parent.is_outermost and bool(forwarded_from)
+        )
+        call = FastMcpCall(is_outermost, forwarded_from=forwarded_from)
         entry = AuditEntry(request.context.bearer, name, "error", fields=tuple(arguments))
-        request.has_called = True
+        request.has_called_tool = True
         try:
             tool = await self.get_tool(name, options.get("version"))
             if tool is None:
                 await self._challenge_for_hidden_tool(request.context, name)
-            own = own_tool_behind(tool)
+            own = unwrap_own_tool(tool)
             call.own_name = own.own_name if own else None
-            with during(call):
+            with in_step(call):
                 if tool and not own:
                     entry.title, entry.writes = tool.title, not is_read_only(tool)
-                    result = await self._call_added(request, call, tool, arguments, options, entry)
+                    result = await self._call_added_tool(request, call, tool, arguments, options, entry)
                 elif isinstance(tool, SearchTool) and tool.forwards:
-                    # Middleware sees the call that this stands for, and only that.
+                    # Skip the middleware here, so that it sees only the forwarded call.
                     async with Context(fastmcp=self):
                         result = await tool.run(arguments)
                 else:
@@ -171,24 +182,24 @@ class Server(FastMCP[Any]):
             entry.confirmation = None if is_problem else "asked"
             if not is_outermost:
                 raise
-            return request.pass_on(refused, call)
+            return request.result_after_refusal(refused, call)
         except (NotFoundError, DisabledError):
-            # FastMCP would answer with a tool result, and the protocol asks for an error.
-            problem = await self._unknown(request, name)
+            # FastMCP would return a tool result, but MCP requires a protocol error.
+            problem = await self._unknown_tool(request, name)
             entry.outcome = problem.code
             raise MCPError(INVALID_PARAMS, problem.document["detail"], problem.document) from None
         else:
             is_question = isinstance(result, InputRequiredToolResult)
             entry.outcome = "error" if getattr(result, "is_error", False) else "asked" if is_question else "ok"
             if is_outermost:
-                request.conclude(call, result)
+                request.keep_exact_numbers(call, result)
             return result
         finally:
-            if not call.is_recorded:
-                entry.seconds = time.monotonic() - began
+            if not call.is_logged:
+                entry.seconds = time.monotonic() - started
                 request.context.log(entry)
 
-    async def _call_added(
+    async def _call_added_tool(
         self,
         request: FastMcpRequest,
         call: FastMcpCall,
@@ -204,48 +215,48 @@ class Server(FastMCP[Any]):
         running = super().call_tool(str(entry.tool), arguments, **options)
         if call.is_outermost:
             if (tool.meta or {}).get("toa/reveal") is True:
-                # This one only removes invisible characters.
+                # With `reveal`, the masker only removes invisible characters.
                 request.masker = Masker(reveal=True)
             else:
                 request.masker = masker_for(request.context.outer.credentials(), tool.output_schema)
-            return await _masked(request.masker, running)
-        with request.writing(tool.name) if entry.writes else nullcontext():
+            return await _mask_result(request.masker, running)
+        with request.tracking_write(tool.name) if entry.writes else nullcontext():
             return await running
 
     def _scope_refusal(self, context: CallContext, tool: Tool) -> Problem | None:
-        return context.scope_refusal(tool.name, self.default_scopes.of(tool) or ())
+        return context.scope_refusal(tool.name, self.default_scopes.for_tool(tool) or ())
 
-    async def _unknown(self, request: FastMcpRequest, name: str) -> Problem:
+    async def _unknown_tool(self, request: FastMcpRequest, name: str) -> Problem:
         context = request.context
         if context.in_batch:
             return unknown_tool(name)
-        tools = await self.offered(context.toolbox.definitions)
-        others = [tool.name for tool in tools if not route_behind(tool)]
-        return await request.lister.unknown_tool(context, name, _routes_among(tools), others)
+        tools = await self.list_for_routes(context.toolbox.definitions)
+        others = [tool.name for tool in tools if not route_definition(tool)]
+        return await request.lister.unknown_tool(context, name, _route_definitions(tools), others)
 
-    async def offered(self, definitions: Sequence[Definition]) -> Sequence[Tool]:
-        """What a list would hold if guards allowed just these routes. Middleware has a say only inside a message."""
-        with during(Listing(definitions)):
+    async def list_for_routes(self, definitions: Sequence[Definition]) -> Sequence[Tool]:
+        """Lists the tools as if guards allowed only these routes. Middleware runs only while handling a message."""
+        with in_step(InternalListing(definitions)):
             return await self.list_tools(run_middleware=current_request() is not None)
 
     async def shown(self, definitions: Sequence[Definition]) -> Sequence[Definition]:
-        by_operation = {each.operation: each for each in _routes_among(await self.offered(definitions))}
-        return [by_operation[each.operation] for each in definitions if each.operation in by_operation]
+        by_operation = {route.operation: route for route in _route_definitions(await self.list_for_routes(definitions))}
+        return [by_operation[route.operation] for route in definitions if route.operation in by_operation]
 
     async def find(self, name: str) -> Definition | None:
-        return route_behind(await self.get_tool(name))
+        return route_definition(await self.get_tool(name))
 
 
-def _routes_among(tools: Sequence[Tool]) -> list[Definition]:
+def _route_definitions(tools: Sequence[Tool]) -> list[Definition]:
     return [
         definition.shown_as(tool.name, tool.title, tool.description, tool.parameters)
         for tool in tools
-        if (definition := route_behind(tool))
+        if (definition := route_definition(tool))
     ]
 
 
-async def _masked(masker: Masker, running: Awaitable[ToolResult]) -> ToolResult:
-    """An added tool's result or error, with `[hidden]` in place of each credential."""
+async def _mask_result(masker: Masker, running: Awaitable[ToolResult]) -> ToolResult:
+    """Awaits an added tool, and replaces each credential in its result or error with `[hidden]`."""
     try:
         result = await running
     except ToolError as error:

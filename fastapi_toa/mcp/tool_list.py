@@ -12,19 +12,19 @@ from ..tools.catalog.tool_list import ToolList, as_declared
 from ..tools.catalog.toolbox import ToolCatalog
 from ..tools.search.entries import SEARCH_ENTRIES
 from .engine import Engine
-from .provider import route_behind
+from .provider import route_definition
 from .server import Server
 
 _SEARCH_TOOLS = {name: jsontext.encode(entry) for name, entry in SEARCH_ENTRIES.items()}
 
 
 async def read_tool_list(catalog: ToolCatalog, engine: Engine, operations: Sequence[Operation]) -> ToolList:
-    """What the server would list, asked outside any message. So transforms have their say, and middleware has none."""
+    """Returns what the server would list. There is no message, so transforms apply and middleware does not."""
     toolbox = catalog.toolbox()
     definitions = list(filter(None, map(toolbox.for_operation, operations)))
     if not engine.is_unchanged:
         return await _as_transformed(engine.server, definitions)
-    if engine.has_other_tools:
+    if engine.has_added_tools:
         return as_declared(definitions, {tool.name: _encoded(tool) for tool in await _listed(engine.server, [])})
     return as_declared(definitions, _SEARCH_TOOLS if toolbox.catalog.has_search else {})
 
@@ -33,22 +33,22 @@ async def _as_transformed(server: Server, definitions: Sequence[Definition]) -> 
     routes: dict[Operation, Definition] = {}
     entries, transformed = {}, set()
     for tool in await _listed(server, definitions):
-        behind = route_behind(tool)
-        if behind is None or behind.tool.listed:
+        route = route_definition(tool)
+        if route is None or route.tool.listed:
             entries[tool.name] = _encoded(tool)
-        if behind and behind.operation not in routes:
-            routes[behind.operation] = behind.shown_as(tool.name, tool.title, tool.description, tool.parameters)
-            if tool.parameters.get("properties") != behind.input_schema["properties"]:
-                transformed.add(behind.operation)
+        if route and route.operation not in routes:
+            routes[route.operation] = route.shown_as(tool.name, tool.title, tool.description, tool.parameters)
+            if tool.parameters.get("properties") != route.input_schema["properties"]:
+                transformed.add(route.operation)
     # A transform, such as FastMCP's own search, may take a tool off the list and still let it be called.
-    for each in definitions:
-        if each.operation not in routes and await server.find(each.name) is each:
-            routes[each.operation] = each
+    for definition in definitions:
+        if definition.operation not in routes and await server.find(definition.name) is definition:
+            routes[definition.operation] = definition
     return ToolList(routes, entries, transformed)
 
 
 async def _listed(server: Server, definitions: Sequence[Definition]) -> list[Tool]:
-    return dedupe_with_versions(list(await server.offered(definitions)), lambda tool: tool.name)
+    return dedupe_with_versions(list(await server.list_for_routes(definitions)), lambda tool: tool.name)
 
 
 def _encoded(tool: Tool) -> bytes:

@@ -1,4 +1,4 @@
-"""`POST /mcp`: checks the origin, the token and the body. Answers a plain call or list, and hands FastMCP the rest."""
+"""`POST /mcp`: checks the origin, token and body. Handles a plain call or list, and passes the rest to FastMCP."""
 
 from collections.abc import Awaitable
 from functools import partial
@@ -30,12 +30,12 @@ from ..tools.tool_call import ToolCall
 from .batch import Batch
 from .engine import Engine
 from .replies import HttpReply, Reply, error_message, problem_response, result_response, send_outcome
-from .request import UNSTATED_VERSION, McpRequest, is_plain_call, is_plain_list
+from .request import DEFAULT_VERSION, McpRequest, is_plain_call, is_plain_list
 from .server import Server
 
-_BATCH_VERSIONS = ("", UNSTATED_VERSION)
+_BATCH_VERSIONS = ("", DEFAULT_VERSION)
 _LEVELS_ABOVE_ARGUMENTS = 2
-_NOT_FOR_CACHES = b',"ttlMs":0,"cacheScope":"private","resultType":"complete","_meta":'
+_NO_CACHE_MEMBERS = b',"ttlMs":0,"cacheScope":"private","resultType":"complete","_meta":'
 
 
 class McpView:
@@ -60,11 +60,11 @@ class McpView:
         self._oauth = settings.oauth
         self._sink = sink
         self._entries: WeakKeyDictionary[Definition, bytes] = WeakKeyDictionary()
-        # With several resources, no origin is the own one of them all.
+        # Several resources have no single origin, so a placeholder stands for them.
         own_origin = settings.oauth and ("tenant" if settings.oauth.has_several else settings.oauth.origin)
         self.origins = McpOrigins(app, settings.origins, own_origin or None)
         self._search_entries = [
-            jsontext.encode(server.with_schemes(entry, server.default_scopes.of_search(name)))
+            jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
             for name, entry in SEARCH_ENTRIES.items()
         ]
         self.engine = Engine(server, catalog, runner, lister, int(settings.limits.request_bytes))
@@ -79,7 +79,7 @@ class McpView:
             return await outer.refuse(problem)
         context = CallContext(outer, self.catalog.toolbox(), gate, bearer, self._sink)
         if self._sink:
-            # Any message is a use of its grant.
+            # Every message updates the time at which its grant was last used.
             self._sink(AuditEntry(bearer, None, "ok"))
         try:
             message = jsontext.parse(await outer.read_post(self._limits.request_bytes))
@@ -89,11 +89,11 @@ class McpView:
         reply = HttpReply(request)
         try:
             if type(message) is not list or request.version not in _BATCH_VERSIONS:
-                return await self._answer(request, reply)
+                return await self._handle(request, reply)
             if not 0 < len(message) <= self._limits.batch:
-                refusal = Problem(400, f"A batch has 1 to {self._limits.batch} members.", code="invalid_request")
+                refusal = Problem(400, f"A batch must have 1 to {self._limits.batch} members.", code="invalid_request")
                 return await _reject(request, reply, INVALID_REQUEST, refusal)
-            return await Batch(self._answer, self._limits.rpc_reply_bytes, reply).run(request)
+            return await Batch(self._handle, self._limits.rpc_reply_bytes, reply).run(request)
         finally:
             reply.close()
 
@@ -105,8 +105,8 @@ class McpView:
                 audit(None, None, problem.code)
             raise
 
-    def _answer(self, request: McpRequest, reply: Reply) -> Awaitable[None]:
-        # Whatever the method, a mistake in set-up is raised here, where the engine would mask it.
+    def _handle(self, request: McpRequest, reply: Reply) -> Awaitable[None]:
+        # Check the set-up here for every method, because FastMCP would mask the error.
         toolbox, name = request.context.toolbox, request.tool_name
         self.engine.names.check_additions(toolbox.catalog)
         arguments = request.params.get("arguments")
@@ -122,9 +122,9 @@ class McpView:
                 return self._call_directly(request, reply, ToolCall(definition, request.params.get("arguments", {})))
             if name and name in toolbox.search_tools and is_plain_call(request):
                 return self._search_directly(request, reply, name)
-            if request.method == "tools/list" and not self.engine.has_other_tools and is_plain_list(request):
+            if request.method == "tools/list" and not self.engine.has_added_tools and is_plain_list(request):
                 return self._list_directly(request, reply, toolbox)
-        return self._answer_by_engine(request, reply)
+        return self._pass_to_fastmcp(request, reply)
 
     def _call_directly(self, request: McpRequest, reply: Reply, call: ToolCall) -> Awaitable[None]:
         call.observer = reply
@@ -133,7 +133,7 @@ class McpView:
         return self._runner.call(request.context, call, partial(send_outcome, request, reply, self.engine.meta))
 
     async def _search_directly(self, request: McpRequest, reply: Reply, name: str) -> None:
-        """Answers a call of one of search's four tools."""
+        """Handles a call to one of the four search tools."""
         search = Search(self._lister, request.context)
         found = await search.run(name, request.params.get("arguments", {}))
         if isinstance(found, Forward):
@@ -145,28 +145,31 @@ class McpView:
             listed = await self._lister.listed(request.context, toolbox.listed)
         except Problem as problem:
             return await reply.refuse(problem, [PRIVATE])
-        entries = [*map(self._entry, request.as_listed(listed)), *self._search_entries * toolbox.catalog.has_search]
-        beside = _NOT_FOR_CACHES + self.engine.meta if request.is_modern else b""
-        result = b'{"tools":[%b]%b}' % (b",".join(entries), beside)
+        entries = [
+            *map(self._encoded_entry, request.for_client(listed)),
+            *self._search_entries * toolbox.catalog.has_search,
+        ]
+        extra_members = _NO_CACHE_MEMBERS + self.engine.meta if request.is_modern else b""
+        result = b'{"tools":[%b]%b}' % (b",".join(entries), extra_members)
         return await reply.respond(result_response(request.id, result), [PRIVATE])
 
-    def _entry(self, definition: Definition) -> bytes:
+    def _encoded_entry(self, definition: Definition) -> bytes:
         if self._oauth is None:
             return definition.encoded
         if definition not in self._entries:
-            entry = self.engine.server.with_schemes(definition.entry, definition.tool.scopes)
+            entry = self.engine.server.with_security_schemes(definition.entry, definition.tool.scopes)
             self._entries[definition] = jsontext.encode(entry)
         return self._entries[definition]
 
-    async def _answer_by_engine(self, request: McpRequest, reply: Reply) -> None:
+    async def _pass_to_fastmcp(self, request: McpRequest, reply: Reply) -> None:
         if cause := jsontext.flaw(request.message, allowance=_LEVELS_ABOVE_ARGUMENTS):
             return await _reject(request, reply, PARSE_ERROR, jsontext.unreadable(cause))
         if request.is_modern and request.version not in MODERN_PROTOCOL_VERSIONS:
-            # The engine goes by the header alone, and would serve this under the handshake rules.
-            verdict = classify_inbound_request(request.message, headers=Headers(scope=request.outer.scope))
-            if isinstance(verdict, InboundLadderRejection):
+            # FastMCP reads only the header, and would treat this message as one of an older revision.
+            classification = classify_inbound_request(request.message, headers=Headers(scope=request.outer.scope))
+            if isinstance(classification, InboundLadderRejection):
                 request.context.audit(request.tool_name, "invalid_request")
-                error = error_message(request.id, verdict.code, verdict.message, verdict.data)
+                error = error_message(request.id, classification.code, classification.message, classification.data)
                 return await reply.respond(jsontext.encode(error), status=400)
         return await self.engine.serve(request, reply)
 
@@ -181,7 +184,7 @@ def _refuse_body(context: CallContext, problem: Problem) -> Awaitable[None]:
     if problem.status == 400:
         return context.outer.reply(400, problem_response(None, PARSE_ERROR, problem))
     if problem.status == 413:
-        # The official client shows only a JSON-RPC error's message, so the body is that and a problem at once.
+        # The official client shows only a JSON-RPC error's message, so the body is both an error and a problem.
         error = error_message(None, INVALID_REQUEST, problem.document["detail"], problem.document)
         return context.outer.reply(413, jsontext.encode(problem.document | error))
     return context.outer.refuse(problem)

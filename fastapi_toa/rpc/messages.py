@@ -1,7 +1,7 @@
-"""JSON-RPC 2.0 requests and responses, as values. The only module that imports jsonrpcserver.
+"""Reads JSON-RPC 2.0 requests, and writes responses. This is the only module that imports jsonrpcserver.
 
-Its dispatcher is left out: it costs most of a REST call, and has no way to answer before a route's
-background tasks run. Its response types and codes write every error.
+jsonrpcserver's codes and response types write every error. Its dispatcher is not used: it costs almost as much as a
+REST call, and cannot respond before a route's background tasks run.
 """
 
 import warnings
@@ -36,31 +36,32 @@ BATCH_TOO_LONG = ErrorKind(-32002, "Batch too long")
 
 @dataclass(slots=True)
 class Request:
-    """A JSON-RPC request, or one member of a batch. `fault` says why it is not a valid one."""
+    """A JSON-RPC request, or one member of a batch."""
 
     id: Any
     method: str = ""
     params: Any = ()
     is_notification: bool = False
-    fault: str | None = None
+    # Why the request is invalid, or None if it is valid.
+    error: str | None = None
 
 
 def read_request(member: Any) -> Request:
     if not isinstance(member, dict):
-        return Request(None, fault="A request is a JSON object.")
+        return Request(None, error="A request must be a JSON object.")
     id_ = member.get("id")
     if id_ is not None and type(id_) is not int and (type(id_) not in (str, float) or jsontext.flaw(id_)):
-        return Request(None, fault='"id" must be text, a number or null.')
+        return Request(None, error='"id" must be a string, a number or null.')
     method, params = member.get("method"), member.get("params")
     if member.get("jsonrpc") != "2.0":
-        return Request(id_, fault='"jsonrpc" must be "2.0".')
+        return Request(id_, error='"jsonrpc" must be "2.0".')
     if not isinstance(method, str):
-        return Request(id_, fault='"method" must be a string.')
+        return Request(id_, error='"method" must be a string.')
     if params is None:
         # The specification has no null here, but clients send it for a call with no arguments.
         params = {}
     elif not isinstance(params, (dict, list)):
-        return Request(id_, fault='"params" must be an object or an array, or left out.')
+        return Request(id_, error='"params" must be an object or an array, or left out.')
     return Request(id_, method, params, "id" not in member)
 
 
@@ -69,15 +70,15 @@ def success(id_: Any, result_json: bytes) -> bytes:
 
 
 def failure(id_: Any, problem: Problem, kind: ErrorKind | None = None) -> bytes:
-    code, message = kind or _kind_of(problem.status)
+    code, message = kind or _kind_for_status(problem.status)
     return jsontext.encode(serialize_error(ErrorResponse(code, message, problem.document, id_)))
 
 
 def error_code(problem: Problem) -> int:
-    return _kind_of(problem.status).code
+    return _kind_for_status(problem.status).code
 
 
-def _kind_of(status: int) -> ErrorKind:
+def _kind_for_status(status: int) -> ErrorKind:
     if status == 422:
         return INVALID_PARAMS
     if status in (401, 403):

@@ -1,4 +1,4 @@
-"""`POST /rpc`: answers JSON-RPC requests and batches, and `rpc.discover`."""
+"""`POST /rpc`: handles JSON-RPC requests, batches and `rpc.discover`."""
 
 from __future__ import annotations
 
@@ -27,42 +27,43 @@ from .procedures import Procedures
 
 DISCOVER = "rpc.discover"
 
-# JSON-RPC over HTTP has gone by all of these. A browser sends none of them to another site without a preflight.
+# Clients use all of these for JSON-RPC. A browser sends none of them to another site without a preflight.
 _MEDIA_TYPES = frozenset(
     f"application/{name}" for name in ("json", "json-rpc", "jsonrpc", "json-rpc+json", "jsonrequest", "x-json-rpc")
 )
 
-# Takes a request's response, and the status and headers that it would have on its own.
-Conclude = Callable[[bytes | None, int, Sequence[Header]], Awaitable[None]]
+# Takes a request's response, with the status and headers that it would have outside a batch.
+SendResponse = Callable[[bytes | None, int, Sequence[Header]], Awaitable[None]]
 
 
 @dataclass(slots=True)
 class _Post:
-    """What the requests of one POST share. Only a batch has a `listing`."""
+    """The state that the requests in one POST share."""
 
     outer: OuterRequest
     credentials: Credentials
     procedures: Procedures
     allowance: ByteAllowance
+    # None outside a batch.
     listing: SharedListing[Outcome] | None
 
     def reply(self, body: bytes | None, status: int, headers: Sequence[Header]) -> Awaitable[None]:
         if not body:
-            # jsonrpclib, whose media type this is, takes any status but 200 for a failure.
+            # jsonrpclib sends this media type, and treats any status but 200 as a failure.
             status = 200 if self.outer.header(b"content-type") == "application/json-rpc" else 204
         return self.outer.reply(status, body, headers)
 
     def response(
         self, request: Request, operation: Operation | None, outcome: Outcome, kind: ErrorKind | None
     ) -> tuple[bytes | None, Outcome]:
-        """The response to a request, and the outcome that it tells of: a result with no room becomes a problem."""
+        """Returns a request's response and final outcome. A result that is over the limit becomes a problem."""
         if request.is_notification:
             return None, outcome
         if isinstance(outcome, Result):
-            if len(outcome.json) <= self.allowance.room:
+            if len(outcome.json) <= self.allowance.remaining:
                 self.allowance.spend(outcome.json)
                 return messages.success(request.id, outcome.json), outcome
-            outcome = result_too_large(self.allowance.room)
+            outcome = result_too_large(self.allowance.remaining)
             if operation:
                 did_run(outcome, operation)
         response = messages.failure(request.id, outcome, kind)
@@ -86,7 +87,7 @@ class RpcView:
 
     async def __call__(self, outer: OuterRequest) -> None:
         if not self._settings.serves_procedures_to(outer.scope):
-            return await outer.refuse(_not_chosen())
+            return await outer.refuse(_procedures_not_chosen())
         try:
             body = await outer.read_post(self._limits.request_bytes, _MEDIA_TYPES)
         except Problem as problem:
@@ -97,12 +98,12 @@ class RpcView:
             return await outer.reply(200, messages.failure(None, problem, messages.PARSE_ERROR))
         if not isinstance(parsed, list) or not parsed:
             post = self._post(outer, in_batch=False)
-            return await self._answer(post, messages.read_request(parsed), post.reply)
+            return await self._handle(post, messages.read_request(parsed), post.reply)
         if len(parsed) > self._limits.batch:
             detail = f"The batch has {len(parsed)} members, and the limit is {self._limits.batch}. Nothing ran."
             refusal = Problem(400, detail, code="batch_too_long")
             return await outer.reply(400, messages.failure(None, refusal, messages.BATCH_TOO_LONG))
-        return await self._answer_batch(self._post(outer, in_batch=True), list(map(messages.read_request, parsed)))
+        return await self._handle_batch(self._post(outer, in_batch=True), list(map(messages.read_request, parsed)))
 
     def _post(self, outer: OuterRequest, *, in_batch: bool) -> _Post:
         catalog = self._registry.current()
@@ -112,11 +113,11 @@ class RpcView:
         allowance = ByteAllowance(self._limits.rpc_reply_bytes)
         return _Post(outer, credentials, self._procedures, allowance, SharedListing() if in_batch else None)
 
-    async def _answer_batch(self, post: _Post, requests: list[Request]) -> None:
-        def answer(request: Request, respond: Respond) -> Awaitable[None]:
-            return self._answer(post, request, lambda response, status, headers: respond(response))
+    async def _handle_batch(self, post: _Post, requests: list[Request]) -> None:
+        def handle(request: Request, respond: Respond) -> Awaitable[None]:
+            return self._handle(post, request, lambda response, status, headers: respond(response))
 
-        def overlaps(request: Request) -> bool:
+        def is_concurrent(request: Request) -> bool:
             operation = post.procedures.named(request.method)
             return operation is None or can_overlap(operation)
 
@@ -125,17 +126,17 @@ class RpcView:
             is_listing = any(request.method == DISCOVER for request in requests)
             return post.reply(responses, 200, [*headers, PRIVATE] if is_listing else headers)
 
-        await run_batch([Member(overlaps(request), partial(answer, request)) for request in requests], reply)
+        await run_batch([Member(is_concurrent(request), partial(handle, request)) for request in requests], reply)
 
-    async def _answer(self, post: _Post, request: Request, conclude: Conclude) -> None:
+    async def _handle(self, post: _Post, request: Request, send_response: SendResponse) -> None:
         operation = post.procedures.named(request.method)
 
         def deliver(outcome: Outcome, kind: ErrorKind | None = None) -> Awaitable[None]:
             response, outcome = post.response(request, operation, outcome, kind)
-            return conclude(response, 401 if outcome.status == 401 else 200, outcome.headers)
+            return send_response(response, 401 if outcome.status == 401 else 200, outcome.headers)
 
-        if request.fault:
-            return await deliver(Problem(400, request.fault, code="invalid_request"), messages.INVALID_REQUEST)
+        if request.error:
+            return await deliver(Problem(400, request.error, code="invalid_request"), messages.INVALID_REQUEST)
         if request.method == DISCOVER and self._lister:
             return await deliver(await self._discover(post, request, self._lister))
         if operation is None:
@@ -148,7 +149,7 @@ class RpcView:
             post.listing.expire()
         operation, params = post.procedures.read_call(request.method, operation, request.params)
         origin = Origin(post.outer, "rpc", post.credentials, request.id, error_code=messages.error_code)
-        return await self._invoker.run(Call(origin, operation, params, post.allowance.room, deliver))
+        return await self._invoker.run(Call(origin, operation, params, post.allowance.remaining, deliver))
 
     async def _discover(self, post: _Post, request: Request, lister: Lister) -> Outcome:
         if request.params:
@@ -158,9 +159,9 @@ class RpcView:
         return await (post.listing.get(make) if post.listing else make())
 
 
-def _not_chosen() -> Problem:
+def _procedures_not_chosen() -> Problem:
     detail = (
-        "Procedures are served only to the app's own machine, until its developer chooses them with "
+        "Only the machine that the app runs on may call procedures. To allow others, the app's developer must set "
         "include_toa(procedures=...)."
     )
     return Problem(403, detail, code="procedures_not_chosen")

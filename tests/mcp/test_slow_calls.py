@@ -39,7 +39,7 @@ def site():
         return (await wire.toa.mcp.call_tool("slow")).structured_content
 
     with pytest.MonkeyPatch.context() as patch, live(app) as url:
-        patch.setattr(replies, "QUIET_SECONDS", 0.05)
+        patch.setattr(replies, "KEEP_ALIVE_SECONDS", 0.05)
         wire.url, wire.may_end = f"{url}/mcp", may_end
         yield wire
 
