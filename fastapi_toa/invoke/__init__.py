@@ -1,1 +1,1 @@
-"""An Operation and arguments to one in-process request, and its response to an outcome. Knows no protocol."""
+"""Calls an Operation with one in-process request, and reads the response. Independent of JSON-RPC and MCP."""

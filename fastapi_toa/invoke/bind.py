@@ -1,4 +1,4 @@
-"""Puts each argument where its route reads it. Validating the values stays FastAPI's job."""
+"""Puts each argument in the part of the request where its route reads it. FastAPI validates the values."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -15,13 +15,14 @@ from .encoding import Content, Pairs, as_pairs, as_text, count_values, encode_bo
 ENCODED_BODY = ""
 
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e\xa0-\xff]*")
-_LONGEST_HEAD = 64 * 1024
-_SPELLED_OUT = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
+# The limit for the path, query and headers together.
+_MAX_HEAD_CHARS = 64 * 1024
+_WHOLE_ARGUMENTS = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 
 
 @dataclass(slots=True)
 class Bound:
-    """The parts of a request that its arguments decide."""
+    """The parts of a request that come from a call's arguments."""
 
     path: str = ""
     query: list[tuple[str, str]] = field(default_factory=list)
@@ -30,9 +31,9 @@ class Bound:
 
 
 def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bool) -> Bound:
-    """Raises a Problem for an argument that is unknown, or that its place cannot carry.
+    """Builds a request from arguments. Raises a Problem for an argument that is unknown or cannot be encoded.
 
-    An edit gives its body ready-made, as a `Content` under `ENCODED_BODY`.
+    An edit passes its body already encoded, as a `Content` under the key `ENCODED_BODY`.
     """
     signature = operation.signature
     bound = Bound()
@@ -43,35 +44,35 @@ def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bo
     if as_tool and type(given) is dict and type(given.get(ENCODED_BODY)) is Content:
         given = dict(given)
         bound.content = given.pop(ENCODED_BODY)
-    for name, argument, value in _matched(signature, given, as_tool):
+    for name, argument, value in _match_arguments(signature, given, as_tool):
         if isinstance(value, (list, dict)) and argument.place not in IN_BODY:
-            # Each value takes two characters at least, so a list far past the limit is refused unwritten.
+            # Each value takes at least two characters, so a very long list can be refused before encoding it.
             count += count_values(value, levels=2)
-            if count > _LONGEST_HEAD // 2:
+            if count > _MAX_HEAD_CHARS // 2:
                 raise _head_too_long()
         match argument.place:
             case Place.PATH:
                 may_span = argument.wire_name in operation.spanning_variables
-                variables[argument.wire_name] = _variable(name, value, argument, may_span)
+                variables[argument.wire_name] = _path_variable(name, value, argument, may_span)
             case Place.QUERY:
-                bound.query += _query(name, argument.wire_name, value, argument, operation)
+                bound.query += _query_pairs(name, argument.wire_name, value, argument, operation)
             case Place.WHOLE_QUERY:
-                bound.query += _whole_query(name, value, argument, operation, as_tool)
+                bound.query += _whole_query_pairs(name, value, argument, operation, as_tool)
             case Place.HEADER:
-                bound.headers += _header(name, argument, value)
+                bound.headers += _header_lines(name, argument, value)
             case Place.FIELD:
                 fields[argument.wire_name] = value
             case Place.WHOLE_BODY:
                 whole_body = name, value
-    # A server would refuse as much in REST. Each member of a list repeats its name, so count before encoding.
+    # A server would refuse such a request in REST. Each item of a list repeats the name, so count every pair.
     length = 0
     for key, text in (*variables.items(), *bound.query, *bound.headers):
         length += len(key) + len(text) + 2
-    if length > _LONGEST_HEAD:
+    if length > _MAX_HEAD_CHARS:
         raise _head_too_long()
-    bound.path = _path(operation, variables)
+    bound.path = _build_path(operation, variables)
     if whole_body and fields:
-        raise invalid_argument(whole_body[0], "give the body whole or field by field, not both")
+        raise invalid_argument(whole_body[0], "give either the whole body or its separate fields, not both")
     if whole_body:
         bound.content = encode_body(signature, *whole_body)
     elif fields or (signature.body and signature.body.flat and signature.body.required and not bound.content):
@@ -80,26 +81,30 @@ def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bo
 
 
 def unknown_arguments(names: Sequence[str], accepted: Collection[str]) -> Problem:
-    message = f"unknown argument; {_accepted(accepted)}"
+    message = f"unknown argument; {_describe_accepted(accepted)}"
     return invalid_arguments([argument_error(excerpt(name), message) for name in names[:10]])
 
 
 def _head_too_long() -> Problem:
-    return Problem(414, f"The arguments for the path, query and headers are over {_LONGEST_HEAD} characters.")
+    return Problem(414, f"The arguments for the path, query and headers are over {_MAX_HEAD_CHARS} characters.")
 
 
-def _matched(signature: Signature, given: dict[str, Any] | list[Any], as_tool: bool) -> list[tuple[str, Argument, Any]]:
+def _match_arguments(
+    signature: Signature, given: dict[str, Any] | list[Any], as_tool: bool
+) -> list[tuple[str, Argument, Any]]:
     named = signature.named(as_tool=as_tool)
     if isinstance(given, list):
         if len(given) > len(named):
-            raise invalid_argument("params", f"{len(given)} values were given; {_accepted(named)}, in that order")
+            raise invalid_argument(
+                "params", f"{len(given)} values were given; {_describe_accepted(named)}, in that order"
+            )
         given = dict(zip(named, given, strict=False))
     if jsontext.flaw(given):
         flaws = ((name, jsontext.flaw({name: value})) for name, value in given.items())
         raise invalid_arguments([argument_error(excerpt(name), cause) for name, cause in flaws if cause])
     matched, unknown = [], []
     for name, value in given.items():
-        if argument := named.get(name) or _undeclared(signature, name, as_tool):
+        if argument := named.get(name) or _undeclared_argument(signature, name, as_tool):
             matched.append((name, argument, value))
         else:
             unknown.append(name)
@@ -108,35 +113,35 @@ def _matched(signature: Signature, given: dict[str, Any] | list[Any], as_tool: b
     return matched
 
 
-def _undeclared(signature: Signature, name: str, as_tool: bool) -> Argument | None:
-    if name in _SPELLED_OUT and not as_tool:
-        return Argument(name, _SPELLED_OUT[name], "", {})
-    # A tool's `page_size` is the wire's `page[size]`; the wire name must not slip in as an extra field.
+def _undeclared_argument(signature: Signature, name: str, as_tool: bool) -> Argument | None:
+    if name in _WHOLE_ARGUMENTS and not as_tool:
+        return Argument(name, _WHOLE_ARGUMENTS[name], "", {})
+    # A tool renames `page[size]` to `page_size`. The original name must not then be accepted as an extra field.
     if signature.body and signature.body.extras is not False and name not in signature.by_name:
         return Argument(name, Place.FIELD, name, {}, types=ANY_TYPE)
     return None
 
 
-def _accepted(named: Collection[str]) -> str:
+def _describe_accepted(named: Collection[str]) -> str:
     return f"the accepted arguments are {', '.join(named)}" if named else "no arguments are accepted"
 
 
-def _variable(name: str, value: Any, argument: Argument, may_span: bool) -> str:
+def _path_variable(name: str, value: Any, argument: Argument, may_span: bool) -> str:
     if argument.style:
         text = "".join(text for _, text in as_pairs(name, argument.wire_name, value, argument))
     else:
         text = "" if value is None or isinstance(value, (list, dict)) else as_text(name, value, argument)
     if not text:
-        raise invalid_argument(name, "must be a number or text that is not empty")
+        raise invalid_argument(name, "must be a number or a non-empty string")
     segments = text.split("/")
     if len(segments) > 1 and not may_span:
-        raise invalid_argument(name, "must not hold '/'")
+        raise invalid_argument(name, "must not contain '/'")
     if "." in segments or ".." in segments:
-        raise invalid_argument(name, "must not be, or hold as a segment, '.' or '..'")
+        raise invalid_argument(name, "must not be '.' or '..', or contain either as a path segment")
     return text
 
 
-def _path(operation: Operation, variables: dict[str, str]) -> str:
+def _build_path(operation: Operation, variables: dict[str, str]) -> str:
     names = operation.pattern.groupindex
     if not names:
         return operation.path
@@ -145,20 +150,20 @@ def _path(operation: Operation, variables: dict[str, str]) -> str:
     parts = list(operation.path_parts)
     parts[1::2] = map(variables.__getitem__, parts[1::2])
     path = "".join(parts)
-    # Reading the path back catches a value that a converter refuses, or that spills into its neighbour.
+    # Matching the path again catches a value that a converter rejects, or that runs into the next variable.
     read_back = operation.pattern.fullmatch(path)
     if read_back is None or read_back.groupdict() != variables:
-        message = f"does not fit its place in {operation.node.template}"
+        message = f"does not match the path {operation.node.template}"
         raise invalid_arguments([argument_error(name, message) for name in names])
     return path
 
 
-def _query(name: str, key: str, value: Any, declared: Argument | None, operation: Operation) -> Pairs:
+def _query_pairs(name: str, key: str, value: Any, declared: Argument | None, operation: Operation) -> Pairs:
     taken = {*operation.signature.query, *operation.credential_keys} if isinstance(value, dict) else ()
     return as_pairs(name, key, value, declared, taken)
 
 
-def _whole_query(name: str, query: Any, argument: Argument, operation: Operation, as_tool: bool) -> Pairs:
+def _whole_query_pairs(name: str, query: Any, argument: Argument, operation: Operation, as_tool: bool) -> Pairs:
     if query is None:
         return []
     if not isinstance(query, dict):
@@ -169,17 +174,17 @@ def _whole_query(name: str, query: Any, argument: Argument, operation: Operation
         if key in operation.credential_keys:
             raise invalid_argument(name, f"{key} is a credential; put it in the URL of this request")
         if as_tool and key not in known:
-            raise invalid_argument(name, f"{excerpt(key)} is unknown; {_accepted(known)}")
+            raise invalid_argument(name, f"{excerpt(key)} is unknown; {_describe_accepted(known)}")
         declared = known.get(key)
-        # A procedure that spells out `query` may repeat any parameter, as a URL may.
+        # A procedure that passes the whole `query` may repeat any parameter, as a URL may.
         if declared and not declared.style and not argument.schema:
             declared = None
-        pairs += _query(name, key, value, declared, operation)
+        pairs += _query_pairs(name, key, value, declared, operation)
     return pairs
 
 
-def _header(name: str, argument: Argument, value: Any) -> list[Header]:
+def _header_lines(name: str, argument: Argument, value: Any) -> list[Header]:
     texts = [text for _, text in as_pairs(name, "", value, argument)]
     if not all(map(_HEADER_VALUE.fullmatch, texts)):
-        raise invalid_argument(name, "holds a character that a header cannot carry")
+        raise invalid_argument(name, "contains a character that is not allowed in a header")
     return [(argument.wire_name.lower().encode(), text.strip().encode("latin-1")) for text in texts]

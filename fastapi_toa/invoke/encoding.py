@@ -1,4 +1,4 @@
-"""Writes JSON values as the parts of a request: text in the style that a route declares, and the bytes of a body."""
+"""Encodes JSON values for a request: as text in the style that a route declares, or as a body."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"
 _EXPLODED_SEPARATORS = {"simple": ",", "label": ".", "matrix": ";"}
 MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[\x20-\x7e]*)?", re.ASCII)
 _PART_OVERHEAD = 100
-_MOST_FORM_OVERHEAD = 1024 * 1024
-_MOST_PARTS = _MOST_FORM_OVERHEAD // _PART_OVERHEAD
+_MAX_FORM_OVERHEAD = 1024 * 1024
+_MAX_FORM_PARTS = _MAX_FORM_OVERHEAD // _PART_OVERHEAD
 
 
 class Content(NamedTuple):
@@ -33,13 +33,14 @@ class Content(NamedTuple):
 
 
 class Joined(str):
-    """Several values in one text. Its commas are separators, which a URL does not escape."""
+    """Several values joined into one string. Its commas are separators, so they are not escaped in a URL."""
 
 
 def as_pairs(name: str, key: str, value: Any, declared: Argument | None, taken: Collection[str] = ()) -> Pairs:
-    """A value as keys and texts for a path, query, header or form.
+    """Encodes a value as key and text pairs for a path, query, header or form.
 
-    `name` is the caller's for the argument, and `key` the route's. An object's members may not use `taken` keys.
+    `name` is the caller's name for the argument, and `key` is the route's. An object's members may not use the keys in
+    `taken`.
     """
     if declared is None or declared.style is None or value is None:
         return [(key, text) for text in _texts(name, value, declared)]
@@ -47,7 +48,7 @@ def as_pairs(name: str, key: str, value: Any, declared: Argument | None, taken: 
     if style.name == "json":
         return [(key, jsontext.encode(value).decode())]
     if isinstance(value, dict) and "object" in declared.types:
-        return _object(name, key, value, style, taken)
+        return _object_pairs(name, key, value, style, taken)
     texts = _texts(name, value, declared)
     if not texts or style.name == "deepObject" or (style.explode and style.name not in _EXPLODED_SEPARATORS):
         return [(key, text) for text in texts]
@@ -63,14 +64,14 @@ def as_text(name: str, value: Any, declared: Argument | None) -> str:
         return "true" if value else "false"
     if not isinstance(value, float):
         return str(value)
-    # The version 1.10 has already become 1.1.
+    # Parsing has already turned a version such as 1.10 into 1.1.
     if declared and declared.types <= {"string", "null"}:
-        raise invalid_argument(name, "is text, so put it in quotes")
-    # Never with an exponent, which Starlette's float converter does not match.
+        raise invalid_argument(name, "must be a string, so put it in quotes")
+    # Write no exponent, since Starlette's float converter does not match one.
     return format(Decimal(repr(value)), "f")
 
 
-def members_of(name: str, value: Any, declared: Argument | None) -> list[Any]:
+def _as_list(name: str, value: Any, declared: Argument | None) -> list[Any]:
     if not isinstance(value, list):
         return [] if value is None else [value]
     # A route that expects one value would quietly take the last.
@@ -83,20 +84,20 @@ def members_of(name: str, value: Any, declared: Argument | None) -> list[Any]:
 
 
 def count_values(value: Any, levels: int = 1) -> int:
-    """How many texts a value could make, found without making any. `levels` is how far objects are opened."""
+    """Counts the strings that a value would encode to, without encoding it. Objects are opened `levels` deep."""
     if isinstance(value, dict) and levels:
         return sum([count_values(member, levels - 1) for member in value.values()])
     return len(value) if isinstance(value, list) else 1
 
 
 def _texts(name: str, value: Any, declared: Argument | None) -> list[str]:
-    members = members_of(name, value, declared)
+    members = _as_list(name, value, declared)
     if any(member is None or isinstance(member, list | dict) for member in members):
         raise invalid_argument(name, "must be text, a number or a boolean, or a flat list of them")
     return [as_text(name, member, declared) for member in members]
 
 
-def _object(name: str, key: str, value: dict[str, Any], style: Style, taken: Collection[str]) -> Pairs:
+def _object_pairs(name: str, key: str, value: dict[str, Any], style: Style, taken: Collection[str]) -> Pairs:
     if any(isinstance(member, dict) for member in value.values()):
         raise invalid_argument(name, "must be a flat object, with no object inside it")
     pairs = [(part, text) for part, member in value.items() for text in _texts(name, member, None)]
@@ -109,7 +110,7 @@ def _object(name: str, key: str, value: dict[str, Any], style: Style, taken: Col
         raise invalid_argument(
             name, f"has no key {excerpt(min(unknown))}; its keys are {', '.join(sorted(style.keys))}"
         )
-    # Each pair is now a parameter of its own, and could stand in for another argument or a credential.
+    # Each pair is now a separate parameter, which could replace another argument or a credential.
     for part, _ in pairs:
         if part != key and part in taken:
             raise invalid_argument(name, f"may not set {excerpt(part)}")
@@ -132,21 +133,21 @@ def _separator(style: Style) -> str:
 
 
 def _joined(key: str, texts: list[str], style: Style) -> Joined:
-    opening = {"label": ".", "matrix": ";" if style.explode else f";{key}="}.get(style.name, "")
-    return Joined(opening + _separator(style).join(texts))
+    prefix = {"label": ".", "matrix": ";" if style.explode else f";{key}="}.get(style.name, "")
+    return Joined(prefix + _separator(style).join(texts))
 
 
 def _check_separable(name: str, texts: Collection[str], separators: str) -> None:
-    """Escaping would not help: Starlette decodes a value before the route splits it."""
+    """Raises if a text contains a separator. Escaping would not help: Starlette decodes before the route splits."""
     for separator in separators:
         if any(separator in text for text in texts):
             raise invalid_argument(
-                name, f"has a member that holds {separator!r}, which this route reads as a separator"
+                name, f"has a member that contains {separator!r}, which this route reads as a separator"
             )
 
 
 def body_for(body: Body, value: Any) -> Body:
-    """The body as this value is sent: where a route takes JSON or a form, the form is for a file and its fields."""
+    """Chooses the body for this value. A route that takes JSON or a form gets the form if a file is sent."""
     if body.upload and isinstance(value, dict):
         for key, member in value.items():
             first = member[0] if isinstance(member, list) and member else member
@@ -159,10 +160,10 @@ def body_for(body: Body, value: Any) -> Body:
 
 
 def encode_body(signature: Signature, name: str | None, value: Any) -> Content | None:
-    """The body of a request. `name` is the argument that holds it whole, or None where `value` gathers its fields."""
+    """Encodes a request body. `name` is the argument that has the whole body, or None if `value` has its fields."""
     body = signature.body and body_for(signature.body, value)
     if body is None and _is_file(value) and "content_type" in value:
-        return _file("body", value, "")
+        return _decode_file("body", value, "")
     if body is None or body.encoding == "json":
         return Content(body.media_type if body else "application/json", jsontext.encode(value))
     if value is None:
@@ -170,27 +171,29 @@ def encode_body(signature: Signature, name: str | None, value: Any) -> Content |
     if body.encoding == "form":
         if not isinstance(value, dict):
             raise invalid_argument(str(name), "must be an object of form fields")
-        return _form(body, name, value)
+        return _encode_form(body, name, value)
     if body.encoding == "bytes":
-        return _file(str(name), value, body.media_type)
+        return _decode_file(str(name), value, body.media_type)
     if not isinstance(value, str):
         raise invalid_argument(str(name), f"must be a string of {body.media_type}")
     return Content(body.media_type, value.encode())
 
 
-def _form(body: Body, whole: str | None, fields: dict[str, Any]) -> Content:
+def _encode_form(body: Body, body_argument: str | None, fields: dict[str, Any]) -> Content:
     multipart = body.media_type == "multipart/form-data"
-    if sum(_count_parts(body.fields.get(key), value) for key, value in fields.items()) > _MOST_PARTS:
+    if sum(_count_parts(body.fields.get(key), value) for key, value in fields.items()) > _MAX_FORM_PARTS:
         raise _form_too_large()
     parts: list[tuple[str, Any]] = []
     for key, value in fields.items():
-        declared, name = body.fields.get(key), whole or key
+        declared, name = body.fields.get(key), body_argument or key
         if declared and declared.is_styled_text:
             parts += [(part, (None, text.encode())) for part, text in as_pairs(name, key, value, declared, body.fields)]
         else:
-            parts += [(key, _part(name, member, declared, multipart)) for member in members_of(name, value, declared)]
+            parts += [
+                (key, _form_part(name, member, declared, multipart)) for member in _as_list(name, value, declared)
+            ]
     # Each member of a list repeats its name, so a small request could ask for an enormous form.
-    if sum(len(key) + _PART_OVERHEAD for key, _ in parts) > _MOST_FORM_OVERHEAD:
+    if sum(len(key) + _PART_OVERHEAD for key, _ in parts) > _MAX_FORM_OVERHEAD:
         raise _form_too_large()
     if not multipart or not parts:
         pairs = [(key, part[1]) for key, part in parts]
@@ -207,10 +210,10 @@ def _form_too_large() -> Problem:
     return Problem(413, "The form has too many fields, or names that are too long.", code="request_too_large")
 
 
-def _part(name: str, value: Any, declared: Argument | None, multipart: bool) -> tuple[Any, ...]:
-    # `bytes = File()` would take any text, such as a file's path, for the content.
+def _form_part(name: str, value: Any, declared: Argument | None, multipart: bool) -> tuple[Any, ...]:
+    # `bytes = File()` would accept any text, such as a file's path, as the content.
     if (declared and declared.only_files) or (multipart and _is_file(value)):
-        content = _file(name, value, "application/octet-stream")
+        content = _decode_file(name, value, "application/octet-stream")
         return value.get("filename") or "file", content.data, content.content_type
     is_scalar = isinstance(value, str | int | float)
     return None, as_text(name, value, declared).encode() if is_scalar else jsontext.encode(value)
@@ -220,7 +223,7 @@ def _is_file(value: Any) -> bool:
     return isinstance(value, dict) and "base64" in value and value.keys() <= FILE["properties"].keys()
 
 
-def _file(name: str, value: Any, default_type: str) -> Content:
+def _decode_file(name: str, value: Any, default_type: str) -> Content:
     if not _is_file(value) or not all(isinstance(member, str | None) for member in value.values()):
         raise invalid_argument(name, 'must be a file: {"filename": ..., "content_type": ..., "base64": ...}')
     content_type = value.get("content_type") or default_type

@@ -1,4 +1,4 @@
-"""Makes a call: the request that REST would make, through the whole app, to its own route or none."""
+"""Makes a call: sends the request that REST would send through the whole app, and lets it reach only its route."""
 
 from __future__ import annotations
 
@@ -18,56 +18,54 @@ from ..core.problems import Problem, argument_error, excerpt, invalid_arguments
 from ..http.request import Credentials, OuterRequest
 from ..routes.operation import Operation
 from .bind import bind
-from .request import AT_ROUTER, Form, InnerRequest, RawResponse, ResponseSink, StreamedBody, inner_scope
+from .request import AT_ROUTER, CallKind, InnerRequest, RawResponse, ResponseSink, StreamedBody, inner_scope
 from .response import ItemReader, Redact, Result, decompress, read_refusal, read_result
 from .tracing import Tracing, call_span, describe_call, record_outcome, with_current_trace
 
 Outcome = Result | Problem
 
-# Pydantic repeats the whole input in each of its errors, so a refusal can be far longer than what a model is told.
-_LONGEST_TOOL_REFUSAL = 16 * 1024 * 1024
+# Pydantic repeats the whole input in each error, so an error body can be far longer than what the model sees.
+_MAX_TOOL_ERROR_BYTES = 16 * 1024 * 1024
 # These ask the client to send the request elsewhere. A 302 or 303 points at the result of a finished write.
-_MOVED = frozenset({300, 301, 305, 307, 308})
+_RESEND_STATUSES = frozenset({300, 301, 305, 307, 308})
 
 
 @dataclass(slots=True, repr=False)
 class Origin:
-    """Where a call comes from: the outer request, the form that it was asked in, and who asks.
-
-    Only a span reads the rest: the JSON-RPC request's id, MCP's revision and `_meta`, and the JSON-RPC error code that
-    a problem will be sent with.
-    """
+    """Where a call comes from: the outer request, the protocol and the caller's credentials."""
 
     outer: OuterRequest
-    form: Form
+    form: CallKind
     credentials: Credentials
+    # Only tracing reads the remaining fields. This is the JSON-RPC request's id.
     request_id: str | float | None = None
+    # MCP's revision and `_meta`.
     protocol_version: str | None = None
     meta: Mapping[str, Any] | None = None
+    # Returns the JSON-RPC error code for a problem.
     error_code: Callable[[Problem], int] | None = None
 
 
 @dataclass(slots=True)
 class Call:
-    """One request to make of an operation, whose response is read up to `limit` bytes.
-
-    `deliver` is awaited once with the outcome, before the route's background tasks run.
-    """
+    """One request to an operation."""
 
     origin: Origin
     operation: Operation
     arguments: dict[str, Any] | list[Any]
+    # The most bytes of the response to read.
     limit: int
+    # Awaited once with the outcome, before the route's background tasks run.
     deliver: Callable[[Outcome], Awaitable[None]]
-    # Filters a refusal's body before a problem is made of it.
+    # Filters the body of an error response before it becomes a problem.
     redact: Redact | None = None
     # Takes each item of a stream as it arrives.
     on_item: Callable[[bytes], Awaitable[None]] | None = None
-    # In place of the body that the arguments would make.
+    # Replaces the body that the arguments would make.
     body: StreamedBody | None = None
-    # Takes a 2xx response, after whose last chunk `deliver` gets an empty Result, or a Problem if it broke off.
+    # Receives a 2xx response. `deliver` then gets an empty Result, or a Problem if the response broke off.
     sink: ResponseSink | None = None
-    # In place of `limit` for a binary file, past which the outcome is a FileTooLarge.
+    # Replaces `limit` for a binary file. The outcome for a larger file is FileTooLarge.
     file_limit: int | None = None
 
 
@@ -100,7 +98,7 @@ class Invoker:
 
     def _run(self, call: Call) -> Awaitable[None]:
         try:
-            scope, body = _request_for(call)
+            scope, body = _build_request(call)
         except Problem as problem:
             return call.deliver(problem)
         check = scope[AT_ROUTER] = _RouteCheck(call.operation, scope)
@@ -113,20 +111,20 @@ class Invoker:
             on_chunk=_item_reporter(call.on_item) if call.on_item else None,
             sink=call.sink,
             file_limit=call.file_limit,
-            refusal_limit=_LONGEST_TOOL_REFUSAL if call.origin.form == "mcp" else 0,
+            error_limit=_MAX_TOOL_ERROR_BYTES if call.origin.form == "mcp" else 0,
         )
         return inner.run(self._app, scope, call.operation)
 
 
 def did_run(problem: Problem, operation: Operation) -> Problem:
-    """Adds that a write has run, so that a caller who did not get its result does not repeat it."""
+    """Adds to a problem that the write has run, so that the caller does not repeat it."""
     if not operation.read_only:
         problem.document["detail"] += " The operation did run."
         problem.did_run = True
     return problem
 
 
-def _request_for(call: Call) -> tuple[Scope, bytes | StreamedBody]:
+def _build_request(call: Call) -> tuple[Scope, bytes | StreamedBody]:
     origin, operation = call.origin, call.operation
     bound = bind(operation, call.arguments, as_tool=origin.form == "mcp")
     query = bound.query
@@ -143,9 +141,9 @@ def _request_for(call: Call) -> tuple[Scope, bytes | StreamedBody]:
     elif bound.content:
         body = bound.content.data
         scope["headers"] += _body_headers(bound.content.content_type, len(body))
-    is_sure = operation.has_no_rival and not scope.get("root_path")
-    if not is_sure and operation.node.table.lineage[0].resolve(scope) is not operation.node:
-        raise _other_route(operation)
+    is_unambiguous = operation.has_no_rival and not scope.get("root_path")
+    if not is_unambiguous and operation.node.table.lineage[0].resolve(scope) is not operation.node:
+        raise _wrong_route_error(operation)
     return scope, body
 
 
@@ -154,27 +152,27 @@ def _body_headers(content_type: str, length: int) -> list[tuple[bytes, bytes]]:
 
 
 class _RouteCheck:
-    """Stands at each router on a call's way. It lets the call on only to its own route, and notes what that did.
+    """Runs before each router. It lets a call reach only its own route, and notes how that route responded.
 
-    Middleware may have rewritten the path, or taken a method from the query.
+    Middleware may have rewritten the path, or taken the method from the query.
     """
 
     request: InnerRequest
-    # Whether the endpoint itself gave a 2xx or 3xx, whatever middleware then made of it.
+    # Whether the endpoint itself returned a 2xx or 3xx, even if middleware then changed the response.
     succeeded = False
-    # Whether the endpoint answered a write by asking for the same request at another address.
+    # Whether the endpoint redirected a write, asking for the same request at another URL.
     moved = False
 
     def __init__(self, operation: Operation, scope: Scope) -> None:
         self._operation = operation
-        self._checked = _address(scope)
+        self._checked_address = _address(scope)
 
     async def __call__(self, app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         node = self._operation.node
-        if _address(scope) != self._checked:
+        if _address(scope) != self._checked_address:
             table = next((table for table in node.table.lineage if table.app is app), None)
             if not table or table.resolve(scope) is not node or scope["method"] != self._operation.method:
-                return await OuterRequest(scope, receive, send).refuse(_other_route(self._operation))
+                return await OuterRequest(scope, receive, send).refuse(_wrong_route_error(self._operation))
         if app is node.table.app:
             del scope[AT_ROUTER]
             self._send, send = send, self._note_status
@@ -187,14 +185,14 @@ class _RouteCheck:
     def _note_status(self, message: Message) -> Awaitable[None]:
         if status := message.get("status"):
             # Starlette sends an exception handler's response while it is still handling the exception.
-            is_answer = status < 300 or (status < 400 and not _is_refusal(sys.exception()))
-            self.moved = is_answer and status in _MOVED and not self._operation.read_only
-            self.succeeded = is_answer and not self.moved
+            is_from_endpoint = status < 300 or (status < 400 and not _is_refusal(sys.exception()))
+            self.moved = is_from_endpoint and status in _RESEND_STATUSES and not self._operation.read_only
+            self.succeeded = is_from_endpoint and not self.moved
         return self._send(message)
 
 
 def _is_refusal(error: BaseException | None) -> bool:
-    """Whether a redirect that answers this exception turns the caller away. Only an endpoint may raise one to go on."""
+    """Whether a redirect caused by this exception refuses the call. Only one that the endpoint raised does not."""
     is_redirect = isinstance(error, HTTPException) and error.status_code < 400
     return error is not None and (not is_redirect or fastapi_compat.was_raised_by_dependency(error))
 
@@ -203,8 +201,8 @@ def _address(scope: Scope) -> tuple[str, str, str | None]:
     return scope["method"], scope["path"], scope.get("root_path")
 
 
-def _other_route(operation: Operation) -> Problem:
-    message = f"would not reach {operation}, but another route or none"
+def _wrong_route_error(operation: Operation) -> Problem:
+    message = f"would send the request to a path that {operation} does not handle"
     errors = [argument_error(name, message) for name in operation.pattern.groupindex]
     return invalid_arguments(errors or [argument_error(None, message, ["request"])])
 
@@ -215,7 +213,7 @@ def _outcome(call: Call, check: _RouteCheck, response: RawResponse | Problem, sh
     if isinstance(response, Problem):
         response.headers = for_reply(response.headers)
         return did_run(response, call.operation) if response.status == 413 else response
-    if not check.succeeded and (problem := _turned_away(call.operation, response, moved=check.moved)):
+    if not check.succeeded and (problem := _false_success_error(call.operation, response, moved=check.moved)):
         return problem
     if call.sink and response.status < 300:
         return Result("empty", None, b"null", response.status, for_reply(response.headers), response.media_type)
@@ -232,24 +230,25 @@ def _outcome(call: Call, check: _RouteCheck, response: RawResponse | Problem, sh
     return read_refusal(response, call.operation.signature.named(as_tool=call.origin.form == "mcp"), call.redact)
 
 
-def _turned_away(operation: Operation, response: RawResponse, *, moved: bool) -> Problem | None:
-    """The problem where something other than the endpoint answered with what would pass for a success.
+def _false_success_error(operation: Operation, response: RawResponse, *, moved: bool) -> Problem | None:
+    """Returns a problem for a response that looks like a success, but is not the endpoint's result.
 
-    Middleware's own 2xx stands, as from a cache or for a repeated Idempotency-Key, but not a page in place of a write.
+    A 2xx from middleware, such as a cache or an Idempotency-Key replay, is accepted, unless it is a web page in
+    response to a write.
     """
     status, headers = response.status, for_reply(response.headers)
     if 300 <= status < 400:
-        detail = f"The app answered {status} in place of carrying out the call, as it may when the caller must sign in."
+        detail = f"The app returned a {status} redirect instead of running the call. The caller may need to sign in."
         if moved:
-            # RedirectResponse defaults to 307, so some endpoints answer so after they have written.
+            # RedirectResponse defaults to 307, so some endpoints return that after they have written.
             detail = (
-                f"The route answered {status}, which asks for this write to be sent to another address. It was not "
+                f"The route returned {status}, which asks for this write to be sent to another address. It was not "
                 "sent there, and may not have taken effect. Read the data before you try again."
             )
         location = excerpt(response.header(b"location"), 2000) or None
         return Problem(status, detail, code="redirected", headers=headers, members={"location": location})
     if status < 300 and not operation.read_only and response.media_type == "text/html":
-        detail = "The app answered with a web page in place of carrying out the call, as it may for a sign-in."
+        detail = "The app returned a web page instead of running the call. The caller may need to sign in."
         return Problem(502, detail, code="page_in_place_of_result", headers=headers)
     return None
 

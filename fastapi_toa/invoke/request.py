@@ -34,27 +34,28 @@ from .encoding import Joined
 
 logger = logging.getLogger("fastapi_toa")
 
-Form = Literal["rpc", "mcp", "survey", "signin"]
+# Why the request is made. The app sees this as `scope["toa"]`.
+CallKind = Literal["rpc", "mcp", "survey", "signin"]
 
-# In a scope, a function that is awaited in place of each router: (app, router, scope, receive, send).
+# The scope key of a function that is awaited instead of each router, with (app, router, scope, receive, send).
 AT_ROUTER = "toa.at_router"
 AtRouter = Callable[[FastAPI, ASGIApp, Scope, Receive, Send], Awaitable[None]]
 
-# At 2.3 a streaming response listens for a disconnect, which is how we stop one.
+# With spec version 2.3 a streaming response listens for a disconnect, which is how we stop the stream.
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
 # A request without this header accepts any content coding (RFC 9110, section 12.5.3).
 _NO_COMPRESSION = (b"accept-encoding", b"identity")
-# How long a response may go on sending after it was told that the client has gone.
-_GRACE_SECONDS = 5
+# How long the app may keep sending after it was told that the client has disconnected.
+_DISCONNECT_GRACE_SECONDS = 5
 _CHUNK_BYTES = 64 * 1024
 
 _sets_cookies: WeakKeyDictionary[Operation, bool] = WeakKeyDictionary()
 
 
 def inner_scope(
-    outer: OuterRequest, form: Form, credentials: Credentials, method: str, path: str, query: list[tuple[str, str]]
+    outer: OuterRequest, form: CallKind, credentials: Credentials, method: str, path: str, query: list[tuple[str, str]]
 ) -> Scope:
-    """The scope that the server would have made for this request."""
+    """Builds the scope that the server would have built for this request."""
     path = outer.prefix + path
     outer_scope = outer.scope
     scope = {
@@ -72,12 +73,12 @@ def inner_scope(
     }
     fastapi_compat.forget_outer_request(scope)
     if credentials.cookies:
-        # A cookie's path is the public one, which has the prefix even where a proxy strips it.
+        # A cookie's `Path` is a public path, so it includes the prefix even if a proxy strips that.
         stripped = b"" if outer.prefix else quote(outer_scope.get("root_path", "")).encode()
         scope["headers"] = credentials.cookies.request_headers(scope["headers"], stripped + scope["raw_path"])
     if credentials.caller:
         scope[CALLER_KEY] = credentials.caller
-        # A parent app may have signed someone in by cookie; an agent has only its token.
+        # A parent app may have signed a user in by cookie, but only the token identifies an agent.
         for key in ("user", "auth", "session"):
             scope.pop(key, None)
     return scope
@@ -89,7 +90,7 @@ def _query_string(query: list[tuple[str, str]]) -> bytes:
 
 
 def can_overlap(operation: Operation) -> bool:
-    """Whether a call may run beside its neighbours in a batch: a read that shows no way to set a cookie for them."""
+    """Whether a call may run concurrently in a batch: it is a read, and shows no sign of setting a cookie."""
     if not operation.read_only:
         return False
     if operation not in _sets_cookies:
@@ -98,7 +99,7 @@ def can_overlap(operation: Operation) -> bool:
 
 
 def _can_set_cookie(operation: Operation) -> bool:
-    middleware = (each.cls for table in operation.node.table.lineage for each in table.app.user_middleware)
+    middleware = (entry.cls for table in operation.node.table.lineage for entry in table.app.user_middleware)
     has_session = any("session" in getattr(factory, "__name__", "").lower() for factory in middleware)
     endpoint = fastapi_compat.dependant_of(operation.route)
     for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
@@ -106,7 +107,7 @@ def _can_set_cookie(operation: Operation) -> bool:
         if (
             fastapi_compat.takes_response(dependant)
             or (has_session and needs.request and not needs.scheme)
-            # For a function that makes its own Response.
+            # Catches a function that builds its own Response.
             or fastapi_compat.names_used_by(dependant) & {"set_cookie", "delete_cookie"}
         ):
             return True
@@ -114,15 +115,15 @@ def _can_set_cookie(operation: Operation) -> bool:
 
 
 class _Checkpoint:
-    """Stands between an app's last middleware and its router, where a scope's `AT_ROUTER` function takes over."""
+    """Runs between an app's last middleware and its router, and calls the scope's `AT_ROUTER` function."""
 
     def __init__(self, owner: FastAPI, app: ASGIApp) -> None:
         self._owner = owner
         self.app = app
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        meet: AtRouter | None = scope.get(AT_ROUTER)
-        return self.app(scope, receive, send) if meet is None else meet(self._owner, self.app, scope, receive, send)
+        hook: AtRouter | None = scope.get(AT_ROUTER)
+        return self.app(scope, receive, send) if hook is None else hook(self._owner, self.app, scope, receive, send)
 
 
 def install_checkpoints(root: RouteTable) -> None:
@@ -131,7 +132,7 @@ def install_checkpoints(root: RouteTable) -> None:
 
 
 class StreamedBody:
-    """A request body that is never held whole: bytes and open files in turn, each file from where it stands."""
+    """A request body that is sent in chunks, from bytes and open files. Each file is read from its position."""
 
     def __init__(self, content_type: str, parts: Iterable[bytes | IO[bytes]]) -> None:
         self.content_type = content_type
@@ -153,7 +154,7 @@ def _bytes_left(file: IO[bytes]) -> int:
 
 
 class ResponseSink(Protocol):
-    """Takes a 2xx response as the app sends it, with no limit on its size or time. The app waits for each method."""
+    """Receives a 2xx response as the app sends it, with no size or time limit. The app waits for each method."""
 
     async def start(self, response: RawResponse) -> None: ...
 
@@ -162,7 +163,7 @@ class ResponseSink(Protocol):
 
 @dataclass(slots=True)
 class RawResponse:
-    """A response as the app sent it. Its headers' names are in lower case."""
+    """A response as the app sent it. Header names are in lower case."""
 
     status: int
     headers: list[Header]
@@ -202,9 +203,10 @@ def _is_file(response: RawResponse) -> bool:
 class InnerRequest:
     """Sends one request to an ASGI app, and reads the response within `limit` bytes and `seconds`.
 
-    Awaits `finish` exactly once, as soon as the outcome is known, and so before background tasks. The body of a
-    response that went to `sink` is empty there. A refusal is read up to `refusal_limit` if that is more, and cut
-    there, and a binary file up to `file_limit`. The client's disconnect from `outer` is passed on to the app.
+    `finish` is awaited exactly once, as soon as the outcome is known, and so before background tasks. If the response
+    went to `sink`, `finish` gets an empty body. If the client of `outer` disconnects, the app is told.
+
+    An error response is cut at the larger of `limit` and `error_limit`. A binary file is read up to `file_limit`.
     """
 
     def __init__(
@@ -217,13 +219,13 @@ class InnerRequest:
         finish: Callable[[RawResponse | Problem], Awaitable[None]],
         on_chunk: Callable[[RawResponse, bytes], Awaitable[None]] | None = None,
         sink: ResponseSink | None = None,
-        refusal_limit: int = 0,
+        error_limit: int = 0,
         file_limit: int | None = None,
     ) -> None:
         self._outer = outer
-        self._unsent: bytes | StreamedBody | None = body
+        self._request_body: bytes | StreamedBody | None = body
         self._limit = limit
-        self._refusal_limit = refusal_limit
+        self._error_limit = error_limit
         self._file_limit = file_limit
         self._seconds = seconds
         self._finish = finish
@@ -233,7 +235,7 @@ class InnerRequest:
         self._complete = False
         self._finished = False
         self._deadline = math.inf
-        self._listeners: list[anyio.CancelScope] = []
+        self._disconnect_waiters: list[anyio.CancelScope] = []
         self._is_head = False
         self.route_raised = False
         self._is_streaming = False
@@ -246,29 +248,31 @@ class InnerRequest:
             # A route that awaits a cancelled task lets CancelledError out, though nobody cancelled us.
             if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
-            if not isinstance(error, _ReaderGoneError) and not isinstance(error.__context__, _ReaderGoneError):
+            if not isinstance(error, _ClientDisconnectedError) and not isinstance(
+                error.__context__, _ClientDisconnectedError
+            ):
                 logger.exception("%s raised an exception", label)
             await self._end(crashed())
         else:
             await self._end(self._response if self._response and self._complete else crashed())
 
     async def _receive(self) -> Message:
-        if isinstance(body := self._unsent, StreamedBody):
+        if isinstance(body := self._request_body, StreamedBody):
             message = await body.next_message()
-            self._unsent = body if message["more_body"] else None
+            self._request_body = body if message["more_body"] else None
             return message
         if body is not None:
-            self._unsent = None
+            self._request_body = None
             return {"type": "http.request", "body": body, "more_body": False}
         if not self._finished:
-            with anyio.move_on_after(self._deadline - time.monotonic()) as listener:
-                self._listeners.append(listener)
+            with anyio.move_on_after(self._deadline - time.monotonic()) as waiter:
+                self._disconnect_waiters.append(waiter)
                 try:
                     await self._outer.wait_for_hang_up()
                 finally:
-                    self._listeners.remove(listener)
-            if listener.cancelled_caught and not self._complete:
-                await self._give_up(self._too_long())
+                    self._disconnect_waiters.remove(waiter)
+            if waiter.cancelled_caught and not self._complete:
+                await self._stop_reading(self._timeout_error())
         return {"type": "http.disconnect"}
 
     async def _send(self, message: Message) -> None:
@@ -278,7 +282,7 @@ class InnerRequest:
             headers = [(name.lower(), value) for name, value in message.get("headers", ())]
             self._response = RawResponse(message["status"], headers)
             if message["status"] >= 400:
-                self._limit = max(self._limit, self._refusal_limit)
+                self._limit = max(self._limit, self._error_limit)
             elif self._file_limit is not None and _is_file(self._response):
                 self._limit = self._file_limit
             self._is_streaming = not self._response.header(b"content-length")
@@ -288,55 +292,55 @@ class InnerRequest:
                 self._sink = None
                 self._set_deadline(time.monotonic() + self._seconds)
         elif message["type"] == "http.response.body" and self._response:
-            await self._take(self._response, message.get("body", b""), more=message.get("more_body", False))
+            await self._read_chunk(self._response, message.get("body", b""), more=message.get("more_body", False))
 
-    async def _take(self, response: RawResponse, chunk: bytes, *, more: bool) -> None:
+    async def _read_chunk(self, response: RawResponse, chunk: bytes, *, more: bool) -> None:
         if chunk and not self._is_head and response.status not in (204, 304):
             if self._sink:
                 await self._sink.write(chunk)
             elif len(response.body) + len(chunk) > self._limit:
                 response.body += chunk[: int(self._limit) - len(response.body)]
                 if self._file_limit is not None and _is_file(response):
-                    return await self._give_up(FileTooLarge(response, self._limit))
-                return await self._give_up(result_too_large(self._limit))
+                    return await self._stop_reading(FileTooLarge(response, self._limit))
+                return await self._stop_reading(result_too_large(self._limit))
             else:
                 response.body += chunk
                 if self._on_chunk:
                     await self._on_chunk(response, chunk)
         if not more:
             if self._is_streaming:
-                # FastAPI ends an event stream in good form while cancelling it for its generator's exception.
+                # If an event stream's generator raises, FastAPI ends the stream normally while cancelling it.
                 await anyio.lowlevel.checkpoint()
             self._complete = True
-            # A 500 may be the page for an exception that is about to be raised, traceback and all.
-            # Middleware likewise rounds off a stream that broke, and only then raises.
+            # A 500 may be the traceback page for an exception that is about to be raised.
+            # Middleware also ends a broken stream normally, and only then raises.
             if response.status != 500 and not (self._is_streaming and self.route_raised):
                 await self._end(response)
         elif time.monotonic() >= self._deadline:
-            await self._give_up(self._too_long())
+            await self._stop_reading(self._timeout_error())
         else:
             # A generator that never awaits would otherwise hold the event loop.
             await anyio.lowlevel.checkpoint()
         return None
 
-    async def _give_up(self, problem: Problem) -> None:
-        """Stop reading. The route learns of it as of a client that left, so its clean-up runs as in REST."""
+    async def _stop_reading(self, problem: Problem) -> None:
+        """Stops reading. The route sees a disconnected client, so its clean-up runs as in REST."""
         if response := self._response:
             if response.status < 400:
                 response.body.clear()
             problem.headers = response.headers
-        # That the route refused matters more than how long its refusal was.
+        # A redirect or an error is reported as such, even if its body was over the limit.
         await self._end(response if response and response.status >= 300 else problem)
 
     async def _end(self, outcome: RawResponse | Problem) -> None:
         if self._finished:
             return
         self._finished = True
-        # It leads back to this object, and that cycle would keep each response until the next garbage collection.
+        # `finish` refers back to this object, and that cycle would keep each response until garbage collection.
         finish = self._finish
         del self._finish
-        if self._is_streaming or self._listeners:
-            # A streaming response cancels its sender at the disconnect, and that may be this very task.
+        if self._is_streaming or self._disconnect_waiters:
+            # On a disconnect a streaming response cancels its sending task, which may be this task.
             with anyio.CancelScope(shield=True):
                 await finish(outcome)
         else:
@@ -345,18 +349,18 @@ class InnerRequest:
 
     async def _discard(self) -> None:
         await anyio.lowlevel.checkpoint()
-        if time.monotonic() > self._deadline + _GRACE_SECONDS:
-            raise _ReaderGoneError
+        if time.monotonic() > self._deadline + _DISCONNECT_GRACE_SECONDS:
+            raise _ClientDisconnectedError
 
     def _set_deadline(self, deadline: float) -> None:
         self._deadline = deadline
-        for listener in self._listeners:
-            listener.deadline = anyio.current_time() + deadline - time.monotonic()
+        for waiter in self._disconnect_waiters:
+            waiter.deadline = anyio.current_time() + deadline - time.monotonic()
 
-    def _too_long(self) -> Problem:
+    def _timeout_error(self) -> Problem:
         detail = f"The response was still streaming after {self._seconds:g} seconds. Ask for less at a time."
         return Problem(413, detail, code="stream_too_long")
 
 
-class _ReaderGoneError(OSError):
-    """What ASGI has a server raise from `send` once the client has gone."""
+class _ClientDisconnectedError(OSError):
+    """Raised from `send` after the client has disconnected, as ASGI requires of a server."""

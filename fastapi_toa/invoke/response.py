@@ -1,4 +1,4 @@
-"""Reads a route's response: a success as a Result, and a refusal, in whatever shape, as an RFC 9457 problem."""
+"""Reads a route's response: a success as a Result, and an error of any shape as an RFC 9457 problem."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from ..routes.signature import Argument, Place
 from .request import RawResponse, result_too_large
 
 Kind = Literal["json", "empty", "text", "binary", "redirect"]
-# Takes a refusal's parsed JSON or its text, and gives what the caller may see of it.
+# Takes the parsed JSON or the text of an error response, and returns what the caller may see.
 Redact = Callable[[Any], Any]
 
-_WHOLE = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
-_LONGEST_DETAIL = 2000
+_WHOLE_PLACES = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
+_MAX_DETAIL_CHARS = 2000
 _MEMBER_TYPES: dict[str, tuple[type, ...]] = {
     "type": (str,),
     "title": (str,),
@@ -39,19 +39,19 @@ _MEMBER_TYPES: dict[str, tuple[type, ...]] = {
 
 @dataclass(slots=True)
 class Result:
-    """A success. `value` is what a procedure returns, and `json` is that value encoded.
-
-    `all_json` if the whole body was read as JSON: one value, or a stream whose every item is JSON.
-    `disposition` is the Content-Disposition of a binary body or a text.
-    """
+    """A successful response."""
 
     kind: Kind
+    # What a procedure returns.
     value: Any
+    # `value`, encoded.
     json: bytes
     status: int
     headers: list[Header]
     media_type: str = ""
+    # True if the whole body was read as JSON: one value, or a stream whose every item is JSON.
     all_json: bool = False
+    # The Content-Disposition of a binary or text body.
     disposition: str = ""
 
 
@@ -87,7 +87,7 @@ def filename_in(disposition: str) -> str | None:
 
 
 def typed_by_filename(result: Result, *, with_lines: bool) -> Result:
-    """Reads a plain text as what its file name says: CSV, or `with_lines` also JSON Lines."""
+    """Reads plain text as the type that its file name shows: CSV, or JSON Lines if `with_lines` is set."""
     if result.kind != "text" or result.media_type not in ("", "text/plain"):
         return result
     filename = (filename_in(result.disposition) or "").lower()
@@ -104,7 +104,7 @@ def _read_body(response: RawResponse, media_type: str) -> tuple[Kind, Any, bytes
     if not body and not is_text(media_type):
         return "empty", None, None
     if is_json(media_type):
-        # The route's own bytes go on, so that no number is rounded on the way.
+        # Keep the route's own bytes, so that no number is rounded.
         json = bytes(body).removeprefix(codecs.BOM_UTF8)
         try:
             return "json", from_json(json, allow_inf_nan=False, cache_strings="keys"), json
@@ -121,7 +121,7 @@ def _read_body(response: RawResponse, media_type: str) -> tuple[Kind, Any, bytes
 
 
 def decompress(response: RawResponse, limit: int) -> None:
-    """We ask for no compression, but some middleware and stored files bring it regardless."""
+    """Decompresses the body in place. We ask for no compression, but some middleware and stored files use it anyway."""
     encoding = response.header(b"content-encoding").lower()
     if encoding in ("", "identity") or not response.body:
         return
@@ -133,7 +133,9 @@ def decompress(response: RawResponse, limit: int) -> None:
         if inflater.eof and not inflater.unused_data:
             response.body = bytearray(body)
             return
-    detail = f"The response has the Content-Encoding {encoding!r}, and is not one whole gzip or deflate stream."
+    detail = (
+        f"The response has the Content-Encoding {encoding!r}, but is not a single, complete gzip or deflate stream."
+    )
     raise Problem(502, detail, code="unreadable_result")
 
 
@@ -142,15 +144,15 @@ class ItemReader:
 
     def __init__(self, media_type: str) -> None:
         self._is_events = media_type == "text/event-stream"
-        self._unended = bytearray()
+        self._partial_line = bytearray()
         self._data: list[bytes] = []
 
     def feed(self, chunk: bytes | bytearray) -> Iterator[bytes]:
-        ended, newline, rest = chunk.rpartition(b"\n")
+        complete, newline, rest = chunk.rpartition(b"\n")
         if not newline:
-            self._unended += rest
+            self._partial_line += rest
             return
-        lines, self._unended = bytes(self._unended + ended + newline).splitlines(), bytearray(rest)
+        lines, self._partial_line = bytes(self._partial_line + complete + newline).splitlines(), bytearray(rest)
         for line in lines:
             if not self._is_events:
                 if line.strip():
@@ -163,7 +165,7 @@ class ItemReader:
 
 
 def _read_items(media_type: str, body: bytearray) -> tuple[list[Any], bytes, bool]:
-    """The items, their JSON as one list, and whether all of them were JSON. One that is not comes as text."""
+    """Returns the items, their JSON as one array, and whether all were JSON. Any other item becomes a string."""
     values, encoded, all_json = [], [], True
     for item in ItemReader(media_type).feed(body + b"\n\n"):
         try:
@@ -179,27 +181,27 @@ def _read_items(media_type: str, body: bytearray) -> tuple[list[Any], bytes, boo
 def read_refusal(
     response: RawResponse, arguments: Mapping[str, Argument] | None = None, redact: Redact | None = None
 ) -> Problem:
-    """`arguments` are the caller's names for the inputs that a validation error may point at."""
+    """Converts an error response to a problem. Validation errors are reported under the names in `arguments`."""
     status, headers = response.status, for_reply(response.headers)
-    body = _body_of(response, redact)
-    outer = body if isinstance(body, dict) else {"detail": body}
-    detail = outer.get("detail")
-    inner = detail if isinstance(detail, dict) else outer.get("error")
-    sources = [outer, inner] if isinstance(inner, dict) else [outer]
-    code = _first(sources, ("code",), str, int)
+    body = _parse_error_body(response, redact)
+    top_level = body if isinstance(body, dict) else {"detail": body}
+    detail = top_level.get("detail")
+    nested = detail if isinstance(detail, dict) else top_level.get("error")
+    sources = [top_level, nested] if isinstance(nested, dict) else [top_level]
+    code = _first_value(sources, ("code",), str, int)
 
     if response.media_type == "application/problem+json" and isinstance(body, dict):
         problem = Problem(status, code=code, headers=headers, members=_problem_members(body))
     # An app's own handler often puts FastAPI's list under another key.
-    elif status == 422 and (errors := next(filter(_is_validation_errors, outer.values()), None)):
-        problem = invalid_arguments([_located(error, arguments or {}) for error in errors[:100]], headers)
+    elif status == 422 and (errors := next(filter(_is_validation_errors, top_level.values()), None)):
+        problem = invalid_arguments([_to_argument_error(error, arguments or {}) for error in errors[:100]], headers)
         problem.document["code"] = code or problem.code
     else:
-        named = tuple(key for source in sources for key in source if key.lower().endswith("message"))
-        text = _first(sources, ("detail", *named, "msg", "reason", "error"), str)
-        problem = Problem(status, text and excerpt(text, _LONGEST_DETAIL), code=code, headers=headers)
-        said = (None, text, code, sources[-1])
-        if any(value not in said for source in sources for value in source.values()):
+        message_keys = tuple(key for source in sources for key in source if key.lower().endswith("message"))
+        text = _first_value(sources, ("detail", *message_keys, "msg", "reason", "error"), str)
+        problem = Problem(status, text and excerpt(text, _MAX_DETAIL_CHARS), code=code, headers=headers)
+        already_shown = (None, text, code, sources[-1])
+        if any(value not in already_shown for source in sources for value in source.values()):
             problem.document["body"] = body
     # A model, and a member of a batch, never see the reply's headers.
     if retry_after := response.header(b"retry-after"):
@@ -220,9 +222,9 @@ def _problem_members(document: dict[str, Any]) -> dict[str, Any]:
     return members
 
 
-def _body_of(response: RawResponse, redact: Redact | None) -> Any:
+def _parse_error_body(response: RawResponse, redact: Redact | None) -> Any:
     try:
-        # One that was too long to read whole still starts with its first errors.
+        # A body that was cut at the limit still starts with its first errors.
         body = from_json(response.body, allow_inf_nan=False, allow_partial=is_json(response.media_type))
     except ValueError:
         is_plain = response.media_type in ("", "text/plain")
@@ -230,7 +232,7 @@ def _body_of(response: RawResponse, redact: Redact | None) -> Any:
     return redact(body) if redact else body
 
 
-def _first(sources: list[dict[str, Any]], keys: tuple[str, ...], *kinds: type) -> str | None:
+def _first_value(sources: list[dict[str, Any]], keys: tuple[str, ...], *kinds: type) -> str | None:
     values = (source.get(key) for source in sources for key in keys)
     return next((str(value) for value in values if type(value) in kinds and value != ""), None)
 
@@ -239,15 +241,15 @@ def _is_validation_errors(value: Any) -> bool:
     return (
         isinstance(value, list)
         and bool(value)
-        and all(isinstance(each, dict) and isinstance(each.get("loc"), list) and "msg" in each for each in value)
+        and all(isinstance(error, dict) and isinstance(error.get("loc"), list) and "msg" in error for error in value)
     )
 
 
-def _located(error: dict[str, Any], arguments: Mapping[str, Argument]) -> dict[str, Any]:
+def _to_argument_error(error: dict[str, Any], arguments: Mapping[str, Argument]) -> dict[str, Any]:
     part, *path = error["loc"] or ["request"]
     for name, argument in arguments.items():
         if argument.place.value == part and path and str(path[0]) == argument.wire_name:
             return argument_error(name, error["msg"], [name, *path[1:]])
-        if argument.place is _WHOLE.get(str(part)):
+        if argument.place is _WHOLE_PLACES.get(str(part)):
             return argument_error(name, error["msg"], [name, *path])
     return argument_error(None, error["msg"], [part, *path])

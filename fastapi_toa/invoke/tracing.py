@@ -1,4 +1,4 @@
-"""An OpenTelemetry span for each call, where the app has a tracer."""
+"""Creates an OpenTelemetry span for each call, if the app has a tracer."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,40 +12,40 @@ from ..compat import telemetry as telemetry_compat
 from ..core.problems import Header, Problem, excerpt
 from ..http.request import OuterRequest
 from ..routes.operation import Operation
-from .request import Form
+from .request import CallKind
 from .response import Result
 
 
 class Tracing:
-    """Finds the app's tracer: its own, or else the global one, which may be set at any time."""
+    """Finds the app's own tracer, or else the global tracer, which may be set at any time."""
 
     def __init__(self, app: FastAPI) -> None:
         self._app = app
-        self._global: Tracer | None = None
+        self._global_tracer: Tracer | None = None
 
     @cached_property
-    def _own(self) -> Tracer | None:
+    def _app_tracer(self) -> Tracer | None:
         tracer: Tracer | None = telemetry_compat.own_tracer(self._app)
         return tracer
 
     def tracer(self) -> Tracer | None:
-        if tracer := self._own or self._global:
+        if tracer := self._app_tracer or self._global_tracer:
             return tracer
         if not telemetry_compat.may_have_global_tracer():
             return None
         provider = trace.get_tracer_provider()
         if not isinstance(provider, trace.ProxyTracerProvider):
-            self._global = provider.get_tracer("fastapi_toa")
-        return self._global
+            self._global_tracer = provider.get_tracer("fastapi_toa")
+        return self._global_tracer
 
 
 def describe_call(
-    form: Form, operation: Operation, request_id: str | float | None, protocol_version: str | None
+    call_kind: CallKind, operation: Operation, request_id: str | float | None, protocol_version: str | None
 ) -> tuple[str, dict[str, str]]:
-    """A span's name, and the attributes that OpenTelemetry's conventions for MCP and JSON-RPC give it."""
-    name = operation.tool.name if form == "mcp" and operation.tool else operation.procedure
-    attributes = {"toa.form": form, "http.request.method": operation.method, "http.route": operation.path}
-    if form == "mcp":
+    """Returns a span's name and attributes, following OpenTelemetry's conventions for MCP and JSON-RPC."""
+    name = operation.tool.name if call_kind == "mcp" and operation.tool else operation.procedure
+    attributes = {"toa.form": call_kind, "http.request.method": operation.method, "http.route": operation.path}
+    if call_kind == "mcp":
         attributes |= {
             "mcp.method.name": "tools/call",
             "gen_ai.operation.name": "execute_tool",
@@ -53,7 +53,7 @@ def describe_call(
         }
         if protocol_version:
             attributes["mcp.protocol.version"] = excerpt(protocol_version)
-    elif form == "rpc":
+    elif call_kind == "rpc":
         attributes |= {"rpc.system.name": "jsonrpc", "rpc.method": name, "jsonrpc.protocol.version": "2.0"}
     if request_id is not None:
         attributes["jsonrpc.request.id"] = excerpt(str(request_id))
@@ -64,19 +64,23 @@ def describe_call(
 def call_span(
     tracer: Tracer, name: str, attributes: Mapping[str, str], outer: OuterRequest, meta: Mapping[str, object]
 ) -> Iterator[Span]:
-    """Makes the span current, and the caller's baggage with it."""
-    callers = propagate.extract(_carrier(outer, meta))
-    theirs, current = (trace.get_current_span(each).get_span_context() for each in (callers, None))
-    already_joined = current.is_valid and (not theirs.is_valid or theirs.trace_id == current.trace_id)
+    """Starts a call's span, and makes the span and the caller's baggage current."""
+    caller_context = propagate.extract(_carrier(outer, meta))
+    caller_span, current_span = (trace.get_current_span(source).get_span_context() for source in (caller_context, None))
+    already_joined = current_span.is_valid and (
+        not caller_span.is_valid or caller_span.trace_id == current_span.trace_id
+    )
     parent = context.get_current()
     if not already_joined:
-        parent = trace.set_span_in_context(trace.get_current_span(callers), parent)
-    for key, value in baggage.get_all(callers).items():
+        parent = trace.set_span_in_context(trace.get_current_span(caller_context), parent)
+    for key, value in baggage.get_all(caller_context).items():
         parent = baggage.set_baggage(key, value, parent)
     kind = SpanKind.INTERNAL if already_joined else SpanKind.SERVER
     token = context.attach(parent)
     try:
-        with tracer.start_as_current_span(name, kind=kind, attributes={**attributes, **_connection(outer)}) as span:
+        with tracer.start_as_current_span(
+            name, kind=kind, attributes={**attributes, **_connection_attributes(outer)}
+        ) as span:
             yield span
     finally:
         context.detach(token)
@@ -93,7 +97,7 @@ def _carrier(outer: OuterRequest, meta: Mapping[str, object]) -> dict[str, str]:
     return carrier | in_meta
 
 
-def _connection(outer: OuterRequest) -> dict[str, str | int]:
+def _connection_attributes(outer: OuterRequest) -> dict[str, str | int]:
     version = outer.scope.get("http_version", "1.1")
     attributes: dict[str, str | int] = {
         "network.protocol.name": "http",
@@ -106,15 +110,15 @@ def _connection(outer: OuterRequest) -> dict[str, str | int]:
 
 
 def with_current_trace(headers: list[Header]) -> list[Header]:
-    """The headers with the current span as the parent, since FastAPI's own telemetry reads it from there."""
+    """Sets the current span as the parent in the headers, where FastAPI's own telemetry reads it."""
     carrier: dict[str, str] = {}
     propagate.inject(carrier)
-    ours = {name.lower().encode(): value.encode() for name, value in carrier.items()}
-    return [*(header for header in headers if header[0] not in ours), *ours.items()]
+    trace_headers = {name.lower().encode(): value.encode() for name, value in carrier.items()}
+    return [*(header for header in headers if header[0] not in trace_headers), *trace_headers.items()]
 
 
 def record_outcome(
-    span: Span, form: Form, outcome: Result | Problem, error_code: Callable[[Problem], int] | None
+    span: Span, call_kind: CallKind, outcome: Result | Problem, error_code: Callable[[Problem], int] | None
 ) -> None:
     span.set_attribute("http.response.status_code", outcome.status)
     if not isinstance(outcome, Problem):
@@ -125,7 +129,7 @@ def record_outcome(
         names = ("error.type", "rpc.status_code", "rpc.response.status_code")
         span.set_attributes(dict.fromkeys(names, str(error_code(outcome))))
     else:
-        span.set_attribute("error.type", "tool_error" if form == "mcp" else str(outcome.status))
-    # As for an HTTP server's span, a caller's mistake is not the server's failure.
+        span.set_attribute("error.type", "tool_error" if call_kind == "mcp" else str(outcome.status))
+    # As in an HTTP server's span, a 4xx is not an error.
     if outcome.status >= 500:
         span.set_status(StatusCode.ERROR)

@@ -410,7 +410,7 @@ def test_errors_name_the_arguments_as_the_caller_knows_them(app):
         ({"nmae": "a"}, "nmae: unknown argument; the accepted arguments are upload, one, many"),
         ({"one": ["a", "b"]}, "one: takes one value"),
         ({"many": []}, "many: is an empty list"),
-        ({"one": 1.10}, "one: is text, so put it in quotes"),
+        ({"one": 1.10}, "one: must be a string, so put it in quotes"),
         ({"many": ["a"] * 20_000}, "The arguments for the path, query and headers are over 65536"),
         ({"many": [{"a": 1}]}, "many: must be text"),
         ({"upload": {"base64": "!"}}, "upload: has content that is not valid base64"),

@@ -75,7 +75,7 @@ def test_each_style(app, place, style, text, of_list, of_object):
         ("form", {"style": "form"}, {"page": 2}, "may not set page"),
         ("header", {"explode": True}, {"a=b": 1}, "reads as a separator"),
         ("header", {}, ["a\r\nb: c"], "a header cannot carry"),
-        ("path", {}, ["a/b"], "must not hold '/'"),
+        ("path", {}, ["a/b"], "must not contain '/'"),
         ("path", {}, {}, "not empty"),
         ("path", {"style": "label"}, ".", "'.' or '..'"),
     ],
