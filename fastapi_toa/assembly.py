@@ -39,7 +39,7 @@ _ATTRIBUTE = "_toa"
 
 
 class Assembly:
-    """The parts that serve one app. A view's libraries are imported only where that view is served."""
+    """The parts that serve one app. A view's libraries are imported only if that view is served."""
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         self.app = app
@@ -71,7 +71,7 @@ class Assembly:
         if self._mcp.gates:
             self.registry.on_read(unscoped_writes)
         if self.sign_in and self._mcp.pages:
-            # These are last because they keep what they read, so no later check may refuse the routes.
+            # These run last because they store what they read, so no later check may reject the routes.
             self.registry.on_read(self._mcp.pages.read)
             self.registry.on_read(self.sign_in.read)
         self._gateway().install()
@@ -110,7 +110,7 @@ class Assembly:
         )
 
     def _bare_views(self) -> dict[str, View]:
-        """OAuth's own addresses, to which the app's CORS does not apply."""
+        """Returns the views of the OAuth endpoints, to which the app's CORS does not apply."""
         if self._mcp.gates is None:
             return {}
         metadata = public(partial(metadata_view, self._mcp.gates, self.app.title), "GET", "HEAD")
@@ -202,7 +202,7 @@ def _choices(settings: Settings) -> Choices:
     paths = dict.fromkeys(own_paths(oauth, settings.mcp, sign_in), "SignIn's path")
     for path, keyword in choices.own_paths.items():
         if path in paths:
-            raise ConfigurationError(f"Sign-in needs {path}. Give {keyword}= or SignIn's path= another value.")
+            raise ConfigurationError(f"Sign-in and {keyword}= both use {path}. Change {keyword}= or SignIn's path=.")
     password_routes = frozenset({("POST", sign_in.password_path)} if sign_in.password_path else ())
     return replace(choices, own_paths={**choices.own_paths, **paths}, never_tools=password_routes)
 

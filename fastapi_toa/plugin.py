@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class _DefaultPath(str):
-    """Tells the default from the same path given on purpose."""
+    """Marks a default path, so that it can be told from the same path given explicitly."""
 
 
 _DISCOVERY = _DefaultPath("/discovery")
@@ -47,7 +47,7 @@ class Toa:
         return self._mcp.engine.server
 
     def refresh(self) -> None:
-        """Read the routes again, after adding some while serving. On a mistake the old reading stays."""
+        """Read the routes again, after adding some while serving. If that raises, the old routes stay in use."""
         self.registry.read()
 
 
@@ -85,7 +85,7 @@ def include_toa(
             `Operation`. Until you give it, only this machine can call procedures.
         tools: More routes to offer as tools: a list of procedure names, a mapping of those to `tool(...)`, or a
             function of an `Operation` that returns `True` or `tool(...)`.
-        search: Routes that a model finds by searching, and is not listed. Takes the same forms as `tools`.
+        search: Routes that are not listed, and that a model finds by searching. Takes the same forms as `tools`.
         survey_path: The path that your middleware sees when a caller's list is made.
         survey_prefixes: Path prefixes that your middleware guards or exempts. Each is checked separately for a list.
         is_guard: Says whether a dependency is an access check: `True`, `False`, or `None` for the default.
@@ -104,7 +104,7 @@ def include_toa(
     if not isinstance(app, FastAPI):
         raise ConfigurationError(
             f"include_toa takes the FastAPI app, and was given a {type(app).__name__}. Include your routers in "
-            "the app, and call it on that before anything wraps the app."
+            "the app, and call include_toa on the app before anything wraps it."
         )
     if assembly_of(app):
         raise ConfigurationError("include_toa was already called on this app. Call it once, with all settings.")
@@ -135,7 +135,9 @@ def _selection(chosen: Iterable[str] | Selection | bool) -> Selection:
     if isinstance(chosen, bool):
         return lambda operation: chosen
     if isinstance(chosen, ToolDeclaration):
-        raise ConfigurationError("tool(...) chooses no route. For every route, give `lambda operation: tool(...)`.")
+        raise ConfigurationError(
+            "tool(...) by itself selects no route. To select every route, give `lambda operation: tool(...)`."
+        )
     if callable(chosen):
         return chosen
     return dict(chosen) if isinstance(chosen, Mapping) else dict.fromkeys(as_names(chosen), True)

@@ -1,4 +1,4 @@
-"""What `include_toa` was told, checked as far as it can be without reading the routes."""
+"""The settings of `include_toa`, and the checks that do not need the routes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Settings:
     rpc: str | None
     mcp: str | None
     discovery: str | None
-    # None until the operator has chosen.
+    # None if `procedures=` was not given.
     procedures: Selection | None
     tools: Selection
     search: Selection | None
@@ -41,24 +41,24 @@ class Settings:
         for keyword in ("rpc", "mcp", "discovery", "survey_path"):
             path = getattr(self, keyword)
             if path is not None and (not path.startswith("/") or "{" in path):
-                raise ConfigurationError(f"{keyword}={path!r}: give a literal path that starts with '/'.")
+                raise ConfigurationError(f"{keyword}={path!r} is not valid. Give a literal path that starts with '/'.")
         for prefix in self.survey_prefixes:
             if not prefix.startswith("/") or "{" in prefix:
-                raise ConfigurationError(f"survey_prefixes has {prefix!r}: give literal paths that start with '/'.")
+                raise ConfigurationError(f"survey_prefixes has {prefix!r}. Give literal paths that start with '/'.")
         paths = [path.rstrip("/") for path in (self.rpc, self.mcp, self.discovery) if path]
         if len(set(paths)) < len(paths):
             raise ConfigurationError("rpc=, mcp= and discovery= each need a path of their own.")
         if self.oauth and not self.mcp:
-            raise ConfigurationError("oauth= guards the MCP endpoint, which mcp=None turns off. Drop one.")
+            raise ConfigurationError("oauth= protects the MCP endpoint, but mcp=None turns it off. Remove one of them.")
         for name in self.header_arguments:
             if not can_be_argument(name):
                 raise ConfigurationError(
-                    f"header_arguments names {name!r}, which says who calls or how the request travels. "
-                    "No argument may set it: remove it."
+                    f"header_arguments names {name!r}, which identifies the caller or controls how the request is "
+                    "sent. An argument may not set that header. Remove it from header_arguments."
                 )
 
     def serves_procedures_to(self, scope: Scope) -> bool:
-        """Whether this request may call and list procedures. Until they are chosen, only this machine may.
+        """Whether this request may call and list procedures. Without `procedures=`, only this machine may.
 
         A proxy or a parent app may guard routes by path, and cannot see inside `/rpc`.
         """
@@ -74,7 +74,7 @@ class Settings:
 
     @property
     def own_paths(self) -> dict[str, str]:
-        """Each path that we answer, without a trailing slash, and the keyword that asks for it."""
+        """Maps each path that fastapi_toa serves, without a trailing slash, to the keyword that enables it."""
         views = {"rpc": self.rpc, "mcp": self.mcp, "discovery": self.discovery}
         paths = {path.rstrip("/"): keyword for keyword, path in views.items() if path}
         if self.oauth and self.mcp:

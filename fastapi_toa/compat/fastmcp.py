@@ -25,7 +25,7 @@ from starlette.applications import Starlette
 
 logger = logging.getLogger("fastapi_toa")
 
-# What FastMCP changes by itself as it starts, serves and stops.
+# The attributes that FastMCP changes by itself as it starts, serves and stops.
 _BOOKKEEPING = frozenset(
     {"_lifespan_result", "_lifespan_result_set", "_lifespan_ref_count", "_lifespan_starting", "_extensions_started"}
     | {"_shared_context_snapshot", "_wire_input_schemas", "_state_storage", "_FastMCP__state_store"}
@@ -60,8 +60,8 @@ def providers_within(provider: Provider) -> Iterator[Provider]:
     """A server or provider, and every provider and mounted server below it."""
     yield provider
     if isinstance(provider, AggregateProvider):
-        for each in provider.providers:
-            yield from providers_within(each)
+        for child in provider.providers:
+            yield from providers_within(child)
     elif isinstance(provider, FastMCPProvider):
         yield from providers_within(provider.server)
     elif isinstance(provider, _WrappedProvider):
@@ -70,7 +70,7 @@ def providers_within(provider: Provider) -> Iterator[Provider]:
 
 def added_components(server: FastMCP[Any]) -> list[FastMCPComponent]:
     """The tools, prompts and resources that were added to the server or to a mounted one, whoever may use them."""
-    providers = (each for each in providers_within(server) if isinstance(each, LocalProvider))
+    providers = (provider for provider in providers_within(server) if isinstance(provider, LocalProvider))
     return [component for provider in providers for component in provider._components.values()]
 
 
@@ -92,18 +92,18 @@ def local_components(server: FastMCP[Any]) -> list[FastMCPComponent]:
 
 
 def local_tools(server: FastMCP[Any]) -> list[Tool]:
-    """The tools that were added by hand. The public way to ask is a coroutine."""
-    return [each for each in local_components(server) if isinstance(each, Tool)]
+    """The tools that were added to the server itself. The public `list_tools` is a coroutine."""
+    return [component for component in local_components(server) if isinstance(component, Tool)]
 
 
 def local_names(server: FastMCP[Any]) -> set[str]:
-    """The names and URIs of all that was added by hand."""
-    return _names_of(local_components(server))
+    """The names and URIs of the components that were added to the server itself."""
+    return _names_and_uris(local_components(server))
 
 
-def _names_of(components: Iterable[object]) -> set[str]:
+def _names_and_uris(components: Iterable[object]) -> set[str]:
     fields = ("name", "uri", "uri_template")
-    return {str(getattr(each, field)) for each in components for field in fields if hasattr(each, field)}
+    return {str(getattr(component, field)) for component in components for field in fields if hasattr(component, field)}
 
 
 def names_in_rule(transform: Transform) -> set[str]:
@@ -118,14 +118,14 @@ def names_in_rule(transform: Transform) -> set[str]:
 
 async def names_before_each_transform(server: FastMCP[Any]) -> list[tuple[Transform, set[str]]]:
     """Each of the server's transforms, with the names that reach it, whoever may use them."""
-    stages: list[tuple[Transform, set[str]]] = [(each, set()) for each in server.transforms]
-    # Over stdio, FastMCP asks no component's `auth`.
+    stages: list[tuple[Transform, set[str]]] = [(transform, set()) for transform in server.transforms]
+    # With the stdio transport, FastMCP skips each component's `auth`.
     token = set_transport("stdio")
     try:
         for kind in ("tools", "prompts", "resources", "resource_templates"):
             components = await getattr(server, f"_list_{kind}")()
             for transform, names in stages:
-                names |= _names_of(components)
+                names |= _names_and_uris(components)
                 components = await getattr(transform, f"list_{kind}")(components)
     finally:
         reset_transport(token)
@@ -133,65 +133,67 @@ async def names_before_each_transform(server: FastMCP[Any]) -> list[tuple[Transf
 
 
 class Unchanged:
-    """Tells whether a server and some of its parts are still as they were made.
+    """True while a server and the given parts are as they were when this object was created.
 
-    It compares all that they hold, and knows no hook by name. So a way to change a server that a later
-    FastMCP adds counts as a change, and at worst new bookkeeping costs the fast lane.
+    Every attribute is compared, so a hook that a later FastMCP adds also counts as a change. At worst, a new
+    bookkeeping attribute turns the direct lane off.
     """
 
     def __init__(self, server: FastMCP[Any], *parts: object) -> None:
-        self._live = [vars(each) for each in (server, server._mcp_server, *parts)]
-        self._made = [{name: _copy(name, value) for name, value in each.items()} for each in self._live]
+        self._live = [vars(part) for part in (server, server._mcp_server, *parts)]
+        self._snapshots = [
+            {name: _copy(name, value) for name, value in attributes.items()} for attributes in self._live
+        ]
 
     def __bool__(self) -> bool:
-        if self._live == self._made:
+        if self._live == self._snapshots:
             return True
-        for live, made in zip(self._live, self._made, strict=True):
+        for live, snapshot in zip(self._live, self._snapshots, strict=True):
             for name in _BOOKKEEPING:
-                made.pop(name, None)
+                snapshot.pop(name, None)
                 if name in live:
-                    made[name] = live[name]
-        return self._live == self._made
+                    snapshot[name] = live[name]
+        return self._live == self._snapshots
 
 
 def _copy(name: str, value: object) -> object:
     return copy.copy(value) if isinstance(value, list | dict | set) and name not in _BOOKKEEPING else value
 
 
-# Token verifiers, which hide why they refuse a token
+# FastMCP's token verifiers do not say why they refuse a token. These functions let us find out.
 
 
 T = TypeVar("T")
 
 
 async def fetch_key_set(verifier: Any) -> Any:
-    """A `JWTVerifier`'s key set, through its own client and with its own guards. None if that fails."""
+    """Fetches a `JWTVerifier`'s key set with the verifier's own client and checks. Returns None on failure."""
     fetch = verifier._fetch_jwks
     try:
         return await fetch()
     except Exception as error:
-        logger.warning("The issuer gave no key set at %s: %s", verifier.jwks_uri, type(error).__name__)
+        logger.warning("Could not fetch the issuer's key set from %s: %s", verifier.jwks_uri, type(error).__name__)
         return None
 
 
 def http_client_of(verifier: Any) -> httpx2.AsyncClient | None:
-    """The one that the operator gave it."""
+    """Returns the HTTP client that the verifier was configured with, if any."""
     client: httpx2.AsyncClient | None = verifier._http_client
     return client
 
 
 def with_http_client(verifier: T, client: object) -> T:
-    """A copy, which shares the verifier's cache."""
+    """Returns a copy of the verifier that uses this client, and shares the original's cache."""
     return changed(verifier, _http_client=client)
 
 
 def with_each_source(verifier: T, change: Callable[[Any], Any]) -> T:
-    """A copy of a `MultiAuth` that asks what `change` makes of its server and its verifiers."""
+    """Returns a copy of a `MultiAuth`, with `change` applied to its server and each of its verifiers."""
     return changed(verifier, _sources=list(map(change, vars(verifier)["_sources"])))
 
 
 def changed(verifier: T, **attributes: Any) -> T:
-    """A copy, since other requests use the verifier meanwhile."""
-    twin = copy.copy(verifier)
-    vars(twin).update(attributes)
-    return twin
+    """Returns a copy of the verifier with these attributes. Other requests are using the original."""
+    clone = copy.copy(verifier)
+    vars(clone).update(attributes)
+    return clone

@@ -12,7 +12,7 @@ _PROVIDER_IN_ENVIRONMENT = "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
 
 
 def own_tracer(app: FastAPI) -> Any:
-    """A tracer that was given to this app alone, by `instrument_app` or `FastAPI(telemetry=...)`."""
+    """Returns the tracer that `instrument_app` or `FastAPI(telemetry=...)` gave to this app, if any."""
     if app.middleware_stack is None:
         app.middleware_stack = app.build_middleware_stack()
     for layer in layers_of(app.middleware_stack):
@@ -23,5 +23,5 @@ def own_tracer(app: FastAPI) -> Any:
 
 
 def may_have_global_tracer() -> bool:
-    """A quick test, since the public `get_tracer_provider` reads the environment each time that it has none."""
+    """Whether a global tracer may be set. `get_tracer_provider` is slow: with none set, it reads the environment."""
     return _PROVIDER_IN_ENVIRONMENT or getattr(trace, "_TRACER_PROVIDER", True) is not None

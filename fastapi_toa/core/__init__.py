@@ -1,1 +1,1 @@
-"""What every other part shares: refusals, the caller, JSON, headers, sealing, limits and records."""
+"""What every other package shares: problems, the caller, JSON, headers, sealing, limits and the audit log."""

@@ -26,32 +26,33 @@ _ATTRIBUTES = dict.fromkeys(
         "cause",
     )
 )
-_LONGEST_PATH = 1000
+_MAX_PATH_CHARS = 1000
 
 
 @dataclass(slots=True, repr=False)
 class AuditEntry:
-    """What came of one tool call. `fields` are the names of the arguments that the model gave, and never values.
-
-    `confirmation` is `asked`, `confirmed` or `declined`, on a tool that asks first. `method` and `path` are those
-    of a route's tool, and `status` is the route's own, or that of our refusal. `ran` is whether the tool was run.
-    """
+    """The audit log's entry for one tool call."""
 
     bearer: Bearer | None
     tool: str | None
     outcome: str
+    # `asked`, `confirmed` or `declined`, for a tool that needs confirmation.
     confirmation: str | None = None
     title: str | None = None
+    # `method` and `path` are set only for a route's tool.
     method: str | None = None
     path: str | None = None
+    # The names of the arguments that the model gave, never their values.
     fields: tuple[str, ...] = ()
+    # The route's status, or the status with which the call was refused.
     status: int | None = None
     seconds: float | None = None
     writes: bool = False
+    # Whether the tool was run.
     ran: bool = False
 
 
-# Takes each entry beside the log, on the call's path. So it must not wait.
+# Receives each entry in addition to the log. It runs during the call, so it must not block.
 AuditSink = Callable[[AuditEntry], None]
 
 
@@ -66,7 +67,7 @@ def log_call(entry: AuditEntry) -> None:
         entry.outcome,
         confirmation=entry.confirmation,
         method=entry.method,
-        path=entry.path and excerpt(entry.path, _LONGEST_PATH),
+        path=entry.path and excerpt(entry.path, _MAX_PATH_CHARS),
         status=entry.status,
         seconds=entry.seconds and round(entry.seconds, 4),
         grant=bearer and bearer.grant,
@@ -75,7 +76,7 @@ def log_call(entry: AuditEntry) -> None:
 
 
 def audit(caller: Caller | None, tool: str | None, outcome: str) -> None:
-    """Records a refusal that comes before any call is read, such as that of a bad token."""
+    """Logs a refusal that happens before any call is read, such as for an invalid token."""
     _log(caller.subject if caller else None, caller.client_id if caller else None, tool, outcome)
 
 
@@ -88,7 +89,7 @@ def audit_event(
     grant: str | None = None,
     cause: str | None = None,
 ) -> None:
-    """Records a consent, a denial or the end of a grant. The event is the entry's `outcome`."""
+    """Logs a consent, a denial or the end of a grant. `event` becomes the entry's `outcome`."""
     _log(subject, client, None, event, grant=grant, client_name=client_name, cause=cause)
 
 

@@ -1,4 +1,4 @@
-"""Who calls under OAuth."""
+"""The caller under OAuth, and string types that keep credentials out of error reports."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,24 +11,23 @@ CALLER_KEY = "toa.caller"
 
 @dataclass(frozen=True, kw_only=True)
 class Caller:
-    """The agent `client_id` acts for `subject`.
-
-    `scopes` include the implied ones. `actors` is the token's `act` chain, the latest agent first.
-    """
+    """The identity behind a tool call: the agent `client_id`, which acts for the user `subject`."""
 
     subject: str
     client_id: str | None
+    # The token's scopes, and the scopes that they imply.
     scopes: frozenset[str]
+    # The token's `act` chain, with the latest agent first.
     actors: tuple[str, ...]
     unattended: bool
     claims: Mapping[str, Any] = field(repr=False, hash=False)
 
 
 class Secret(str):
-    """Text whose `repr` hides it, since error trackers send the `repr` of each variable in a traceback.
+    """A string whose `repr` hides it, since error trackers upload the `repr` of each variable in a traceback.
 
-    It is for our own frames only. Users' code gets `plain()`: caches build keys from reprs, and would take every
-    secret for the same one. What is derived from it, as by `+` or `split`, is plain text too.
+    Pass `plain()` to the app's code: caches build keys from reprs, and would treat all secrets as equal. A string
+    derived from a Secret, such as by `+` or `split`, is a plain string.
     """
 
     __slots__ = ()
@@ -41,7 +40,7 @@ class Secret(str):
 
 
 class SecretBytes(bytes):
-    """Bytes whose `repr` hides them, for our own frames only. They decode to a `Secret`."""
+    """Bytes whose `repr` hides them, and which decode to a `Secret`. Never pass them to the app's code."""
 
     __slots__ = ()
 
@@ -54,18 +53,17 @@ class SecretBytes(bytes):
 
 @dataclass(slots=True)
 class Bearer:
-    """One request's verified access token, and whom it names. `waited` is its seconds spent on the issuer so far.
-
-    Only a token of `SignIn` has a `grant`, which is its id, and a `client_name`.
-    """
+    """One request's verified access token, and the caller that it identifies."""
 
     caller: Caller
     token: str = field(repr=False)
+    # The seconds that this request has spent waiting for the issuer.
     waited: float = 0.0
+    # The grant's id. Only a token from `SignIn` has `grant` and `client_name`.
     grant: str | None = None
     client_name: str | None = None
 
 
 async def current_caller(connection: HTTPConnection) -> Caller | None:
-    """A dependency: the `Caller` on a tool call under OAuth, and None otherwise."""
+    """A dependency that returns the `Caller` of a tool call under OAuth, and otherwise None."""
     return connection.scope.get(CALLER_KEY)

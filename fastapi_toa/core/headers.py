@@ -1,4 +1,4 @@
-"""HTTP headers: which cross between an outer request and the call inside it, and the values of a few."""
+"""Decides which headers pass between an outer request and its calls, and reads media types."""
 
 import base64
 import hashlib
@@ -28,14 +28,14 @@ _CALL_ONLY = _HOP_BY_HOP | _names(
 
 
 def for_call(headers: Iterable[Header], *, in_batch: bool = False) -> list[Header]:
-    """The outer request's request headers, less those that speak of the outer request itself."""
+    """Returns the request headers to pass to a call, without those that describe the outer request itself."""
     kept = [header for header in headers if _goes_to_call(header[0])]
-    # One key on several members would make the app replay the first one's answer.
+    # With one key on several members, the app would replay the first member's response.
     return [header for header in kept if header[0] != b"idempotency-key"] if in_batch else kept
 
 
 def for_reply(headers: Iterable[Header]) -> list[Header]:
-    """A call's response headers, less those about its body, its caching and CORS."""
+    """Returns a call's response headers, without those about its body, caching and CORS."""
     return [header for header in headers if _goes_to_reply(header[0])]
 
 
@@ -56,7 +56,7 @@ def can_be_argument(name: str) -> bool:
 
 
 def csp_hash(text: str) -> str:
-    """How a content security policy names this one style sheet or script."""
+    """Returns the hash that allows this style sheet or script in a content security policy."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 

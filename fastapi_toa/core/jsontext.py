@@ -1,4 +1,4 @@
-"""JSON in and out, and the values that a request may not carry."""
+"""Parses and encodes JSON, and finds values that a request may not contain."""
 
 import json
 from typing import Any
@@ -15,9 +15,9 @@ _strict = json.JSONEncoder(allow_nan=False, ensure_ascii=False, check_circular=F
 
 
 def parse(body: bytes | str) -> Any:
-    """Reads the JSON that FastAPI would read, so that REST and we accept the same bytes. Raises a Problem."""
+    """Parses JSON as FastAPI does, so that a call accepts the same bytes as REST. Raises a Problem."""
     try:
-        # Three times as fast. What it refuses, such as a byte order mark, FastAPI's own parser decides.
+        # Three times as fast as `json`. FastAPI's parser still decides what this rejects, such as a BOM.
         return from_json(body, cache_strings="keys")
     except (ValueError, TypeError):
         pass
@@ -30,7 +30,7 @@ def parse(body: bytes | str) -> Any:
     except json.JSONDecodeError as error:
         cause = f"is not valid JSON: {error}" if body.strip() else "is empty"
     except ValueError:
-        cause = "holds an integer with too many digits"
+        cause = "contains an integer with too many digits"
     raise unreadable(cause)
 
 
@@ -43,11 +43,11 @@ def encode(value: Any) -> bytes:
 
 
 def flaw(value: Any, allowance: int = 0) -> str | None:
-    """Why a parsed value cannot be passed on. Python's parser lets through more than JSON has.
+    """Returns why a parsed value is not valid JSON or is too deep, or None. Python's parser accepts more than JSON.
 
-    `allowance` is the number of outer levels that do not count towards its depth.
+    `allowance` is the number of outer levels that do not count towards the depth.
     """
-    # Most values are a few whole numbers and ASCII words, which need no encoding to tell.
+    # Most values are a few integers and ASCII strings, which can be checked without encoding them.
     for member in (*value, *value.values()) if type(value) is dict else (value,):
         if type(member) is not int and (type(member) is not str or not member.isascii()):
             break
@@ -56,9 +56,9 @@ def flaw(value: Any, allowance: int = 0) -> str | None:
     try:
         text = _strict.encode(value).encode()
     except UnicodeEncodeError:
-        return "holds a lone surrogate, which is not text"
+        return "holds a lone surrogate, which is not valid Unicode"
     except ValueError:
-        return "holds NaN or an infinite number, which JSON does not have"
+        return "holds NaN or an infinite number, which JSON does not allow"
     except RecursionError:
         return TOO_DEEP
     if text.count(b"[") + text.count(b"{") > MAX_DEPTH and _is_deeper(value, MAX_DEPTH + allowance):

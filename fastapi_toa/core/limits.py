@@ -1,4 +1,4 @@
-"""`Limits`."""
+"""The `limits=` setting of `include_toa`."""
 
 from dataclasses import dataclass, fields
 
@@ -9,7 +9,18 @@ _MIB = 1024 * 1024
 
 @dataclass(frozen=True)
 class Limits:
-    """Bounds on what a caller may send, and on what is read from a route."""
+    """Limits on what a caller may send, and on what is read from a route. Each must be above zero.
+
+    Args:
+        request_bytes: The size of a request body to the JSON-RPC or MCP endpoint.
+        batch: The number of members in a batch.
+        tool_result_bytes: The size of a tool's result, if it is not sent in pages.
+        rpc_reply_bytes: The total size of the results of one JSON-RPC request or batch. Also the size of a response
+            from which a tool cuts a page or `fields`.
+        stream_seconds: The time from a response's start to its end. Also how long sign-in waits for your app.
+        tool_page_bytes: The size of the text in one page of a tool's result.
+        upload_bytes: The total size of the files in one upload.
+    """
 
     request_bytes: int = 4 * _MIB
     batch: int = 100
@@ -23,4 +34,4 @@ class Limits:
         for field in fields(self):
             value = getattr(self, field.name)
             if not isinstance(value, int | float) or not value > 0:
-                raise ConfigurationError(f"Limits({field.name}={value!r}): give a number above zero.")
+                raise ConfigurationError(f"Limits({field.name}={value!r}) is not valid. Give a number above zero.")

@@ -1,4 +1,4 @@
-"""Compares and makes identifiers, in whatever case and with whatever separators an app writes them."""
+"""Compares and builds identifiers, whatever case and separators an app uses."""
 
 import re
 from collections.abc import Container, Iterable
@@ -8,7 +8,7 @@ _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+"
 
 
 def fold(name: str) -> str:
-    """A name without its case and separators, so that `shareToken` is `share_token`. `_id` is still not `id`."""
+    """Removes a name's case and separators, so `shareToken` equals `share_token`. `_id` still differs from `id`."""
     return _SEPARATOR.sub("", name).lower()
 
 

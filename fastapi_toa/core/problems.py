@@ -1,4 +1,4 @@
-"""The two ways to say no: to the developer at set-up, and to a caller as an RFC 9457 problem."""
+"""Errors: ConfigurationError for the developer at set-up, and RFC 9457 problems for a caller."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 Header = tuple[bytes, bytes]
 
-# Python renamed these four in 3.13, and a wire name must not depend on the interpreter.
+# Python renamed these four in 3.13, and error codes must not depend on the Python version.
 _PHRASES = {status.value: status.phrase for status in HTTPStatus} | {
     413: "Content Too Large",
     414: "URI Too Long",
     416: "Range Not Satisfiable",
     422: "Unprocessable Content",
 }
-_MOST_ERRORS = 50
+_MAX_ERRORS = 50
 
 
 class ConfigurationError(Exception):
@@ -22,14 +22,14 @@ class ConfigurationError(Exception):
 
 
 class Notice(NamedTuple):
-    """Something doubtful in set-up. `code` names its kind, and stays the same in every release."""
+    """A warning about the set-up. `code` identifies its kind, and stays the same in every release."""
 
     code: str
     message: str
 
 
 class Problem(Exception):
-    """A refusal, with the headers that belong on its HTTP reply."""
+    """An error for a caller, as an RFC 9457 document with the headers for its HTTP response."""
 
     # Whether a write succeeded, and only its result could not be passed on.
     did_run = False
@@ -62,12 +62,12 @@ class Problem(Exception):
 
 
 def argument_error(argument: str | None, message: str, location: Sequence[Any] | None = None) -> dict[str, Any]:
-    """One entry of `errors`. `argument` is None for a fault in no argument, such as a missing header."""
+    """Returns one entry of `errors`. `argument` is None if no argument is at fault, as with a missing header."""
     return {"argument": argument, "location": list(location or [argument]), "message": message}
 
 
 def invalid_arguments(errors: Sequence[dict[str, Any]], headers: Iterable[Header] = ()) -> Problem:
-    shown = errors[:_MOST_ERRORS]
+    shown = errors[:_MAX_ERRORS]
     detail = "; ".join(f"{'.'.join(map(str, error['location']))}: {error['message']}" for error in shown[:5])
     return Problem(422, detail, headers=headers, members={"errors": shown})
 
@@ -83,11 +83,11 @@ def invalid_at(location: Sequence[str | int], message: str) -> Problem:
 
 
 def crashed() -> Problem:
-    return Problem(500, "The server failed to answer. The cause is in its log.")
+    return Problem(500, "The server failed to handle the request. The cause is in the server's log.")
 
 
 def excerpt(text: str, length: int = 100) -> str:
-    """A caller's text, short and encodable enough to repeat in a reply."""
+    """Shortens a caller's text, and escapes what cannot be encoded, so that a response can quote it."""
     cut = text if len(text) <= length else text[:length] + "…"
     return cut.encode(errors="backslashreplace").decode()
 
