@@ -15,8 +15,8 @@ from .discovery.explorer import Explorer
 from .discovery.view import DiscoveryView
 from .http.cors import public
 from .http.gateway import Gateway, View
+from .invoke.checkpoint import install_checkpoints
 from .invoke.invoker import Invoker
-from .invoke.request import install_checkpoints
 from .listing.plan import Planner
 from .listing.survey import Lister
 from .oauth.gate import Gates, metadata_view, outside_gates

@@ -1,6 +1,6 @@
-"""An in-process request to the app, from the server's side: its scope, its body, and reading its response.
+"""Plays the server for one in-process request: builds the scope, sends the body and reads the response.
 
-Knows nothing of arguments or of what a response means.
+This module knows nothing about arguments, or about what a response means.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import IO, Literal, Protocol
 from urllib.parse import quote, quote_plus
-from weakref import WeakKeyDictionary
 
 import anyio
 import anyio.lowlevel
@@ -28,8 +27,6 @@ from ..core.caller import CALLER_KEY
 from ..core.headers import is_item_stream, is_json, is_text, media_type_of
 from ..core.problems import Header, Problem, crashed
 from ..http.request import Credentials, OuterRequest
-from ..routes.operation import Operation
-from ..routes.table import RouteTable
 from .encoding import Joined
 
 logger = logging.getLogger("fastapi_toa")
@@ -48,8 +45,6 @@ _NO_COMPRESSION = (b"accept-encoding", b"identity")
 # How long the app may keep sending after it was told that the client has disconnected.
 _DISCONNECT_GRACE_SECONDS = 5
 _CHUNK_BYTES = 64 * 1024
-
-_sets_cookies: WeakKeyDictionary[Operation, bool] = WeakKeyDictionary()
 
 
 def inner_scope(
@@ -87,48 +82,6 @@ def inner_scope(
 def _query_string(query: list[tuple[str, str]]) -> bytes:
     pairs = [f"{quote_plus(key)}={quote_plus(text, ',' if type(text) is Joined else '')}" for key, text in query]
     return "&".join(pairs).encode()
-
-
-def can_overlap(operation: Operation) -> bool:
-    """Whether a call may run concurrently in a batch: it is a read, and shows no sign of setting a cookie."""
-    if not operation.read_only:
-        return False
-    if operation not in _sets_cookies:
-        _sets_cookies[operation] = _can_set_cookie(operation)
-    return not _sets_cookies[operation]
-
-
-def _can_set_cookie(operation: Operation) -> bool:
-    middleware = (entry.cls for table in operation.node.table.lineage for entry in table.app.user_middleware)
-    has_session = any("session" in getattr(factory, "__name__", "").lower() for factory in middleware)
-    endpoint = fastapi_compat.dependant_of(operation.route)
-    for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
-        needs = fastapi_compat.needs_of(dependant)
-        if (
-            fastapi_compat.takes_response(dependant)
-            or (has_session and needs.request and not needs.scheme)
-            # Catches a function that builds its own Response.
-            or fastapi_compat.names_used_by(dependant) & {"set_cookie", "delete_cookie"}
-        ):
-            return True
-    return False
-
-
-class _Checkpoint:
-    """Runs between an app's last middleware and its router, and calls the scope's `AT_ROUTER` function."""
-
-    def __init__(self, owner: FastAPI, app: ASGIApp) -> None:
-        self._owner = owner
-        self.app = app
-
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        hook: AtRouter | None = scope.get(AT_ROUTER)
-        return self.app(scope, receive, send) if hook is None else hook(self._owner, self.app, scope, receive, send)
-
-
-def install_checkpoints(root: RouteTable) -> None:
-    for table in (root, *(node.mounted for node in root.walk() if node.mounted)):
-        fastapi_compat.wrap_router(table.app, _Checkpoint)
 
 
 class StreamedBody:

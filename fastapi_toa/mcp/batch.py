@@ -11,7 +11,8 @@ from ..core import jsontext
 from ..core.headers import PRIVATE
 from ..core.problems import Problem
 from ..http.batch import MAX_LISTINGS, ByteAllowance, Member, Respond, SharedListing, run_batch
-from ..invoke.request import can_overlap, result_too_large
+from ..invoke.concurrency import can_overlap
+from ..invoke.request import result_too_large
 from ..routes.operation import Operation
 from ..tools.result.outcome import error_result
 from .replies import HttpReply, MemberReply, Reply, error_message, problem_response, result_response

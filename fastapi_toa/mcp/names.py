@@ -13,9 +13,9 @@ from ..core.problems import ConfigurationError
 from ..routes.names import SEARCH_TOOLS, default_name
 from ..routes.registry import Catalog
 from ..tools.catalog.toolbox import Toolbox
-from .call import InternalListing, in_step
 from .route_functions import check_not_routes
 from .server import Server
+from .state import InternalListing, in_step
 
 
 class NameCheck:

@@ -16,7 +16,8 @@ from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import Toolbox, ToolCatalog
 from ..tools.search.entries import FORWARDING_TOOLS, SEARCH_ENTRIES
 from ..tools.search.tools import Forward, Search
-from .call import FastMcpRequest, InternalListing, claim_call, current_request, current_step, in_step
+from .call import FastMcpRequest, current_request
+from .state import InternalListing, claim_call, current_step, in_step
 
 if TYPE_CHECKING:
     from fastmcp.utilities.versions import VersionSpec

@@ -31,18 +31,10 @@ from ..tools.catalog.toolbox import ToolCatalog
 from ..tools.context import CallContext
 from ..tools.listing import unknown_tool
 from .cache import GuardedCache
-from .call import (
-    SCHEMES_KEY,
-    CallRefusedError,
-    FastMcpCall,
-    FastMcpRequest,
-    InternalListing,
-    current_request,
-    current_step,
-    in_step,
-)
+from .call import SCHEMES_KEY, CallRefusedError, FastMcpRequest, current_request
 from .provider import RouteProvider, SearchTool, route_definition, unwrap_own_tool
 from .scopes import DefaultScopes, is_read_only
+from .state import FastMcpCall, InternalListing, current_step, in_step
 
 if TYPE_CHECKING:
     from fastmcp.utilities.versions import VersionSpec

@@ -14,8 +14,9 @@ from ..core.problems import Header, Problem, invalid_argument
 from ..http.batch import ByteAllowance, Member, Respond, SharedListing, run_batch
 from ..http.cors import cors_refusal
 from ..http.request import Credentials, OuterRequest
+from ..invoke.concurrency import can_overlap
 from ..invoke.invoker import Call, Invoker, Origin, Outcome, did_run
-from ..invoke.request import can_overlap, result_too_large
+from ..invoke.request import result_too_large
 from ..invoke.response import Result
 from ..listing.survey import Lister
 from ..routes.operation import Operation
