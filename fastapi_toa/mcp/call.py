@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-import anyio
 from anyio.abc import TaskGroup
 from fastmcp.exceptions import ToolError
 from fastmcp.server.auth import AccessToken
@@ -35,6 +34,7 @@ from ..tools.result.outcome import CallResult, InputRequired, ToolOutcome, error
 from ..tools.tool_call import ToolCall
 from .replies import HttpReply, Reply, send_outcome, without_cookies
 from .request import McpRequest
+from .route_tasks import RouteTasks
 from .state import FastMcpCall, claim_call, current_step
 
 SCHEMES_KEY = "securitySchemes"
@@ -43,6 +43,9 @@ _REQUEST_KEY = "toa.fastmcp_request"
 _FASTMCP_HEADERS = [(b"accept", b"application/json, text/event-stream"), (b"content-type", b"application/json")]
 _REPLACED_HEADERS = (b"accept", b"content-type", b"content-length", b"transfer-encoding")
 _AFTER_A_WRITE = "another tool called it after an earlier step, which would run again when the user answers"
+_NOT_PASSED_ON = "the tool that called it did not pass the question on to the user"
+# An inner call that is refused with one of these statuses stops the tool that made it.
+_STOPPING_STATUSES = (401, 403, 428, 503)
 _EVENT_DATA = re.compile(rb"(?<=^data: )[^\r\n]+", re.MULTILINE)
 _LONG_NUMBER = re.compile(rb"[0-9](?:[0-9.]{16}|[eE][-+]?[0-9]{3})")
 
@@ -55,18 +58,15 @@ class CallRefusedError(ToolError):
 
     def __init__(self, outcome: Problem | InputRequired) -> None:
         self.outcome = outcome
-        problem = (
-            outcome
-            if isinstance(outcome, Problem)
-            else unavailable("the tool that called it did not pass the question on to the user")
-        )
+        problem = outcome if isinstance(outcome, Problem) else unavailable(_NOT_PASSED_ON)
         super().__init__(jsontext.encode(problem.document).decode(), log_level=logging.INFO)
 
 
 class FastMcpRequest:
-    """The ASGI `scope`, `receive` and `send` that FastMCP's HTTP app gets for one message.
+    """One message on its way through FastMCP.
 
-    Routes run in `tasks`, because FastMCP's own task may be cancelled while a route is still cleaning up.
+    FastMCP's HTTP app gets `scope`, `receive` and `send`. The server and its tools find this object with
+    `current_request`, and call routes through it.
     """
 
     def __init__(
@@ -81,12 +81,11 @@ class FastMcpRequest:
         self.context = request.context
         self.reply = reply
         self.lister = lister
-        self._runner = runner
         self.has_called_tool = False
         # Set when the client calls an added tool. It masks the tool's progress and log messages.
         self.masker: Masker | None = None
         self._request = request
-        self._tasks = tasks
+        self._routes = RouteTasks(runner, request.context, tasks)
         self._server_meta = server_meta
         self._request_body: bytes | None = jsontext.encode(request.message)
         self._response_start: Message = {}
@@ -102,17 +101,16 @@ class FastMcpRequest:
         self._refused_writes: list[str] = []
         self._answer = request.answer
         self._has_asked = False
-        self._is_closed = False
-        # Routes that wait to run their background tasks. The first event resumes a route, which sets the second when it
-        # ends.
-        self._paused_routes: list[tuple[anyio.Event, anyio.Event]] = []
 
     def scope(self) -> Scope:
         outer_scope, bearer = self._request.outer.scope, self.context.bearer
         dropped = (*_REPLACED_HEADERS, b"authorization") if bearer else _REPLACED_HEADERS
         headers = [header for header in outer_scope["headers"] if header[0] not in dropped] + _FASTMCP_HEADERS
-        added = {_REQUEST_KEY: self, CALLER_KEY: bearer and bearer.caller} | (_auth_scope(bearer) if bearer else {})
-        return {**outer_scope, **added, "path": "/", "root_path": "", "headers": headers}
+        scope = {**outer_scope, "path": "/", "root_path": "", "headers": headers, _REQUEST_KEY: self, CALLER_KEY: None}
+        if bearer:
+            scope[CALLER_KEY] = bearer.caller
+            scope.update(_auth_scope(bearer))
+        return scope
 
     async def receive(self) -> Message:
         if self._request_body is None:
@@ -130,7 +128,10 @@ class FastMcpRequest:
         is_stream = dict(self._response_start["headers"]).get(b"content-type", b"").startswith(b"text/event-stream")
         if is_stream and self.masker:
             body = _EVENT_DATA.sub(partial(_masked_notification, self.masker), body)
-        override = self._override if isinstance(self._override, CallResult) or not self._writes else None
+        override = self._override
+        if self._writes and not isinstance(override, CallResult):
+            # After an HTTP error or a question, the client would send the message again and repeat the writes.
+            override = None
         if override is None and not self._list_refusal and is_stream and isinstance(self.reply, HttpReply):
             return await self.reply.relay(body, self._headers, more=more)
         self._response_body += body
@@ -140,16 +141,14 @@ class FastMcpRequest:
             return await self.reply.refuse(self._list_refusal, self._headers)
         if override is not None:
             return await send_outcome(self._request, self.reply, self._server_meta, override)
-        fastmcp_headers = [
-            header for header in self._response_start["headers"] if not header[0].startswith(b"content-")
-        ]
-        is_list = self._request.method == "tools/list" and self.context.gate and self._response_start["status"] == 200
-        body = (
-            _copy_schemes_from_meta(self._response_body)
-            if is_list and self._response_body
-            else bytes(self._response_body)
-        )
-        return await self.reply.respond(body, [*fastmcp_headers, *self._headers], self._response_start["status"])
+        return await self._send_fastmcp_response()
+
+    async def _send_fastmcp_response(self) -> None:
+        status, body = self._response_start["status"], bytes(self._response_body)
+        headers = [header for header in self._response_start["headers"] if not header[0].startswith(b"content-")]
+        if body and status == 200 and self._request.method == "tools/list" and self.context.gate:
+            body = _copy_schemes_from_meta(body)
+        await self.reply.respond(body, [*headers, *self._headers], status)
 
     async def list_tools(self) -> list[Definition]:
         try:
@@ -164,9 +163,8 @@ class FastMcpRequest:
     async def call_route(self, definition: Definition, arguments: dict[str, Any]) -> ToolResult:
         """Calls a route's tool, for the client or for another tool."""
         fastmcp_call = claim_call(definition.name)
-        call = ToolCall(
-            definition, arguments, fastmcp_call.forwarded_from and fastmcp_call.forwarded_from.call.search_options
-        )
+        forward = fastmcp_call.forwarded_from
+        call = ToolCall(definition, arguments, forward.call.search_options if forward else None)
         call.observer = self.reply if fastmcp_call.is_outermost else None
         if definition.tool.question is not None:
             # The client answers by sending the message again, which repeats everything before the question.
@@ -175,14 +173,15 @@ class FastMcpRequest:
                 self.context.audit(definition.name, refusal.code, refusal.status)
                 return self.to_tool_result(refusal, fastmcp_call)
             call.answer, self._has_asked = self._answer, True
-        writes = [] if definition.operation.read_only else [definition.name]
-        self._writes += writes
-        outcome = await self._run(call, is_outermost=fastmcp_call.is_outermost)
+        is_write = not definition.operation.read_only
+        if is_write:
+            self._writes.append(definition.name)
+        outcome = await self._routes.run(call, is_outermost=fastmcp_call.is_outermost)
         if isinstance(outcome, CallResult):
             fastmcp_call.route_result = outcome
-            if writes and outcome.problem and 300 <= outcome.status < 500 and not outcome.problem.did_run:
-                self._refused_writes += writes
-        elif writes:
+            if is_write and outcome.problem and 300 <= outcome.status < 500 and not outcome.problem.did_run:
+                self._refused_writes.append(definition.name)
+        elif is_write:
             self._writes.remove(definition.name)
         return self.to_tool_result(outcome, fastmcp_call)
 
@@ -200,26 +199,40 @@ class FastMcpRequest:
 
     def to_tool_result(self, outcome: ToolOutcome, call: FastMcpCall) -> ToolResult:
         """Converts an outcome to FastMCP's result. Raises CallRefusedError if a calling tool must stop."""
-        if isinstance(outcome, Problem) and self._writes and call.is_outermost:
-            detail = outcome.document["detail"].removesuffix(" Nothing ran.")
-            if finished := Counter(self._writes) - Counter(self._refused_writes):
-                detail += f" Before this, {', '.join(finished)} did run."
-            if refused := Counter(self._refused_writes):
-                detail += f" Before this, {', '.join(refused)} was called and answered with an error."
-            outcome.document["detail"] = detail
         if isinstance(outcome, InputRequired):
             if not call.is_outermost:
                 raise CallRefusedError(outcome)
             self._override = outcome
             return InputRequiredToolResult(InputRequiredResult.model_validate(outcome.result))
-        if isinstance(outcome, Problem) and outcome.status in (401, 403, 428, 503) and not call.is_outermost:
-            raise CallRefusedError(outcome)
-        result = error_result(outcome) if isinstance(outcome, Problem) else outcome
+        if isinstance(outcome, Problem):
+            return self._problem_result(outcome, call)
         if call.is_outermost:
-            is_for_client = isinstance(outcome, Problem) and self.context.is_for_client(outcome)
-            self._override = outcome if is_for_client else None
+            self._override = None
+            self._headers = without_cookies(outcome.headers)
+        return _fastmcp_result(outcome)
+
+    def _problem_result(self, problem: Problem, call: FastMcpCall) -> ToolResult:
+        if not call.is_outermost and problem.status in _STOPPING_STATUSES:
+            raise CallRefusedError(problem)
+        if call.is_outermost and self._writes:
+            self._add_earlier_writes(problem)
+        result = error_result(problem)
+        if call.is_outermost:
+            is_for_client = self.context.is_for_client(problem)
+            self._override = problem if is_for_client else None
             self._headers = [] if is_for_client else without_cookies(result.headers)
-        return _fastmcp_result(result, self.context.challenge_meta(outcome) if isinstance(outcome, Problem) else None)
+        return _fastmcp_result(result, self.context.challenge_meta(problem))
+
+    def _add_earlier_writes(self, problem: Problem) -> None:
+        """Names the writes that came before the problem in its detail."""
+        detail = problem.document["detail"].removesuffix(" Nothing ran.")
+        refused = Counter(self._refused_writes)
+        finished = Counter(self._writes) - refused
+        if finished:
+            detail += f" Before this, {', '.join(finished)} did run."
+        if refused:
+            detail += f" Before this, {', '.join(refused)} was called and answered with an error."
+        problem.document["detail"] = detail
 
     def result_after_refusal(self, refused: CallRefusedError, call: FastMcpCall) -> ToolResult:
         """Returns the result of an outermost call that stopped at an inner call's refusal or question."""
@@ -236,45 +249,8 @@ class FastMcpRequest:
             if isinstance(result, ToolResult) and result.model_dump() == original.model_dump():
                 self._override = route_result
 
-    async def _run(self, call: ToolCall, *, is_outermost: bool) -> ToolOutcome:
-        """Runs a route. An outermost call pauses before its background tasks, and an inner call runs to its end."""
-        # A paused route keeps its connections, and this call may need them.
-        for _, ended in self._resume_routes():
-            await ended.wait()
-        has_outcome, resumed, ended = anyio.Event(), anyio.Event(), anyio.Event()
-        outcomes: list[ToolOutcome] = []
-
-        async def deliver(outcome: ToolOutcome) -> None:
-            outcomes.append(outcome)
-            self._paused_routes.append((resumed, ended))
-            has_outcome.set()
-            if not self._is_closed:
-                await resumed.wait()
-
-        async def run() -> None:
-            try:
-                if is_outermost:
-                    await self._runner.call(self.context, call, deliver)
-                else:
-                    outcomes.append(await self._runner.call_to_end(self.context, call))
-                    has_outcome.set()
-            finally:
-                ended.set()
-
-        self._tasks.start_soon(run)
-        await has_outcome.wait()
-        return outcomes[0]
-
-    def _resume_routes(self) -> list[tuple[anyio.Event, anyio.Event]]:
-        """Lets the paused routes run their background tasks, and returns their events."""
-        paused, self._paused_routes = self._paused_routes, []
-        for resumed, _ in paused:
-            resumed.set()
-        return paused
-
     def close(self) -> None:
-        self._is_closed = True
-        self._resume_routes()
+        self._routes.close()
 
 
 def current_request() -> FastMcpRequest | None:
@@ -295,9 +271,9 @@ def _masked_notification(masker: Masker, event: re.Match[bytes]) -> bytes:
     return jsontext.encode(message) if params else event[0]
 
 
-def _copy_schemes_from_meta(response: bytearray) -> bytes:
+def _copy_schemes_from_meta(response: bytes) -> bytes:
     """Copies each tool's `securitySchemes` out of `_meta`, since FastMCP drops members that MCP does not define."""
-    message = jsontext.parse(bytes(response))
+    message = jsontext.parse(response)
     for entry in message.get("result", {}).get("tools", ()):
         if schemes := entry.get("_meta", {}).get(SCHEMES_KEY):
             entry[SCHEMES_KEY] = schemes
@@ -307,7 +283,9 @@ def _copy_schemes_from_meta(response: bytearray) -> bytes:
 def _fastmcp_result(result: CallResult, meta: dict[str, Any] | None = None) -> ToolResult:
     # Encoded twice, since FastMCP refuses a result with a number that is too large for a float.
     members = jsontext.parse(jsontext.encode(jsontext.parse(result.encode())))
-    return ToolResult.from_mcp_result(CallToolResult.model_validate(members | {"_meta": meta} if meta else members))
+    if meta:
+        members["_meta"] = meta
+    return ToolResult.from_mcp_result(CallToolResult.model_validate(members))
 
 
 def _auth_scope(bearer: Bearer) -> dict[str, Any]:

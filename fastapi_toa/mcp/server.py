@@ -34,7 +34,7 @@ from .cache import GuardedCache
 from .call import SCHEMES_KEY, CallRefusedError, FastMcpRequest, current_request
 from .provider import RouteProvider, SearchTool, route_definition, unwrap_own_tool
 from .scopes import DefaultScopes, is_read_only
-from .state import FastMcpCall, InternalListing, current_step, in_step
+from .state import FastMcpCall, InternalListing, current_step, in_step, new_call
 
 if TYPE_CHECKING:
     from fastmcp.utilities.versions import VersionSpec
@@ -100,13 +100,14 @@ class Server(FastMCP[Any]):
             names = {tool.name for tool in tools}
             tools = [*tools, *(tool for tool in await self._step_up_tools() if tool.name not in names)]
         request = current_request()
-        needs = ((tool, self.default_scopes.for_tool(tool)) for tool in tools)
-        tools = [
-            tool for tool, scopes in needs if scopes is not None and (not request or request.context.may_reach(scopes))
-        ]
+        tools = [tool for tool in tools if self._may_list(request, tool)]
         if self._oauth and run_middleware and current_step.get() is None:
             return [self._add_security_schemes(self._oauth, tool) for tool in tools]
         return tools
+
+    def _may_list(self, request: FastMcpRequest | None, tool: Tool) -> bool:
+        scopes = self.default_scopes.for_tool(tool)
+        return scopes is not None and (request is None or request.context.may_reach(scopes))
 
     def _add_security_schemes(self, oauth: OAuthConfig, tool: Tool) -> Tool:
         if route := route_definition(tool):
@@ -144,35 +145,19 @@ class Server(FastMCP[Any]):
     async def _call_and_log(
         self, request: FastMcpRequest, name: str, arguments: dict[str, Any], options: dict[str, Any]
     ) -> Any:
-        parent, started = current_step.get(), time.monotonic()
-        forwarded_from = parent.forwards_to if isinstance(parent, FastMcpCall) else None
-        is_outermost = parent is None or (
-            isinstance(parent, FastMcpCall) and parent.is_outermost and bool(forwarded_from)
-        )
-        call = FastMcpCall(is_outermost, forwarded_from=forwarded_from)
+        """Runs a call, and writes its audit entry unless the tool does that."""
+        started = time.monotonic()
+        call = new_call()
         entry = AuditEntry(request.context.bearer, name, "error", fields=tuple(arguments))
         request.has_called_tool = True
         try:
-            tool = await self.get_tool(name, options.get("version"))
-            if tool is None:
-                await self._challenge_for_hidden_tool(request.context, name)
-            own = unwrap_own_tool(tool)
-            call.own_name = own.own_name if own else None
-            with in_step(call):
-                if tool and not own:
-                    entry.title, entry.writes = tool.title, not is_read_only(tool)
-                    result = await self._call_added_tool(request, call, tool, arguments, options, entry)
-                elif isinstance(tool, SearchTool) and tool.forwards:
-                    # Skip the middleware here, so that it sees only the forwarded call.
-                    async with Context(fastmcp=self):
-                        result = await tool.run(arguments)
-                else:
-                    result = await super().call_tool(name, arguments, **options)
+            result = await self._dispatch(request, call, name, arguments, options, entry)
         except CallRefusedError as refused:
-            is_problem = isinstance(refused.outcome, Problem)
-            entry.outcome = refused.outcome.code if isinstance(refused.outcome, Problem) else "asked"
-            entry.confirmation = None if is_problem else "asked"
-            if not is_outermost:
+            if isinstance(refused.outcome, Problem):
+                entry.outcome = refused.outcome.code
+            else:
+                entry.outcome = entry.confirmation = "asked"
+            if not call.is_outermost:
                 raise
             return request.result_after_refusal(refused, call)
         except (NotFoundError, DisabledError):
@@ -181,15 +166,39 @@ class Server(FastMCP[Any]):
             entry.outcome = problem.code
             raise MCPError(INVALID_PARAMS, problem.document["detail"], problem.document) from None
         else:
-            is_question = isinstance(result, InputRequiredToolResult)
-            entry.outcome = "error" if getattr(result, "is_error", False) else "asked" if is_question else "ok"
-            if is_outermost:
+            entry.outcome = _audit_outcome(result)
+            if call.is_outermost:
                 request.keep_exact_numbers(call, result)
             return result
         finally:
             if not call.is_logged:
                 entry.seconds = time.monotonic() - started
                 request.context.log(entry)
+
+    async def _dispatch(
+        self,
+        request: FastMcpRequest,
+        call: FastMcpCall,
+        name: str,
+        arguments: dict[str, Any],
+        options: dict[str, Any],
+        entry: AuditEntry,
+    ) -> Any:
+        """Finds the tool, and runs it as an added tool, a forwarding search tool or any other tool."""
+        tool = await self.get_tool(name, options.get("version"))
+        if tool is None:
+            await self._challenge_for_hidden_tool(request.context, name)
+        own_tool = unwrap_own_tool(tool)
+        call.own_name = own_tool.own_name if own_tool else None
+        with in_step(call):
+            if tool and not own_tool:
+                entry.title, entry.writes = tool.title, not is_read_only(tool)
+                return await self._call_added_tool(request, call, tool, arguments, options, entry)
+            if isinstance(tool, SearchTool) and tool.forwards:
+                # Skip the middleware here, so that it sees only the forwarded call.
+                async with Context(fastmcp=self):
+                    return await tool.run(arguments)
+            return await super().call_tool(name, arguments, **options)
 
     async def _call_added_tool(
         self,
@@ -237,6 +246,12 @@ class Server(FastMCP[Any]):
 
     async def find(self, name: str) -> Definition | None:
         return route_definition(await self.get_tool(name))
+
+
+def _audit_outcome(result: object) -> str:
+    if getattr(result, "is_error", False):
+        return "error"
+    return "asked" if isinstance(result, InputRequiredToolResult) else "ok"
 
 
 def _route_definitions(tools: Sequence[Tool]) -> list[Definition]:

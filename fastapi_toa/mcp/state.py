@@ -50,6 +50,14 @@ def in_step(step: FastMcpCall | InternalListing) -> Iterator[None]:
         current_step.reset(token)
 
 
+def new_call() -> FastMcpCall:
+    """Creates the state for a `call_tool`. A call that a search tool forwards is outermost if the search tool's is."""
+    parent = current_step.get()
+    if isinstance(parent, FastMcpCall) and parent.forwards_to:
+        return FastMcpCall(parent.is_outermost, forwarded_from=parent.forwards_to)
+    return FastMcpCall(is_outermost=parent is None)
+
+
 def claim_call(own_name: str) -> FastMcpCall:
     """Returns the call that a route or search tool is running in, and notes that the tool will log it.
 
