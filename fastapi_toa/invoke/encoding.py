@@ -148,14 +148,17 @@ def _check_separable(name: str, texts: Collection[str], separators: str) -> None
 
 def body_for(body: Body, value: Any) -> Body:
     """Chooses the body for this value. A route that takes JSON or a form gets the form if a file is sent."""
-    if body.upload and isinstance(value, dict):
-        for key, member in value.items():
-            first = member[0] if isinstance(member, list) and member else member
-            declared = body.upload.fields.get(key)
-            if declared and (
-                (key in body.upload_only and member is not None) or (declared.only_files and _is_file(first))
-            ):
-                return body.upload
+    if not body.upload or not isinstance(value, dict):
+        return body
+    for key, member in value.items():
+        declared = body.upload.fields.get(key)
+        if declared is None:
+            continue
+        if key in body.upload_only and member is not None:
+            return body.upload
+        first = member[0] if isinstance(member, list) and member else member
+        if declared.only_files and _is_file(first):
+            return body.upload
     return body
 
 

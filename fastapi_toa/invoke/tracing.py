@@ -66,7 +66,8 @@ def call_span(
 ) -> Iterator[Span]:
     """Starts a call's span, and makes the span and the caller's baggage current."""
     caller_context = propagate.extract(_carrier(outer, meta))
-    caller_span, current_span = (trace.get_current_span(source).get_span_context() for source in (caller_context, None))
+    caller_span = trace.get_current_span(caller_context).get_span_context()
+    current_span = trace.get_current_span().get_span_context()
     already_joined = current_span.is_valid and (
         not caller_span.is_valid or caller_span.trace_id == current_span.trace_id
     )

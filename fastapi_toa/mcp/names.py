@@ -34,8 +34,12 @@ class NameCheck:
         _check_clashes(catalog, [tool.name for tool in tools])
         for tool in tools:
             self._server.default_scopes.for_tool(tool)  # Logs a warning if the tool is not offered.
-        names = {*catalog.tools, *SEARCH_TOOLS * catalog.has_search, *fastmcp_compat.local_names(self._server)}
-        for transform in () if self._other_providers() else self._server.transforms:
+        if self._other_providers():
+            return
+        names = {*catalog.tools, *fastmcp_compat.local_names(self._server)}
+        if catalog.has_search:
+            names.update(SEARCH_TOOLS)
+        for transform in self._server.transforms:
             _check_rule(transform, names, catalog)
             if not isinstance(transform, Visibility):
                 break
@@ -76,7 +80,9 @@ class NameCheck:
 
 def _check_clashes(catalog: Catalog, added_names: Iterable[str]) -> None:
     for name in added_names:
-        owner = catalog.tools.get(name) or (catalog.has_search and name in SEARCH_TOOLS and "A tool that search= adds")
+        owner: object = catalog.tools.get(name)
+        if not owner and catalog.has_search and name in SEARCH_TOOLS:
+            owner = "A tool that search= adds"
         if owner:
             raise ConfigurationError(
                 f"{owner} and a tool added to toa.mcp are both named {name!r}. Rename one of them."
@@ -86,8 +92,10 @@ def _check_clashes(catalog: Catalog, added_names: Iterable[str]) -> None:
 def _check_rule(transform: Transform, known: Collection[str], catalog: Catalog) -> None:
     """Checks that each name in a rule still matches its tool. Otherwise a disabled tool would be offered again."""
     rule_names = fastmcp_compat.names_in_rule(transform)
+    if not rule_names:
+        return
     rule = "toa.mcp.disable" if isinstance(transform, Visibility) else "A ToolTransform on toa.mcp"
-    for name, operation in catalog.tools.items() if rule_names else ():
+    for name, operation in catalog.tools.items():
         default = default_name(operation)
         is_displaced = operation.tool and not operation.tool.name_is_pinned and not name.startswith(default)
         if default in rule_names and name not in rule_names and (is_displaced or default not in known):

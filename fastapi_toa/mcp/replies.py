@@ -111,7 +111,8 @@ class HttpReply:
         # A pending keep-alive must be sent before this event.
         if self._keep_alive_task and self._keep_alive_task is not asyncio.current_task():
             await asyncio.shield(self._keep_alive_task)
-        is_first, self._send_lock = self._send_lock is None, self._send_lock or asyncio.Lock()
+        is_first = self._send_lock is None
+        self._send_lock = self._send_lock or asyncio.Lock()
         async with self._send_lock:
             if is_first:
                 start = {"type": "http.response.start", "status": 200, "headers": [*_EVENT_STREAM, *headers]}
@@ -206,8 +207,11 @@ def send_outcome(request: McpRequest, reply: Reply, server_meta: bytes, outcome:
         if context.is_for_client(outcome):
             return reply.refuse(context.gate.with_challenge(outcome) if context.gate else outcome)
         if challenge := context.challenge_meta(outcome):
-            meta = jsontext.parse(server_meta) | challenge if request.is_modern else challenge
-            extra_members = b'%b,"_meta":%b' % (_COMPLETE * request.is_modern, jsontext.encode(meta))
+            if request.is_modern:
+                meta = jsontext.parse(server_meta) | challenge
+                extra_members = b'%b,"_meta":%b' % (_COMPLETE, jsontext.encode(meta))
+            else:
+                extra_members = b',"_meta":%b' % jsontext.encode(challenge)
         outcome = error_result(outcome)
     result = outcome.encode(extra_members)
     return reply.respond(result_response(request.id, result), outcome.headers and without_cookies(outcome.headers))
@@ -223,7 +227,9 @@ def result_response(id_: str | int | None, result: bytes) -> bytes:
 
 
 def error_message(id_: str | int | None, code: int, text: str, data: Any = None) -> dict[str, Any]:
-    error = {"code": code, "message": text} | ({} if data is None else {"data": data})
+    error = {"code": code, "message": text}
+    if data is not None:
+        error["data"] = data
     return {"jsonrpc": "2.0", "id": id_, "error": error}
 
 

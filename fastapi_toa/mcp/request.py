@@ -38,13 +38,14 @@ class McpRequest:
         self.message = message
         self._answer = _NO_ANSWER
         self.version = outer.header(b"mcp-protocol-version")
-        self.method, params = (message.get("method"), message.get("params")) if type(message) is dict else (None, None)
+        members = message if type(message) is dict else {}
+        self.method, params = members.get("method"), members.get("params")
         self.params: dict[str, Any] = params if type(params) is dict else {}
         meta, name = self.params.get("_meta"), self.params.get("name")
         self.meta: dict[str, Any] = meta if type(meta) is dict else {}
         self.tool_name = name if self.method == "tools/call" and type(name) is str else None
         self.is_modern = VERSION_KEY in self.meta
-        id_ = message.get("id") if type(message) is dict else None
+        id_ = members.get("id")
         self.id: str | int | None = id_ if is_id(id_) else None
         context.request_id, context.meta = self.id, self.meta
         context.protocol_version = self.version or DEFAULT_VERSION

@@ -36,7 +36,9 @@ def _endpoints(app: FastAPI) -> Iterator[tuple[str, Callable[..., Any]]]:
     """Yields the path and function of each route, including routes added since the last reading."""
     for node in RouteTable(app).walk():
         # A mounted FastAPI app has nodes of its own. A mounted router or Starlette app has none.
-        for route in () if node.mounted else fastapi_compat.route_objects([node.route]):
+        if node.mounted:
+            continue
+        for route in fastapi_compat.route_objects([node.route]):
             if endpoint := getattr(route, "endpoint", None):
                 below_mount = "" if route is node.route else getattr(route, "path", "")
                 yield node.template + below_mount, endpoint
@@ -62,7 +64,11 @@ def _unwrap(function: Callable[..., Any]) -> Iterator[tuple[object, object]]:
 
 
 def _unguarded_error(component: FastMCPComponent, path: str) -> ConfigurationError:
-    kind = "tool" if isinstance(component, Tool) else "prompt" if isinstance(component, Prompt) else "resource"
+    kind = "resource"
+    if isinstance(component, Tool):
+        kind = "tool"
+    elif isinstance(component, Prompt):
+        kind = "prompt"
     return ConfigurationError(
         f"The {kind} {component.name!r} on toa.mcp is the function of the route {path}, and would run without that "
         "route's dependencies and middleware. Remove it from toa.mcp, and mark the route with fastapi_toa's @tool."

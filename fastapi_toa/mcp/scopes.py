@@ -87,10 +87,11 @@ def _requirements(server: FastMCP[Any], defaults: DefaultScopes) -> Iterator[_Sc
         # A mounted server does not expose its tools' `auth`, so those tools also need the default scope.
         as_listed = component if is_local else component.model_copy(update={"auth": None})
         yield _ScopeRequirement(title, defaults.for_tool(as_listed) or (), writes)
-    servers = [provider for provider in fastmcp_compat.providers_within(server) if isinstance(provider, FastMCP)]
-    for middleware in (each for inner in servers for each in inner.middleware):
-        if isinstance(middleware, AuthMiddleware):
-            yield _ScopeRequirement(None, fastmcp_compat.scopes_of_checks(middleware.auth))
+    for provider in fastmcp_compat.providers_within(server):
+        if isinstance(provider, FastMCP):
+            for middleware in provider.middleware:
+                if isinstance(middleware, AuthMiddleware):
+                    yield _ScopeRequirement(None, fastmcp_compat.scopes_of_checks(middleware.auth))
 
 
 def is_read_only(tool: Tool) -> bool:

@@ -60,9 +60,11 @@ class McpView:
         self._oauth = settings.oauth
         self._sink = sink
         self._entries: WeakKeyDictionary[Definition, bytes] = WeakKeyDictionary()
-        # Several resources have no single origin, so a placeholder stands for them.
-        own_origin = settings.oauth and ("tenant" if settings.oauth.has_several else settings.oauth.origin)
-        self.origins = McpOrigins(app, settings.origins, own_origin or None)
+        own_origin = None
+        if settings.oauth:
+            # Several resources have no single origin, so a placeholder stands for them.
+            own_origin = "tenant" if settings.oauth.has_several else settings.oauth.origin
+        self.origins = McpOrigins(app, settings.origins, own_origin)
         self._search_entries = [
             jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
             for name, entry in SEARCH_ENTRIES.items()
@@ -145,10 +147,9 @@ class McpView:
             listed = await self._lister.listed(request.context, toolbox.listed)
         except Problem as problem:
             return await reply.refuse(problem, [PRIVATE])
-        entries = [
-            *map(self._encoded_entry, request.for_client(listed)),
-            *self._search_entries * toolbox.catalog.has_search,
-        ]
+        entries = [*map(self._encoded_entry, request.for_client(listed))]
+        if toolbox.catalog.has_search:
+            entries += self._search_entries
         extra_members = _NO_CACHE_MEMBERS + self.engine.meta if request.is_modern else b""
         result = b'{"tools":[%b]%b}' % (b",".join(entries), extra_members)
         return await reply.respond(result_response(request.id, result), [PRIVATE])
