@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from .invoke.checkpoint import install_checkpoints
 from .invoke.invoker import Invoker
 from .listing.plan import Planner
 from .listing.survey import Lister
+from .oauth.config import OAuthConfig
 from .oauth.gate import Gates, metadata_view, outside_gates
 from .routes.registry import Registry
 from .routes.selection import Choices
@@ -31,6 +32,7 @@ from .tools.context import starting_scopes, unscoped_writes
 from .tools.listing import ToolLister
 
 if TYPE_CHECKING:
+    from .mcp.server import Server
     from .mcp.view import McpView
     from .signin.pages.site import SignInPages
     from .signin.server import SignInServer
@@ -55,12 +57,75 @@ class Assembly:
             header_arguments=settings.header_arguments,
             seconds=settings.limits.stream_seconds,
         )
-        self._mcp = (
-            _build_mcp(app, settings, self.registry, self.invoker, self.lister, settings.mcp)
-            if settings.mcp
-            else _McpParts()
+        # Each of these is None if the settings do not call for it.
+        self.mcp: McpView | None = None
+        self.read_tool_list: ReadToolList | None = None
+        self.sign_in: SignInServer | None = None
+        self._gates: Gates | None = None
+        self._pages: SignInPages | None = None
+        if settings.mcp:
+            self._build_mcp(settings.mcp)
+
+    def _build_mcp(self, mcp_path: str) -> None:
+        """Builds the MCP server, then its authorization, then the view, and last the sign-in pages."""
+        from .mcp.scopes import added_tools
+        from .mcp.server import Server
+        from .mcp.tool_list import read_tool_list
+        from .mcp.view import McpView
+
+        settings, oauth = self.settings, self.settings.oauth
+        catalog = ToolCatalog(self.registry, takes_uploads=oauth is not None and isinstance(oauth.issuer, SignIn))
+        server = Server(catalog, self.app, settings)
+        if oauth:
+            self._gates, self.sign_in = self._build_oauth(oauth, server, mcp_path)
+
+        sign_in = self.sign_in
+        approvals, links_for = (sign_in.approvals, sign_in.links_for) if sign_in else (None, None)
+        sink = sign_in.note_call if sign_in else None
+        runner = ToolRunner(self.invoker, settings.limits, settings.secret_keys, approvals, links_for)
+        self.mcp = McpView(self.app, settings, catalog, server, runner, ToolLister(self.lister), self._gates, sink)
+        self.read_tool_list = partial(read_tool_list, catalog, self.mcp.engine)
+
+        if sign_in:
+            from .signin.pages.files import ToolAccess
+
+            added = partial(added_tools, server, server.default_scopes)
+            upload_bytes = settings.limits.upload_bytes
+            tool_access = ToolAccess(catalog, runner, self.read_tool_list, added, sign_in.note_call, upload_bytes)
+            self._pages = sign_in.pages(tool_access)
+
+    def _build_oauth(self, oauth: OAuthConfig, server: Server, mcp_path: str) -> tuple[Gates, SignInServer | None]:
+        """Builds the gates that check tokens, and the sign-in server if the app is its own issuer."""
+        from .mcp.scopes import added_scopes
+
+        scopes_of_added = partial(added_scopes, server, server.default_scopes)
+
+        def scopes(*, step_up: bool) -> list[str]:
+            route_scopes = starting_scopes(self.registry.current(), step_up=step_up)
+            return sorted({*route_scopes, *scopes_of_added(step_up=step_up)})
+
+        if not isinstance(oauth.issuer, SignIn):
+            gates = outside_gates(
+                oauth,
+                mcp_path=mcp_path,
+                starting_scopes=partial(scopes, step_up=oauth.step_up),
+                tool_scopes=partial(scopes, step_up=False),
+            )
+            return gates, None
+
+        from .signin.server import SignInServer
+
+        sign_in = SignInServer(
+            self.app,
+            self.settings,
+            self.registry,
+            oauth,
+            oauth.issuer,
+            mcp_path=mcp_path,
+            starting_scopes=partial(scopes, step_up=oauth.step_up),
+            added_scopes=partial(scopes_of_added, step_up=False),
         )
-        self.mcp, self.read_tool_list, self.sign_in = self._mcp.view, self._mcp.read_tool_list, self._mcp.sign_in
+        return sign_in.gates, sign_in
 
     def install(self) -> None:
         self.registry.on_read(lambda catalog: install_checkpoints(catalog.routes))
@@ -68,11 +133,11 @@ class Assembly:
         self.registry.on_read(self.lister.read)
         if self.mcp:
             self.registry.on_read(self.mcp.engine.names.check)
-        if self._mcp.gates:
+        if self._gates:
             self.registry.on_read(unscoped_writes)
-        if self.sign_in and self._mcp.pages:
+        if self.sign_in and self._pages:
             # These run last because they store what they read, so no later check may reject the routes.
-            self.registry.on_read(self._mcp.pages.read)
+            self.registry.on_read(self._pages.read)
             self.registry.on_read(self.sign_in.read)
         self._gateway().install()
         setattr(self.app, _ATTRIBUTE, self)
@@ -96,14 +161,15 @@ class Assembly:
                 settings, self.registry, self.lister, explorer, self.read_tool_list
             )
         bare_views = self._bare_views()
-        own_credentials = dict.fromkeys(bare_views, (b"authorization", b"cookie"))
+        own_credentials: dict[str, tuple[bytes, ...]] = dict.fromkeys(bare_views, (b"authorization", b"cookie"))
+        if self._gates and settings.mcp:
+            own_credentials[settings.mcp] = (b"authorization",)
         return Gateway(
             self.app,
             {path: views[keyword] for path, keyword in settings.own_paths.items() if keyword in views},
             bare_views=bare_views,
             own_cors=own_cors,
-            own_credentials=own_credentials
-            | ({settings.mcp: [b"authorization"]} if self._mcp.gates and settings.mcp else {}),
+            own_credentials=own_credentials,
             options=discovery.options_view if discovery else None,
             middleware=settings.middleware,
             serving=self._serving,
@@ -111,12 +177,12 @@ class Assembly:
 
     def _bare_views(self) -> dict[str, View]:
         """Returns the views of the OAuth endpoints, to which the app's CORS does not apply."""
-        if self._mcp.gates is None:
+        if self._gates is None:
             return {}
-        metadata = public(partial(metadata_view, self._mcp.gates, self.app.title), "GET", "HEAD")
+        metadata = public(partial(metadata_view, self._gates, self.app.title), "GET", "HEAD")
         views = {path: metadata for path, keyword in self.settings.own_paths.items() if keyword == "oauth"}
-        if self.sign_in and self._mcp.pages:
-            views |= self.sign_in.views() | self._mcp.pages.views()
+        if self.sign_in and self._pages:
+            views |= self.sign_in.views() | self._pages.views()
         return views
 
     @asynccontextmanager
@@ -126,71 +192,6 @@ class Assembly:
             yield
         if self.sign_in:
             await self.sign_in.database.close()
-
-
-@dataclass(frozen=True)
-class _McpParts:
-    """The MCP endpoint and what guards it. Each part is None where it is not set up."""
-
-    view: McpView | None = None
-    read_tool_list: ReadToolList | None = None
-    gates: Gates | None = None
-    sign_in: SignInServer | None = None
-    pages: SignInPages | None = None
-
-
-def _build_mcp(
-    app: FastAPI, settings: Settings, registry: Registry, invoker: Invoker, lister: Lister, mcp_path: str
-) -> _McpParts:
-    from .mcp.scopes import added_scopes, added_tools
-    from .mcp.server import Server
-    from .mcp.tool_list import read_tool_list
-    from .mcp.view import McpView
-
-    oauth = settings.oauth
-    catalog = ToolCatalog(registry, takes_uploads=oauth is not None and isinstance(oauth.issuer, SignIn))
-    server = Server(catalog, app, settings)
-    scopes_of_added = partial(added_scopes, server, server.default_scopes)
-
-    def scopes(*, step_up: bool) -> list[str]:
-        return sorted({*starting_scopes(registry.current(), step_up=step_up), *scopes_of_added(step_up=step_up)})
-
-    sign_in, gates = None, None
-    if oauth and isinstance(oauth.issuer, SignIn):
-        from .signin.server import SignInServer
-
-        sign_in = SignInServer(
-            app,
-            settings,
-            registry,
-            oauth,
-            oauth.issuer,
-            mcp_path=mcp_path,
-            starting_scopes=partial(scopes, step_up=oauth.step_up),
-            added_scopes=partial(scopes_of_added, step_up=False),
-        )
-        gates = sign_in.gates
-    elif oauth:
-        gates = outside_gates(
-            oauth,
-            mcp_path=mcp_path,
-            starting_scopes=partial(scopes, step_up=oauth.step_up),
-            tool_scopes=partial(scopes, step_up=False),
-        )
-
-    approvals, links_for = (sign_in.approvals, sign_in.links_for) if sign_in else (None, None)
-    runner = ToolRunner(invoker, settings.limits, settings.secret_keys, approvals, links_for)
-    sink = sign_in.note_call if sign_in else None
-    view = McpView(app, settings, catalog, server, runner, ToolLister(lister), gates, sink)
-    tool_list_reader = partial(read_tool_list, catalog, view.engine)
-    if sign_in is None:
-        return _McpParts(view, tool_list_reader, gates)
-
-    from .signin.pages.files import ToolAccess
-
-    added = partial(added_tools, server, server.default_scopes)
-    tool_access = ToolAccess(catalog, runner, tool_list_reader, added, sign_in.note_call, settings.limits.upload_bytes)
-    return _McpParts(view, tool_list_reader, gates, sign_in, sign_in.pages(tool_access))
 
 
 def _choices(settings: Settings) -> Choices:
