@@ -203,7 +203,9 @@ def _choices(settings: Settings) -> Choices:
     paths = dict.fromkeys(own_paths(oauth, settings.mcp, sign_in), "SignIn's path")
     for path, keyword in choices.own_paths.items():
         if path in paths:
-            raise ConfigurationError(f"Sign-in and {keyword}= both use {path}. Change {keyword}= or SignIn's path=.")
+            raise ConfigurationError(
+                f"Sign-in and {keyword}= both use {path}. Give {keyword}= or SignIn's path= another value."
+            )
     password_routes = frozenset({("POST", sign_in.password_path)} if sign_in.password_path else ())
     return replace(choices, own_paths={**choices.own_paths, **paths}, never_tools=password_routes)
 

@@ -54,7 +54,7 @@ class Settings:
             if not can_be_argument(name):
                 raise ConfigurationError(
                     f"header_arguments names {name!r}, which identifies the caller or controls how the request is "
-                    "sent. An argument may not set that header. Remove it from header_arguments."
+                    "sent. No argument may set it, so remove it from header_arguments."
                 )
 
     def serves_procedures_to(self, scope: Scope) -> bool:

@@ -56,7 +56,7 @@ class McpOrigins:
     def __init__(self, app: FastAPI, listed: Collection[str], resource_origin: str | None) -> None:
         for origin in listed:
             if "*" in origin and origin != "*":
-                raise ConfigurationError(f"origins= cannot take the pattern {origin!r}. List each origin, or give '*'.")
+                raise ConfigurationError(f"origins has the pattern {origin!r}. Name each origin in full, or give '*'.")
         self._app = app
         self._allowed = set(listed)
         if resource_origin:

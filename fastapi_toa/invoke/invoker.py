@@ -202,7 +202,7 @@ def _address(scope: Scope) -> tuple[str, str, str | None]:
 
 
 def _wrong_route_error(operation: Operation) -> Problem:
-    message = f"would send the request to a path that {operation} does not handle"
+    message = f"would not reach {operation}, because the request would match another route or no route"
     errors = [argument_error(name, message) for name in operation.pattern.groupindex]
     return invalid_arguments(errors or [argument_error(None, message, ["request"])])
 

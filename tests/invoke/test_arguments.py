@@ -381,7 +381,7 @@ def test_header_arguments(app):
     assert wire.tool("x", {"if_match": '"v1"'}).value == ['"v1"', "none"]
     assert list(wire.tools()["x"]["inputSchema"]["properties"]) == ["if_match"]
     assert "unknown argument" in wire.tool("x", {"if_match": "1", "x_role": "admin"}).problem["detail"]
-    assert "a header cannot carry" in wire.tool("x", {"if_match": "1\r\nx-role: admin"}).problem["detail"]
+    assert "not allowed in a header" in wire.tool("x", {"if_match": "1\r\nx-role: admin"}).problem["detail"]
     assert wire.tool("x").problem["errors"][0]["argument"] == "if_match"
 
 

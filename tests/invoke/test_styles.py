@@ -74,9 +74,9 @@ def test_each_style(app, place, style, text, of_list, of_object):
         ("form", {"style": "pipeDelimited"}, ["a|b"], "reads as a separator"),
         ("form", {"style": "form"}, {"page": 2}, "may not set page"),
         ("header", {"explode": True}, {"a=b": 1}, "reads as a separator"),
-        ("header", {}, ["a\r\nb: c"], "a header cannot carry"),
+        ("header", {}, ["a\r\nb: c"], "not allowed in a header"),
         ("path", {}, ["a/b"], "must not contain '/'"),
-        ("path", {}, {}, "not empty"),
+        ("path", {}, {}, "a non-empty string"),
         ("path", {"style": "label"}, ".", "'.' or '..'"),
     ],
 )

@@ -168,7 +168,7 @@ def test_with_no_write_scope_a_writing_one_is_left_out(issuer, mounted, caplog):
     wire, headers = with_added_tools(issuer, mounted, read_scope="read"), bearer(issuer.token(scopes=["read"]))
     assert list(wire.tools(headers=headers)) == ["reads"]
     assert "Unknown tool" in wire.tool_reply("writes", headers=headers).text
-    assert caplog.text.count("The tool writes on .mcp is left out") == 1
+    assert caplog.text.count("The tool writes on toa.mcp is not offered") == 1
 
 
 @pytest.mark.parametrize("reveals", [False, True])

@@ -127,5 +127,5 @@ def test_a_rule_may_name_a_prompt_a_mounted_tool_or_a_renamed_one():
     wire.toa.mcp.disable(names={"shop_index"})
     assert wire.tool("shop_search_tools", {"query": "index"}).value == {"tools": []}
     wire.toa.mcp.disable(names={"index"})
-    with pytest.raises(ConfigurationError, match="names 'index', which no tool"):
+    with pytest.raises(ConfigurationError, match="names 'index', but no tool"):
         wire.tools()
