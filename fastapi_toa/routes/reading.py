@@ -16,7 +16,7 @@ from .marks import declaration_of
 from .names import procedure_name
 from .openapi import Describer, Description
 from .operation import Operation
-from .outputs import UNKNOWN, read_output
+from .outputs import UNKNOWN, OutputReader
 from .signature import NO_ARGUMENTS
 from .table import RouteNode, RouteTable
 
@@ -30,7 +30,7 @@ def read_operations(
     root: RouteTable, header_arguments: Collection[str], warn: Callable[[Notice], None]
 ) -> list[Operation]:
     """Every operation, in the router's order. One that cannot be served says why in `defect`."""
-    describer = Describer()
+    describer, output_reader = Describer(), OutputReader()
     read: dict[RouteNode, list[Operation]] = {}
     for table in (root, *(node.mounted for node in root.walk() if node.mounted)):
         routes = {node: node.route for node in table.nodes if isinstance(node.route, APIRoute)}
@@ -38,7 +38,7 @@ def read_operations(
         descriptions = describer.describe(list(routes.values()))
         for (node, route), description in zip(routes.items(), descriptions, strict=True):
             read[node] = [
-                _operation(node, route, method, description, documented(route, method), header_arguments)
+                _operation(node, route, method, description, documented(route, method), header_arguments, output_reader)
                 for method in sorted(route.methods or ())
             ]
     return list(_named([operation for node in root.walk() for operation in read.get(node, ())]))
@@ -73,6 +73,7 @@ def _operation(
     description: Description | Exception,
     documented: Documented,
     header_arguments: Collection[str],
+    output_reader: OutputReader,
 ) -> Operation:
     dependencies = list(fastapi_compat.walk_dependencies(fastapi_compat.dependant_of(route)))
     schemes = map(fastapi_compat.security_scheme_of, dependencies)
@@ -90,7 +91,7 @@ def _operation(
         signature = read_signature(
             description.with_styles_of(documented or {}), variables, header_arguments, credential_keys
         )
-        output = read_output(route, method, description)
+        output = output_reader.read(route, method, description)
         texts = description.operation
         defect = _shadow_over(node, method, path, variables.values())
     except Exception as error:

@@ -24,6 +24,8 @@ class Components:
         self._is_compact = compact_of is not None
         self._compact: Components = self if compact_of else Components(schemas, suffix, compact_of=self)
         self._inlined: dict[str, Schema] = {}
+        # For each definition, the names that it still refers to after inlining.
+        self._remaining_references: dict[str, set[str]] = {}
 
     def suited_to(self, part: object) -> Components:
         """Components that keep their references, if inlining would repeat too much in this part of an operation."""
@@ -49,13 +51,15 @@ class Components:
         return schema
 
     def definitions_for(self, *schemas: Schema) -> dict[str, Schema]:
+        """The definitions that these inlined schemas refer to, directly or through other definitions."""
         found: dict[str, Schema] = {}
-        pending = list(schemas)
+        pending = _referenced_names(*schemas)
         while pending:
-            for node in walk_schema(pending.pop()):
-                if (name := _referenced_name(node)) and name not in found:
-                    found[name] = self._definition(name.removesuffix(self.suffix))
-                    pending.append(found[name])
+            name = pending.pop()
+            found[name] = self._definition(name.removesuffix(self.suffix))
+            if name not in self._remaining_references:
+                self._remaining_references[name] = _referenced_names(found[name])
+            pending |= self._remaining_references[name].difference(found)
         return dict(sorted(found.items()))
 
     def _definition(self, name: str) -> Schema:
@@ -119,6 +123,10 @@ def _references(value: Any) -> Iterator[str]:
         yield from _references(list(value.values()))
         # A tuple's members count twice, since `plain` repeats them under `items`.
         yield from _references(value.get("prefixItems"))
+
+
+def _referenced_names(*schemas: Schema) -> set[str]:
+    return {_referenced_name(node) for schema in schemas for node in walk_schema(schema) if "$ref" in node}
 
 
 def _referenced_name(schema: Schema) -> str:
