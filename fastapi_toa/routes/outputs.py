@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from fastapi.routing import APIRoute
@@ -11,7 +10,7 @@ from ..compat import fastapi as fastapi_compat
 from ..core.headers import is_item_stream, is_json, is_text, media_type_of
 from ..schema.choices import types_of
 from ..schema.components import Components
-from ..schema.walk import DEFS, Schema, renamed, rewrite
+from ..schema.walk import Schema, map_children
 from .openapi import Description
 
 _BINARY: Schema = {
@@ -38,10 +37,12 @@ UNKNOWN = Output({})
 
 
 class OutputReader:
-    """Reads the output of each route. Routes share most definitions, so each definition is corrected only once."""
+    """Reads the output of each route. Many routes share a response model, so each is corrected only once."""
 
     def __init__(self) -> None:
-        self._corrected: dict[tuple[Components, str], Schema] = {}
+        # Both are keyed by the components, `drops_fields`, and the schema's text or the definition's name.
+        self._schemas: dict[tuple[Components, bool, str], Schema] = {}
+        self._definitions: dict[tuple[Components, bool, str], Schema] = {}
 
     def read(self, route: APIRoute, method: str, description: Description) -> Output:
         if method == "HEAD":
@@ -66,23 +67,37 @@ class OutputReader:
     def _as_serialized(self, route: APIRoute, schema: Schema, components: Components) -> Schema:
         """Corrects the model's schema for what the route's serializer really writes."""
         drops_fields = _drops_fields(route)
+        key = (components, drops_fields, repr(schema))
+        if key not in self._schemas:
+            self._schemas[key] = self._corrected(schema, components, drops_fields)
+        schema, exclude = self._schemas[key], route.response_model_exclude
+        if "properties" in schema and isinstance(exclude, set | list | tuple):
+            kept = {name: field for name, field in schema["properties"].items() if name not in exclude}
+            return schema | {"properties": kept}
+        return schema
+
+    def _corrected(self, schema: Schema, components: Components, drops_fields: bool) -> Schema:
         # The same model differs between input, whole output and partial output, so each gets its own name.
         suffix = ".partial" if drops_fields else ".result"
         definitions = components.definitions_for(schema)
 
-        def corrected(original: Schema) -> Schema:
-            loosened = rewrite(original, partial(_loosened, definitions=definitions, drops_fields=drops_fields))
-            return renamed(loosened, lambda name: DEFS + name + suffix) if definitions else loosened
+        def correct(original: Schema) -> Schema:
+            result = map_children(original, correct)
+            if "$ref" in original:
+                result["$ref"] += suffix
+            if "properties" in original:
+                for name in _fields_with_undeclared_null(original, definitions):
+                    result["properties"][name] = {"anyOf": [result["properties"][name], {"type": "null"}]}
+                if drops_fields:
+                    result.pop("required", None)
+            return result
 
-        schema = corrected(schema)
+        schema = correct(schema)
         for name, definition in definitions.items():
-            key = (components, name + suffix)
-            if key not in self._corrected:
-                self._corrected[key] = corrected(definition)
-            schema.setdefault("$defs", {})[name + suffix] = self._corrected[key]
-        exclude = route.response_model_exclude
-        if "properties" in schema and isinstance(exclude, set | list | tuple):
-            schema["properties"] = {name: field for name, field in schema["properties"].items() if name not in exclude}
+            key = (components, drops_fields, name)
+            if key not in self._definitions:
+                self._definitions[key] = correct(definition)
+            schema.setdefault("$defs", {})[name + suffix] = self._definitions[key]
         return schema
 
 
@@ -117,17 +132,11 @@ def _drops_fields(route: APIRoute) -> bool:
     )
 
 
-def _loosened(schema: Schema, *, definitions: Mapping[str, Schema], drops_fields: bool) -> Schema:
-    if "properties" not in schema:
-        return schema
-    required = schema.get("required", ())
-    # `name: str = None` is written as null, and OpenAPI generation drops the default that would tell.
-    schema["properties"] = {
-        name: field
-        if name in required or "default" in field or "null" in types_of(field, definitions)
-        else {"anyOf": [field, {"type": "null"}]}
-        for name, field in schema["properties"].items()
-    }
-    if drops_fields:
-        schema.pop("required", None)
-    return schema
+def _fields_with_undeclared_null(model: Schema, definitions: Mapping[str, Schema]) -> list[str]:
+    """`name: str = None` is written as null, and OpenAPI generation drops the default that would show this."""
+    required = model.get("required", ())
+    return [
+        name
+        for name, field in model["properties"].items()
+        if name not in required and "default" not in field and "null" not in types_of(field, definitions)
+    ]

@@ -16,25 +16,31 @@ _HOLDS_ONE = frozenset(
 )
 _HOLDS_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 _HOLDS_MAP = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs"})
+_HOLDS_SCHEMAS = _HOLDS_ONE | _HOLDS_LIST | _HOLDS_MAP
 _MAY_BE_BOOLEAN = frozenset({"additionalProperties", "unevaluatedProperties", "unevaluatedItems"})
 _LEFT_OUT = frozenset({"discriminator", "example", "externalDocs", "nullable", "xml", "$defs", "$id", "$schema"})
 
 
 def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     """A copy with `change` applied to each direct subschema, and never to a default or a field's name."""
-
-    def child(value: Any) -> Schema:
-        return change(value if isinstance(value, dict) else {} if value else {"not": {}})
-
     result = dict(schema)
     for keyword, value in schema.items():
+        if keyword not in _HOLDS_SCHEMAS:
+            continue
         if keyword in _HOLDS_LIST:
-            result[keyword] = [child(item) for item in value]
+            result[keyword] = [change(_as_object(child)) for child in value]
         elif keyword in _HOLDS_MAP:
-            result[keyword] = {name: child(item) for name, item in value.items()}
-        elif keyword in _HOLDS_ONE and not (keyword in _MAY_BE_BOOLEAN and isinstance(value, bool)):
-            result[keyword] = child(value)
+            result[keyword] = {name: change(_as_object(child)) for name, child in value.items()}
+        elif not (keyword in _MAY_BE_BOOLEAN and isinstance(value, bool)):
+            result[keyword] = change(_as_object(value))
     return result
+
+
+def _as_object(schema: Schema | bool) -> Schema:
+    """The schemas `true` and `false`, written as objects."""
+    if isinstance(schema, dict):
+        return schema
+    return {} if schema else {"not": {}}
 
 
 def rewrite(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
@@ -43,17 +49,21 @@ def rewrite(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
 
 
 def walk_schema(schema: Schema) -> Iterator[Schema]:
-    yield schema
-    for keyword, value in schema.items():
-        if keyword in _HOLDS_MAP:
-            children = value.values()
-        elif keyword in _HOLDS_LIST:
-            children = value
-        else:
-            children = [value] if keyword in _HOLDS_ONE else []
-        for child in children:
-            if isinstance(child, dict):
-                yield from walk_schema(child)
+    """Yields the schema and every schema inside it, parents first."""
+    pending = [schema]
+    for node in pending:
+        if not isinstance(node, dict):
+            continue
+        yield node
+        for keyword, value in node.items():
+            if keyword not in _HOLDS_SCHEMAS:
+                continue
+            if keyword in _HOLDS_MAP:
+                pending += value.values()
+            elif keyword in _HOLDS_LIST:
+                pending += value
+            else:
+                pending.append(value)
 
 
 def own_types(schema: Schema) -> frozenset[str]:

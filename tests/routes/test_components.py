@@ -9,6 +9,7 @@ import pytest
 from fastapi import Form, UploadFile
 from pydantic import BaseModel, create_model
 
+from fastapi_toa import include_toa
 from tests.support.wire import serve
 
 
@@ -65,3 +66,30 @@ def test_a_form_keeps_its_files_where_references_are_kept(app):
         return fields.file.size
 
     assert serve(app).tool("x", {"file": {"base64": "AA=="}}).value == 1
+
+
+class Folder(BaseModel):
+    name: str
+    size: int
+    children: list["Folder"]
+
+
+EMPTY_FOLDER = {"name": "b", "size": 0, "children": []}
+
+
+def test_routes_that_share_a_response_model_each_keep_their_own_options(app):
+    options = {
+        "/no-size": {"response_model_exclude": {"size"}},
+        "/whole": {},
+        "/set": {"response_model_exclude_unset": True},
+    }
+    for path, keywords in options.items():
+        app.get(path, response_model=Folder, **keywords)(lambda: None)
+    registry = include_toa(app, procedures=True).registry
+    no_size, whole, only_set = (operation.output.schema for operation in registry)
+    assert list(no_size["properties"]) == ["name", "children"]
+    assert list(whole["properties"]) == list(only_set["properties"]) == ["name", "size", "children"]
+    complete, partial = ({"name": "a", "size": 1, "children": [child]} for child in (EMPTY_FOLDER, {}))
+    assert jsonschema.Draft202012Validator(whole).is_valid(complete)
+    assert not jsonschema.Draft202012Validator(whole).is_valid(partial)
+    assert jsonschema.Draft202012Validator(only_set).is_valid(partial)
