@@ -20,10 +20,10 @@ from .operation import Operation
 SECRET_TYPES = (Secret, SecretStr, SecretBytes)
 
 
-def check_options(operation: Operation, options: ToolDeclaration, *, knows_people: bool, has_secret_key: bool) -> None:
+def check_options(operation: Operation, options: ToolDeclaration, *, has_oauth: bool, has_secret_key: bool) -> None:
     """Raises a ConfigurationError for the first fault."""
     faults = chain(
-        _basic_faults(operation, options, knows_people),
+        _basic_faults(operation, options, has_oauth),
         _path_faults(operation, options),
         _argument_faults(operation, options),
         _confirm_faults(options, has_secret_key),
@@ -44,14 +44,14 @@ def as_json(value: Any) -> Any:
     return to_jsonable_python(value, by_alias=True)
 
 
-def _basic_faults(operation: Operation, options: ToolDeclaration, knows_people: bool) -> Iterator[str]:
+def _basic_faults(operation: Operation, options: ToolDeclaration, has_oauth: bool) -> Iterator[str]:
     if options.name is not None and not TOOL_NAME.fullmatch(options.name):
         yield f"the name {options.name!r} does not match {TOOL_NAME.pattern}. Choose one that does."
     if options.read_only and operation.method in ("PUT", "PATCH", "DELETE"):
         yield f"a {operation.method} is never read-only. Remove read_only=True."
     if options.destructive and operation.read_only:
         yield "it is both read-only and destructive. Add read_only=False, or remove destructive=True."
-    if options.person_only and not knows_people:
+    if options.person_only and not has_oauth:
         yield "only a token can tell a person from a machine. Pass oauth= to include_toa, or drop person_only."
 
 
@@ -68,8 +68,9 @@ def _path_faults(operation: Operation, options: ToolDeclaration) -> Iterator[str
     for path in options.hide:
         if not path.startswith("**") and not can_hold(operation.output.schema, path, fold):
             held, names = declared_dead_end(operation.output.schema, path)
-            there = f"The fields {f'of {held!r}' if held else 'at the top'} are: {', '.join(names) or 'none'}."
-            yield f"hide has {path!r}, which its declared response cannot hold. {there}"
+            where = f"of {held!r}" if held else "at the top"
+            hint = f"The fields {where} are: {', '.join(names) or 'none'}."
+            yield f"hide has {path!r}, which its declared response cannot hold. {hint}"
 
 
 def _is_segment(part: str) -> bool:
