@@ -276,8 +276,12 @@ def declared_parameters(route: APIRoute, place: str, name: str) -> list[FieldInf
             else:
                 found += ((alias, field.field_info) for alias in _request_names(field.alias, field.field_info))
     if place == "header":
-        return [info for alias, info in found if alias.lower().replace("_", "-") == name.lower().replace("_", "-")]
+        return [info for alias, info in found if _header_name(alias) == _header_name(name)]
     return [info for alias, info in found if alias == name]
+
+
+def _header_name(name: str) -> str:
+    return name.lower().replace("_", "-")
 
 
 @functools.cache
@@ -350,9 +354,7 @@ def needs_of(dependant: Dependant) -> Needs:
     required_query = any(info.is_required() for field in dependant.query_params for _, info in _members(field))
     return Needs(
         arguments=bool(dependant.path_params or dependant.body_params or required_query),
-        headers=frozenset(
-            name.lower().replace("_", "-") for field in dependant.header_params for name, _ in _members(field)
-        ),
+        headers=frozenset(_header_name(name) for field in dependant.header_params for name, _ in _members(field)),
         cookies=bool(dependant.cookie_params),
         request=bool(dependant.request_param_name or dependant.http_connection_param_name),
         security_scopes=dependant.security_scopes_param_name is not None,

@@ -51,15 +51,9 @@ def read_signature(
 
     body = _read_body(raw_body, components, description.bytes_as_text)
     taken = parameter_names | {argument.name for argument in arguments}
-    if body and (model := _flat_model(body, components)) and not taken & model["properties"].keys():
-        model = with_field_examples(model, [*body.schema.get("examples", ()), *model.get("examples", ())])
-        for name in model["properties"].keys() & description.body_examples.keys():
-            field = with_examples(model["properties"][name], description.body_examples[name], components)
-            model = model | {"properties": model["properties"] | {name: field}}
-        body = replace(body, schema=model, flat=True)
-        arguments += [_field(name, model, body.required) for name in model["properties"]]
-    elif body:
-        arguments.append(Argument(_free_name("body", taken), Place.WHOLE_BODY, "", body.schema, body.required))
+    if body:
+        body, body_arguments = _body_arguments(body, taken, description.body_examples, components)
+        arguments += body_arguments
 
     for header in parameters:
         if header.place is Place.HEADER and header.name.lower() in header_arguments:
@@ -73,6 +67,20 @@ def read_signature(
         for argument, tool_name in zip(arguments, tool_names, strict=True)
     )
     return Signature(tuple(finished), body, definitions, {each.wire_name: each for each in query})
+
+
+def _body_arguments(
+    body: Body, taken: set[str], examples: Mapping[str, list[Any]], components: Components
+) -> tuple[Body, list[Argument]]:
+    """The body and its arguments: one for each field if no field's name is taken, or else one for the whole body."""
+    model = _flat_model(body, components)
+    if not model or taken & model["properties"].keys():
+        return body, [Argument(_free_name("body", taken), Place.WHOLE_BODY, "", body.schema, body.required)]
+    model = with_field_examples(model, [*body.schema.get("examples", ()), *model.get("examples", ())])
+    for name in model["properties"].keys() & examples.keys():
+        field = with_examples(model["properties"][name], examples[name], components)
+        model = model | {"properties": model["properties"] | {name: field}}
+    return replace(body, schema=model, flat=True), [_field(name, model, body.required) for name in model["properties"]]
 
 
 def with_raw_body(signature: Signature, route: APIRoute, method: str) -> Signature:
@@ -191,13 +199,15 @@ def _with_upload(body: Body, upload: Body, components: Components) -> Body:
         elif name in files:
             fields[name] = {"anyOf": [fields[name], schema]}
     # Each way has its own required fields, which a flat object can only say in words.
-    needs = [set(model.get("required", ())) for model in (ours, theirs)]
-    file = " or ".join(sorted(files))
-    for names, when in ((needs[0] - needs[1], "without"), (needs[1] - needs[0] - files, "with")):
+    json_required, form_required = set(ours.get("required", ())), set(theirs.get("required", ()))
+    file_names = " or ".join(sorted(files))
+    conditional = {"without": json_required - form_required, "with": form_required - json_required - files}
+    for condition, names in conditional.items():
         for name in names & fields.keys():
-            text = f"{fields[name].get('description', '')} Required {when} {file}."
+            text = f"{fields[name].get('description', '')} Required {condition} {file_names}."
             fields[name] = fields[name] | {"description": text.lstrip()}
-    schema = ours | {"properties": fields, "required": [name for name in fields if name in needs[0] & needs[1]]}
+    required = [name for name in fields if name in json_required and name in form_required]
+    schema = ours | {"properties": fields, "required": required}
     return replace(body, schema=schema, upload=upload, upload_only=frozenset(fields.keys() - ours["properties"].keys()))
 
 

@@ -67,19 +67,23 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
     owners: dict[str, Operation] = {}
     reserved = SEARCH_TOOLS if with_search else ()
     for is_listed in (True, False):
-        preferred = {each: _preferred(each, claim) for each, claim in claims.items() if claim.is_listed == is_listed}
-        for operation, name in preferred.items():
-            if name in reserved and (is_listed or claims[operation].is_pinned):
+        unpinned: dict[Operation, str] = {}
+        for operation, claim in claims.items():
+            if claim.is_listed != is_listed:
+                continue
+            name = _preferred(operation, claim)
+            if name in reserved and (is_listed or claim.is_pinned):
                 raise ConfigurationError(f"{operation} is the tool {name!r}, which search= needs. Give it name=.")
-            if claims[operation].is_pinned and owners.setdefault(name, operation) is not operation:
+            if not claim.is_pinned:
+                unpinned[operation] = name
+            elif owners.setdefault(name, operation) is not operation:
                 raise ConfigurationError(
                     f"{owners[name]} and {operation} are both the tool {name!r}. Give one @tool(name=...); "
                     "where they share a function, remove @tool and pick the route with tools=."
                 )
-        loose = {operation: name for operation, name in preferred.items() if not claims[operation].is_pinned}
-        counts = Counter([*reserved, *owners, *loose.values()])
-        owners |= {name: operation for operation, name in loose.items() if counts[name] == 1}
-        for operation, name in loose.items():
+        counts = Counter([*reserved, *owners, *unpinned.values()])
+        owners |= {name: operation for operation, name in unpinned.items() if counts[name] == 1}
+        for operation, name in unpinned.items():
             if counts[name] > 1:
                 owners[tool_name_from_address(operation.method, operation.path, owners)] = operation
     return {operation: name for name, operation in owners.items()}

@@ -72,14 +72,13 @@ class Describer:
 
     def _with_local_definitions(self, operation: dict[str, Any], shared: Components) -> Components:
         """`openapi_extra` is often given `Model.model_json_schema()`, which brings its own `$defs`."""
-        local = {
-            name: schema
-            for part in (operation.get("requestBody", {}), *operation.get("responses", {}).values())
-            if isinstance(part, dict)
-            for media in part.get("content", {}).values()
-            if isinstance(media.get("schema"), dict)
-            for name, schema in media["schema"].get("$defs", {}).items()
-        }
+        local: dict[str, Schema] = {}
+        for part in (operation.get("requestBody", {}), *operation.get("responses", {}).values()):
+            if not isinstance(part, dict):
+                continue
+            for media in part.get("content", {}).values():
+                if isinstance(media.get("schema"), dict):
+                    local |= media["schema"].get("$defs", {})
         return Components({**shared.schemas, **local}, next(self._suffixes)) if local else shared
 
 
@@ -116,8 +115,11 @@ def _with_merged_parameters(operation: dict[str, Any], route: APIRoute) -> dict[
     for parameter in parameters[first_extra:]:
         default = {"style": STYLES[parameter["in"]][0]} if parameter.get("in") in STYLES else {}
         earlier = merged.get(_identity(parameter), default)
-        # A header's name may come in another case, and the argument keeps the first.
-        merged[_identity(parameter)] = earlier | parameter | {key: earlier[key] for key in earlier.keys() & {"name"}}
+        combined = earlier | parameter
+        if "name" in earlier:
+            # A header's name may be repeated in another case. The argument keeps the first spelling.
+            combined["name"] = earlier["name"]
+        merged[_identity(parameter)] = combined
     return operation | {"parameters": list(merged.values())}
 
 
@@ -141,8 +143,8 @@ def bytes_sent_as_text(route: APIRoute) -> frozenset[str]:
     fields: list[tuple[str, FieldInfo]]
     fields = [(name, each) for name, each in parameters.items() if isinstance(each, params.Form)]
     fields += [inner for _, each in fields for inner in model_fields_in(each.annotation)]
-    return frozenset(
-        field.validation_alias if isinstance(field.validation_alias, str) else field.alias or name
-        for name, field in fields
-        if bytes in kinds_in(field.annotation) and not isinstance(field, params.File)
-    )
+    names = set()
+    for name, field in fields:
+        if bytes in kinds_in(field.annotation) and not isinstance(field, params.File):
+            names.add(field.validation_alias if isinstance(field.validation_alias, str) else field.alias or name)
+    return frozenset(names)

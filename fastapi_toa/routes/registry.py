@@ -28,9 +28,8 @@ class Catalog:
         operations = read_operations(self.routes, choices.header_arguments, self.notices.append)
         self.operations = select(operations, choices, self.notices.append)
         self.readers = Readers(self.operations, choices.read_scope)
-        self.procedures = {
-            each.procedure: each for each in self.operations if each.selected and choices.serves_procedures
-        }
+        procedures = [each for each in self.operations if each.selected] if choices.serves_procedures else []
+        self.procedures = {each.procedure: each for each in procedures}
         self.tools = {each.tool.name: each for each in self.operations if each.tool}
         self.has_search = choices.serves_tools and choices.search is not None
         self.served = [each for each in self.operations if each.selected or each.tool]

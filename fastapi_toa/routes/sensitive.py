@@ -38,7 +38,8 @@ class SecretFlags(NamedTuple):
 
 def sensitivity(operation: Operation) -> str | None:
     """Why a function may not pick this route, or None if it may."""
-    segments = [words for part in re.sub(r"\{\w+\}", "/", operation.path).split("/") if (words := name_words(part))]
+    literal_parts = re.sub(r"\{\w+\}", "/", operation.path).split("/")
+    segments = [words for words in map(name_words, literal_parts) if words]
     words = [word for segment in segments for word in segment]
     terms = _terms(words)
     if found := [term for term in terms if term in vocabulary.CREDENTIAL_PATH_TERMS]:
@@ -90,7 +91,8 @@ def secret_flags(operation: Operation, already_fixed: Collection[str]) -> Secret
         is_stored = field.in_body and operation.method in ("PUT", "PATCH")
         safe = None if is_stored else _safe_value(words, in_body=field.in_body)
         default = field.schema.get("default")
-        if not field.required and (safe is None or default is safe or (default is None and not safe)):
+        is_default_safe = safe is None or default is safe or (default is None and not safe)
+        if not field.required and is_default_safe:
             withheld.add(field.argument if field.is_argument else field.name)
             if is_stored and operation.method == "PUT" and vocabulary.SHOWING_WORDS.isdisjoint(words):
                 stored.add(field.name)

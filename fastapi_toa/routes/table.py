@@ -102,15 +102,29 @@ class RouteTable:
         is_usual = pattern.regex == fastapi_compat.compile_path(node.template)[0]
         if not is_usual or any(type(convertor) is not StringConvertor for convertor in pattern.convertors.values()):
             return False
-        rivals: list[RouteNode] = []
+        for other in self._overlapping(pattern.template):
+            if other.order >= node.order:
+                continue
+            route = other.route
+            if method == "HEAD" or not _is_plain(route) or not route.methods or method in route.methods:
+                return False
+        return True
+
+    def _overlapping(self, template: str) -> list[RouteNode]:
+        """The nodes that may match some path which fits this template."""
+        found: list[RouteNode] = []
         branches = [self._root]
-        for segment in pattern.template.split("/")[1:]:
-            rivals += (each for branch in branches for each in branch.goes_on)
-            named = [each for b in branches for text, each in b.literal.items() if text == segment or "{" in segment]
-            branches = named + [branch.variable for branch in branches if branch.variable]
-        rivals += (each for branch in branches for each in branch.ends_here)
-        earlier = (each.route for each in rivals if each.order < node.order)
-        return all(_is_plain(route) and method not in (*(route.methods or [method]), "HEAD") for route in earlier)
+        for segment in template.split("/")[1:]:
+            deeper = []
+            for branch in branches:
+                found += branch.goes_on
+                deeper += [child for text, child in branch.literal.items() if text == segment or "{" in segment]
+                if branch.variable:
+                    deeper.append(branch.variable)
+            branches = deeper
+        for branch in branches:
+            found += branch.ends_here
+        return found
 
     def _index(self, node: RouteNode) -> None:
         route, branch = node.route, self._root

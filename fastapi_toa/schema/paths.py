@@ -54,7 +54,9 @@ def schema_without(schema: Schema, paths: PathSet) -> Schema:
     while pending:
         place = pending.pop()
         definitions[names[place]] = change(originals[place[0]], place[1])
-    return root | {"$defs": dict(sorted(definitions.items()))} if definitions else root
+    if definitions:
+        root["$defs"] = dict(sorted(definitions.items()))
+    return root
 
 
 def can_hold(schema: Schema, path: str, normalize: Normalize | None = None, *, undeclared: bool = True) -> bool:

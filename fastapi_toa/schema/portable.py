@@ -6,14 +6,16 @@ Only the listing changes. A rule that a schema cannot carry moves to its descrip
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 from ..values.walk import walk_value
 from .choices import choices_of
+from .patterns import portable_pattern
 from .walk import Schema, map_children, reached_from, rewrite
+
+__all__ = ["input_for_hosts", "output_for_hosts", "portable_pattern"]
 
 _INT64 = 2**63
 _IN_WORDS = {
@@ -29,23 +31,6 @@ _IN_WORDS = {
     "examples": "Examples: {}.",
 }
 _ANNOTATIONS = ("title", "description", "default", "examples", "deprecated")
-
-_TOKEN = re.compile(
-    r"""
-      (?P<set> \[ \^?+ \]?+ (?: \\. | [^\\\]] )*+ \] )
-    | (?P<escape> \\ (?: x[0-9a-fA-F]{2} | u[0-9a-fA-F]{4} | b\{ | . ) )
-    | (?P<group> \( (?: \?: | \?P?<\w+> | \? )? )
-    | (?P<repeat> (?: [*+?] | \{ [\d\s,]+ \} ) [?+]? )
-    | .
-    """,
-    re.VERBOSE | re.DOTALL,
-)
-_IN_SET = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|.)|\]", re.DOTALL)
-# Rust reads these as nested sets and operations on sets, and JavaScript as plain characters.
-_SET_OPERATION = re.compile(r"\\.|(\[|--|&&|~~|\|\|)", re.DOTALL)
-_SHARED_ESCAPE = re.compile(r"\\([dDwWsSbBnrtfv^$\\.*+?()\[\]{}|/]|x..|u(?![dD][89a-fA-F])....)")
-_SHARED_REPEAT = re.compile(r"([*+?]|\{[0-9]+(,[0-9]*)?\})\??")
-_ANCHORS = {r"\A": "^", r"\Z": "$", r"\z": "$"}
 
 
 def input_for_hosts(schema: Schema) -> Schema:
@@ -178,64 +163,10 @@ def _mend_key_patterns(schema: Schema) -> None:
     # Pydantic writes a map with such keys as `patternProperties` alone, and refuses any other key.
     extras = schema.get("additionalProperties", "properties" in schema)
     if others and extras is not True:
-        others += [extras] if extras is not False else []
+        if extras is not False:
+            others.append(extras)
         schema["additionalProperties"] = others[0] if len(others) == 1 else {"anyOf": others}
 
 
 def _say(schema: Schema, sentence: str) -> None:
     schema["description"] = f"{schema['description']}\n{sentence}" if schema.get("description") else sentence
-
-
-def portable_pattern(pattern: str) -> str | None:
-    """A regular expression of Python's or Pydantic's in a spelling that hosts can compile, or None if it has none.
-
-    That is what JavaScript's Unicode mode and Python share, less look-arounds and back-references.
-    """
-    try:
-        respelled = _TOKEN.sub(_token, pattern)
-        # What is left to go wrong, Python refuses as JavaScript does: `^*`, `[z-a]`, `[\w-.]`, an open bracket.
-        re.compile(respelled)
-    except (re.error, OverflowError):
-        return None
-    return respelled
-
-
-def _token(token: re.Match[str]) -> str:
-    text = token[0]
-    match token.lastgroup:
-        case "set":
-            return _set(text)
-        case "escape":
-            return _ANCHORS.get(text) or _escape(text)
-        case "group":
-            if text == "(?":
-                raise re.error("a look-around, a flag or another extension")
-            return "(?:" if text == "(?:" else "("
-        case "repeat":
-            text = text.replace("{,", "{0,")
-            if not _SHARED_REPEAT.fullmatch(text):
-                raise re.error("a possessive or oddly written repeat")
-            return text
-    if text == "[":
-        raise re.error("a set that never ends")
-    return f"\\{text}" if text in "]{}" else text
-
-
-def _set(text: str) -> str:
-    members = _IN_SET.sub(lambda found: {"]": r"\]", r"\-": r"\-"}.get(found[0]) or _in_set(found[0]), text[1:-1])
-    if any(_SET_OPERATION.findall(members)):
-        raise re.error("an operation on sets")
-    return f"[{members}]"
-
-
-def _in_set(escape: str) -> str:
-    return escape[1] if escape in (r"\<", r"\>") else _escape(escape)
-
-
-def _escape(text: str) -> str:
-    if _SHARED_ESCAPE.fullmatch(text):
-        return text
-    # Rust reads `\<` and `\>` as the edges of a word, and Python as themselves.
-    if text[1].isalnum() or text[1] in "<>":
-        raise re.error("an escape that only some engines know")
-    return text[1]

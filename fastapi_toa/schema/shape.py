@@ -59,20 +59,19 @@ class Shape:
     @cached_property
     def takes_empty_text(self) -> bool:
         """False for a number, a date, an enum and the like, of which "" is no value."""
-        return any(
-            "" in (_values_of(each) or [""])
-            and each.get("format") not in _VALUE_FORMATS
+        if "number" in self.types and not self.is_free:
             # Pydantic describes a Decimal as a number or a string.
-            and (self.is_free or "number" not in self.types)
-            for each in self.choices
-            if "string" in own_types(each)
-        )
+            return False
+        strings = [each for each in self.choices if "string" in own_types(each)]
+        return any("" in (_values_of(each) or [""]) and each.get("format") not in _VALUE_FORMATS for each in strings)
 
     @cached_property
     def values(self) -> list[Any] | None:
         """All that it takes, if it is a constant or an enum."""
         listed = [_values_of(each) for each in self.choices]
-        return [value for each in listed for value in each or ()] if listed and all(listed) else None
+        if not listed or not all(listed):
+            return None
+        return [value for values in listed for value in values or ()]
 
     @cached_property
     def models(self) -> list[Model]:

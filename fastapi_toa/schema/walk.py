@@ -85,13 +85,12 @@ def renamed(schema: Schema, reference: Callable[[str], str]) -> Schema:
 
 def plain(schema: Schema) -> Schema:
     """One schema without the keywords that are OpenAPI's alone."""
-    result = {
-        keyword: int(value) if keyword != "default" and _is_whole(value) else value
-        for keyword, value in schema.items()
-        if keyword not in _LEFT_OUT
-        and not keyword.startswith("x-")
-        and not (isinstance(value, float) and not math.isfinite(value))
-    }
+    result = {}
+    for keyword, value in schema.items():
+        is_not_json = isinstance(value, float) and not math.isfinite(value)
+        if keyword in _LEFT_OUT or keyword.startswith("x-") or is_not_json:
+            continue
+        result[keyword] = int(value) if keyword != "default" and _is_whole(value) else value
     if "example" in schema:
         result.setdefault("examples", [schema["example"]])
     if not isinstance(result.get("examples", []), list):
