@@ -13,10 +13,10 @@ from pathlib import Path
 
 from fastapi_toa.testing import LocalIssuer, SignedInClient
 
-from . import apps, growth, in_process, loopback, recall, results
+from . import apps, growth, in_process, loopback, recall, results, start_up
 from .chart import chart
 
-PARTS = ("memory", "calls", "results", "pages", "edit", "loopback", "batch", "routes", "lists", "recall")
+PARTS = ("memory", "calls", "results", "pages", "edit", "loopback", "batch", "routes", "start-up", "lists", "recall")
 
 
 def table(heads: list[str], rows: list[list[str]]) -> None:
@@ -96,6 +96,13 @@ async def show_results(options: argparse.Namespace) -> None:
         table(["A read and a write as two tool calls, µs", "An edit, µs", "Ratio"], [row])
 
 
+def show_start_up(options: argparse.Namespace) -> None:
+    resources, rounds = (3, 1) if options.quick else (50, 5)
+    seconds, ratio = start_up.measure(resources, rounds)
+    row = [f"{resources * start_up.ROUTES_PER_RESOURCE}", f"{seconds * 1e3:,.0f}", f"{seconds * ratio * 1e3:,.0f}"]
+    table(["Routes", "`app.openapi()`, ms", "Start-up, ms", "Ratio"], [[*row, f"{ratio:.2f}"]])
+
+
 def show_growth(seconds: dict[str, float], work: dict[str, int], counts: tuple[int, int]) -> None:
     def row(label: str, unit: float, figure: Callable[[dict, int], float]) -> list[str]:
         (small, large), (less, more) = ([figure(each, count) for count in counts] for each in (seconds, work))
@@ -124,6 +131,9 @@ def main() -> None:
         parser.error("recall needs --restbench")
     libraries = ", ".join(f"{name} {version(name)}" for name in ("fastapi", "fastmcp", "fastapi-jsonrpc", "uvicorn"))
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores; {libraries}")
+    # First, because it forks, and the other parts start threads.
+    if "start-up" in options.parts:
+        show_start_up(options)
     with LocalIssuer(apps.RESOURCE) as issuer, tempfile.TemporaryDirectory() as folder:
         os.environ |= {"BENCH_ISSUER": issuer.url, "BENCH_STORE": f"sqlite:///{folder}/signin.db"}
         with SignedInClient(apps.ours_with_sign_in(), login_token=apps.TOKEN) as client:
