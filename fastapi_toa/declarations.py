@@ -1,4 +1,4 @@
-"""`@tool` and `@guard`. They only leave a mark on a callable; the registry reads it later."""
+"""The `@tool` and `@guard` decorators. They only set an attribute on a callable, which the registry reads later."""
 
 import functools
 import inspect
@@ -51,12 +51,12 @@ class ToolDeclaration:
     def __call__(self, endpoint: F, /) -> F:
         if not callable(endpoint):
             raise ConfigurationError(f"@tool takes keywords only. Write @tool(name={endpoint!r}).")
-        # A second mark takes the place of the first, but never lifts what that keeps from a model.
+        # A second @tool replaces the first, but keeps the restrictions of the first.
         earlier = declared_tool(endpoint) or ToolDeclaration()
-        return _marked(endpoint, _TOOL_MARK, self.over(earlier.restrictions()))
+        return _set_mark(endpoint, _TOOL_MARK, self.over(earlier.restrictions()))
 
     def restrictions(self) -> "ToolDeclaration":
-        """Only the options that keep something from a model. They hold on every path to the function."""
+        """Only the options that restrict a model. They apply at every address of the function."""
         return ToolDeclaration(
             scopes=self.scopes,
             person_only=self.person_only,
@@ -67,17 +67,17 @@ class ToolDeclaration:
         )
 
     def over(self, other: "ToolDeclaration") -> "ToolDeclaration":
-        """Both together. Restrictions add up. For the rest this one wins, so the other never widens its `reveal`."""
+        """Merges two declarations. Restrictions add up. For other options, such as `reveal`, `self` wins."""
         given = {name: value for name, value in vars(self).items() if value is not None}
-        questions = [each for each in (self.confirm, other.confirm) if each]
-        together: dict[str, Any] = {
+        questions = [question for question in (self.confirm, other.confirm) if question]
+        combined: dict[str, Any] = {
             "scopes": tuple(dict.fromkeys((*self.scopes, *other.scopes))),
             "hide": tuple(dict.fromkeys((*self.hide, *other.hide))),
             "fixed": {**other.fixed, **self.fixed},
             "person_only": self.person_only or other.person_only,
-            "confirm": next((each for each in questions if isinstance(each, str)), bool(questions)),
+            "confirm": next((question for question in questions if isinstance(question, str)), bool(questions)),
         }
-        return replace(other, **given | together)
+        return replace(other, **given | combined)
 
 
 # The decorated function, or the decorator where `tool` is given only keywords.
@@ -140,7 +140,7 @@ def tool(
     # Every keyword is a field of ToolDeclaration.
     options = {keyword: value for keyword, value in locals().items() if keyword != "endpoint"}
     if confirm == "":
-        raise ConfigurationError("tool(confirm='') has no question. Give one, or True to ask with the title.")
+        raise ConfigurationError("tool(confirm='') has no question. Pass a question, or True to use the title.")
     options |= {"scopes": as_names(scopes), "hide": as_names(hide), "fixed": dict(fixed or {})}
     if not isinstance(reveal, bool | None):
         options["reveal"] = as_names(reveal)
@@ -153,33 +153,33 @@ def guard(dependency: bool = True, /) -> Callable[[F], F]: ...
 @overload
 def guard(dependency: F, /) -> F: ...
 def guard(dependency: F | bool = True, /) -> F | Callable[[F], F]:
-    """Say that a dependency is an access check, or with `@guard(False)` that a listing must not run it."""
+    """Mark a dependency as an access check. With `@guard(False)`, a listing never runs the dependency."""
     if isinstance(dependency, bool):
-        return lambda function: _marked(function, _GUARD_MARK, dependency)
-    return _marked(dependency, _GUARD_MARK, True)
+        return lambda function: _set_mark(function, _GUARD_MARK, dependency)
+    return _set_mark(dependency, _GUARD_MARK, True)
 
 
 def declared_tool(endpoint: Callable[..., Any]) -> ToolDeclaration | None:
-    mark = _mark_on(endpoint, _TOOL_MARK)
+    mark = _get_mark(endpoint, _TOOL_MARK)
     return mark if isinstance(mark, ToolDeclaration) else None
 
 
 def declared_guard(dependency: Callable[..., Any]) -> bool | None:
-    mark = _mark_on(dependency, _GUARD_MARK)
+    mark = _get_mark(dependency, _GUARD_MARK)
     return mark if isinstance(mark, bool) else None
 
 
-def _marked(function: F, attribute: str, value: object) -> F:
+def _set_mark(function: F, attribute: str, value: object) -> F:
     setattr(function.__func__ if inspect.ismethod(function) else function, attribute, value)
     return function
 
 
-def _mark_on(function: Callable[..., Any], attribute: str) -> object:
+def _get_mark(function: Callable[..., Any], attribute: str) -> object:
     mark = getattr(function, attribute, None)
     if mark is not None:
         return mark
     if isinstance(function, functools.partial):
-        return _mark_on(function.func, attribute)
+        return _get_mark(function.func, attribute)
     if wrapped := getattr(function, "__wrapped__", None):
-        return _mark_on(wrapped, attribute)
+        return _get_mark(wrapped, attribute)
     return getattr(type(function).__call__, attribute, None)

@@ -1,6 +1,6 @@
 """Every use of the non-public names of FastAPI and Starlette, for FastAPI 0.135 and later.
 
-When a FastAPI release breaks us, the repair belongs here. `probe` tries these names at start-up.
+When a FastAPI release breaks us, the fix belongs here. `probe` tries these names at start-up.
 """
 
 from __future__ import annotations
@@ -67,10 +67,10 @@ except ImportError as error:
 
 __all__ = ["Dependant", "compile_path", "get_route_path"]
 
-# The keys of a scope that tell which route it reached.
+# The keys of a scope that identify the route which a request reached.
 ROUTE_KEYS = ("route", "endpoint", "fastapi")
 
-_GIVEN = "toa.given"
+_SOLVED_VALUES_KEY = "toa.given"
 
 
 # Routes
@@ -79,20 +79,20 @@ _GIVEN = "toa.given"
 def flat_routes(app: FastAPI) -> Iterator[tuple[BaseRoute, Scope]]:
     """An app's routes in the router's order, each with what the router adds to a scope that reaches it.
 
-    An included route comes as a copy that carries its routers' prefixes and dependencies.
+    An included route is returned as a copy that has its routers' prefixes and dependencies.
     """
     walk = getattr(fastapi.routing, "iter_route_contexts", None)
     if walk is None:
-        yield from ((route, _routed(route)) for route in app.routes)
+        yield from ((route, _routed_scope(route)) for route in app.routes)
         return
     for context in walk(app.routes):
         original, effective = context.original_route, context._effective_route
         if isinstance(effective, BaseRoute):
-            yield effective, _routed(effective)
+            yield effective, _routed_scope(effective)
             continue
         route = copy.copy(original)
         vars(route).update({name: getattr(effective, name, own) for name, own in vars(original).items()})
-        yield route, _routed(original) | {"fastapi": {"effective_route_context": effective}}
+        yield route, _routed_scope(original) | {"fastapi": {"effective_route_context": effective}}
 
 
 def route_objects(routes: Iterable[BaseRoute]) -> Iterator[BaseRoute]:
@@ -102,7 +102,7 @@ def route_objects(routes: Iterable[BaseRoute]) -> Iterator[BaseRoute]:
         yield from route_objects(getattr(getattr(route, "original_router", route), "routes", ()))
 
 
-def _routed(route: BaseRoute) -> dict[str, Any]:
+def _routed_scope(route: BaseRoute) -> dict[str, Any]:
     return {"route": route, "endpoint": getattr(route, "endpoint", None)}
 
 
@@ -141,7 +141,7 @@ def wrap_router(app: FastAPI, wrapper: Callable[[FastAPI, ASGIApp], ASGIApp]) ->
 
 
 def forget_outer_request(scope: Scope) -> None:
-    """Drop what a parent FastAPI app noted about the outer request, which a call would otherwise write to."""
+    """Detach a parent FastAPI app's state for the outer request, which a call would otherwise modify."""
     scope.pop("fastapi.telemetry", None)
     if "fastapi" in scope:
         scope["fastapi"] = dict(scope["fastapi"])
@@ -153,12 +153,12 @@ def owns_key(key: str) -> bool:
 
 
 def note_router(scope: Scope, app: FastAPI) -> None:
-    """What the outermost router leaves in a scope, for `url_for`."""
+    """Set `router` in a scope as the outermost router does, for `url_for`."""
     scope.setdefault("router", app.router)
 
 
 def note_mount(scope: Scope, path: str) -> None:
-    """What a mount at `path` leaves in a scope that enters it."""
+    """Update a scope as a mount at `path` does."""
     scope.setdefault("app_root_path", scope.get("root_path", ""))
     scope["root_path"] = scope.get("root_path", "") + path
 
@@ -204,7 +204,7 @@ def _with_visible_parameters(dependant: Dependant) -> Dependant:
 
 
 def own_openapi(app: FastAPI) -> dict[str, Any] | None:
-    """The app's document where it may differ from the generated one. Leaves the app's cache as it was."""
+    """The app's OpenAPI document, or None if the app does not customize it. Leaves the app's cache unchanged."""
     if app.openapi_schema is None and getattr(app.openapi, "__func__", None) is FastAPI.openapi:
         return None
     cache = {name: value for name, value in vars(app).items() if name in ("openapi_schema", "_openapi_routes_version")}
@@ -222,7 +222,7 @@ def exact_schemas(routes: Sequence[BaseRoute]) -> dict[str, dict[str, Any]]:
 
 
 def return_annotation_of(endpoint: Callable[..., Any]) -> Any:
-    """The return annotation as FastAPI reads it, which resolves one that is written as text."""
+    """The return annotation as FastAPI reads it, with a string annotation resolved."""
     return get_typed_return_annotation(endpoint)
 
 
@@ -256,8 +256,8 @@ def walk_dependencies(dependant: Dependant) -> Iterator[Dependant]:
 
 def body_parameters(dependant: Dependant) -> dict[str, FieldInfo]:
     """The body parameters of a dependant and of its dependencies, by their Python names."""
-    every = (dependant, *walk_dependencies(dependant))
-    return {field.name: field.field_info for each in every for field in each.body_params}
+    dependants = (dependant, *walk_dependencies(dependant))
+    return {field.name: field.field_info for node in dependants for field in node.body_params}
 
 
 def declared_parameters(route: APIRoute, place: str, name: str) -> list[FieldInfo]:
@@ -270,7 +270,7 @@ def declared_parameters(route: APIRoute, place: str, name: str) -> list[FieldInf
         fields: list[Any] = getattr(dependant, f"{place}_params")
         for field in fields:
             if place != "body" or isinstance(field.field_info, params.Form):
-                found += _members(field)
+                found += _named_fields(field)
             elif route.body_field and field.field_info is route.body_field.field_info:
                 found.append(("", field.field_info))
             else:
@@ -310,7 +310,7 @@ def security_scheme_of(dependant: Dependant) -> SecurityBase | None:
 
 
 def overridden(dependant: Dependant, call: Callable[..., Any]) -> Dependant:
-    """What FastAPI's solver puts in place of `dependant` when `dependency_overrides` gives `call`."""
+    """What FastAPI's solver puts in place of `dependant` when `dependency_overrides` maps it to `call`."""
     return get_dependant(
         path=dependant.path or "",
         call=call,
@@ -337,7 +337,7 @@ def was_raised_by_dependency(error: BaseException) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Needs:
-    """What one dependency asks of a request, leaving aside its own dependencies."""
+    """What one dependency needs from a request, not counting its own dependencies."""
 
     arguments: bool
     headers: frozenset[str]
@@ -351,10 +351,10 @@ class Needs:
 
 def needs_of(dependant: Dependant) -> Needs:
     call = _unwrapped(dependant.call)
-    required_query = any(info.is_required() for field in dependant.query_params for _, info in _members(field))
+    required_query = any(info.is_required() for field in dependant.query_params for _, info in _named_fields(field))
     return Needs(
         arguments=bool(dependant.path_params or dependant.body_params or required_query),
-        headers=frozenset(_header_name(name) for field in dependant.header_params for name, _ in _members(field)),
+        headers=frozenset(_header_name(name) for field in dependant.header_params for name, _ in _named_fields(field)),
         cookies=bool(dependant.cookie_params),
         request=bool(dependant.request_param_name or dependant.http_connection_param_name),
         security_scopes=dependant.security_scopes_param_name is not None,
@@ -367,12 +367,12 @@ def needs_of(dependant: Dependant) -> Needs:
     )
 
 
-def _members(field: Any) -> list[tuple[str, FieldInfo]]:
+def _named_fields(field: Any) -> list[tuple[str, FieldInfo]]:
     """A parameter under each of its names, or for a parameter model, each of the model's fields."""
     kinds = (field.field_info.annotation, *get_args(field.field_info.annotation))
     models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
-    if models and not any(isinstance(each, Json) for each in field.field_info.metadata):  # type: ignore[misc]
-        fields = [each for model in models for each in model.model_fields.items()]
+    if models and not any(isinstance(item, Json) for item in field.field_info.metadata):  # type: ignore[misc]
+        fields = [item for model in models for item in model.model_fields.items()]
     else:
         fields = [(field.alias, field.field_info)]
     return [(alias, info) for name, info in fields for alias in _request_names(name, info)]
@@ -397,33 +397,35 @@ class Solver:
     def __init__(self, dependant: Dependant) -> None:
         names = (dependant.request_param_name, dependant.http_connection_param_name)
         self._request_names = [name for name in names if name]
-        self._plain_call = dependant.call if _needs_no_solver(dependant) else None
+        self._plain_call = dependant.call if _can_call_directly(dependant) else None
         if dependant.scope != "lifespan":
             given = [*(child.name for child in dependant.dependencies), *self._request_names]
             dependant = dataclasses.replace(
                 dependant,
                 request_param_name=None,
                 http_connection_param_name=None,
-                dependencies=[_given(name) for name in given if name],
+                dependencies=[_solved_dependency(name) for name in given if name],
             )
         self._root = Dependant(dependencies=[dataclasses.replace(dependant, name="value")])
 
     def run(
-        self, given: dict[str, Any], shown: Request, source: Callable[[], Request], stack: AsyncExitStack | None
+        self, given: dict[str, Any], request: Request, get_source: Callable[[], Request], stack: AsyncExitStack | None
     ) -> Awaitable[Any]:
-        """Runs it with the values in `given`, and `shown` as its Request. Its other parameters come from `source`.
+        """Runs the dependency with the values in `given`, and with `request` as its Request.
 
-        Exit code goes on `stack`.
+        Its other parameters are read from `get_source()`. The exit code of a yield dependency is added to `stack`.
         """
         for name in self._request_names:
-            given[name] = shown
+            given[name] = request
         if self._plain_call:
             awaitable: Awaitable[Any] = self._plain_call(**given)
             return awaitable
-        return self._solve(given, source(), stack or AsyncExitStack())
+        return self._solve(given, get_source(), stack or AsyncExitStack())
 
     async def _solve(self, given: dict[str, Any], request: Request, stack: AsyncExitStack) -> Any:
-        request.scope.update({_GIVEN: given, "fastapi_inner_astack": stack, "fastapi_function_astack": stack})
+        request.scope.update(
+            {_SOLVED_VALUES_KEY: given, "fastapi_inner_astack": stack, "fastapi_function_astack": stack}
+        )
         solved = await solve_dependencies(
             request=request, dependant=self._root, async_exit_stack=stack, embed_body_fields=False
         )
@@ -432,38 +434,41 @@ class Solver:
         return solved.values["value"]
 
 
-def _needs_no_solver(dependant: Dependant) -> bool:
-    """Whether it is a coroutine function that takes only dependencies and the Request. An unknown field says no."""
+def _can_call_directly(dependant: Dependant) -> bool:
+    """Whether a dependency is a coroutine function that takes only other dependencies and the Request.
+
+    A value in any other field of the Dependant, such as a field that a newer FastAPI adds, makes this false.
+    """
     call = dependant.call
     function = call if inspect.isroutine(call) else type(call).__call__
-    harmless = {"call", "name", "path", "use_cache", "dependencies", "own_oauth_scopes", "parent_oauth_scopes"}
-    harmless |= {"request_param_name", "http_connection_param_name"}
-    others = (getattr(dependant, field.name) for field in dataclasses.fields(dependant) if field.name not in harmless)
+    supported = {"call", "name", "path", "use_cache", "dependencies", "own_oauth_scopes", "parent_oauth_scopes"}
+    supported |= {"request_param_name", "http_connection_param_name"}
+    others = (getattr(dependant, field.name) for field in dataclasses.fields(dependant) if field.name not in supported)
     return inspect.iscoroutinefunction(function) and not needs_of(dependant).yields and not any(others)
 
 
 @functools.cache
-def _given(name: str) -> Dependant:
-    """A dependency that gives an already solved value. Cached, since FastAPI keeps every callable that it meets."""
+def _solved_dependency(name: str) -> Dependant:
+    """A dependency that returns an already solved value. Cached, since FastAPI keeps every callable that it sees."""
 
     async def value(request: Request) -> Any:
-        return request.scope[_GIVEN][name]
+        return request.scope[_SOLVED_VALUES_KEY][name]
 
     return Dependant(call=value, name=name, request_param_name="request")
 
 
 def handle_exception(error: BaseException, request: Request, send: Send) -> Awaitable[None]:
-    """Send what the app's handlers answer to `error`. Raises it again if they have no answer."""
-    return wrap_app_handling_exceptions(_raising(error), request)(request.scope, request.receive, send)
+    """Send the response of the app's exception handler for `error`. Raises `error` again if there is no handler."""
+    return wrap_app_handling_exceptions(_app_that_raises(error), request)(request.scope, request.receive, send)
 
 
 def handle_crash(error: BaseException, app: FastAPI, request: Request, send: Send) -> Awaitable[None]:
-    """Send what the app's handler for every exception answers to `error`, and raise it again."""
+    """Send the response of the app's catch-all exception handler for `error`, and raise `error` again."""
     handler = app.exception_handlers.get(Exception) or app.exception_handlers.get(500)
-    return ServerErrorMiddleware(_raising(error), handler)(request.scope, request.receive, send)
+    return ServerErrorMiddleware(_app_that_raises(error), handler)(request.scope, request.receive, send)
 
 
-def _raising(error: BaseException) -> ASGIApp:
+def _app_that_raises(error: BaseException) -> ASGIApp:
     async def fail(scope: Scope, receive: Receive, send: Send) -> None:
         raise error
 
@@ -475,11 +480,15 @@ def _raising(error: BaseException) -> ASGIApp:
 
 def middleware_of(app: FastAPI, *kinds: type) -> list[Middleware]:
     """The app's middleware of these classes, outermost first."""
-    return [each for each in app.user_middleware if isinstance(each.cls, type) and issubclass(each.cls, kinds)]
+    return [
+        middleware
+        for middleware in app.user_middleware
+        if isinstance(middleware.cls, type) and issubclass(middleware.cls, kinds)
+    ]
 
 
 def layers_of(app: Any) -> Iterator[Any]:
-    """An ASGI app and those inside it, by the convention that middleware keeps its inner one as `.app`."""
+    """An ASGI app and the apps that it wraps. By convention, middleware keeps the wrapped app as `.app`."""
     seen: set[int] = set()
     while app is not None and id(app) not in seen:
         seen.add(id(app))

@@ -1,4 +1,4 @@
-"""Tries FastAPI's non-public names on a small app at start-up, so that one that has moved does not fail a call."""
+"""Tries FastAPI's private names on a small app, so that a change in them fails at start-up and not in a call."""
 
 from collections.abc import Coroutine
 from typing import Any, cast
@@ -10,13 +10,13 @@ from . import fastapi as compat
 
 
 def check_fastapi() -> None:
-    """Raises a ConfigurationError that names the last tested version, if this FastAPI differs where we reach in."""
+    """Raises a ConfigurationError with the last tested version, if the FastAPI internals that we use changed."""
     try:
         _probe()
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise compat.unsupported(error) from error
     except RuntimeError:
-        # Solving has come to need a running event loop, which tells nothing against the names.
+        # This FastAPI needs a running event loop to solve a dependency. That does not mean a name has moved.
         return
 
 
@@ -52,7 +52,7 @@ def _probe() -> None:
     compat.cache_key_of(dependant)
     compat.takes_response(dependant)
     compat.needs_of(compat.overridden(dependant, _dependency))
-    if _finish(_solve(compat.Solver(dependant), Request(scope))) != "solved":
+    if _run_without_loop(_solve(compat.Solver(dependant), Request(scope))) != "solved":
         raise LookupError("a dependency cannot be solved")
 
 
@@ -60,8 +60,8 @@ async def _solve(solver: compat.Solver, request: Request) -> Any:
     return await solver.run({}, request, lambda: request, None)
 
 
-def _finish(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """Runs a coroutine that waits for nothing, whether or not an event loop is running."""
+def _run_without_loop(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """Runs a coroutine that never waits for I/O, whether or not an event loop is running."""
     try:
         while True:
             coroutine.send(None)

@@ -8,16 +8,16 @@ from pydantic.fields import FieldInfo
 
 
 def kinds_in(annotation: Any) -> Iterator[Any]:
-    """The annotation, and each type argument within it."""
+    """Yields the annotation, and each type argument inside it at any depth."""
     yield annotation
     for part in get_args(annotation):
         yield from kinds_in(part)
 
 
 def model_fields_in(annotation: Any) -> Iterator[tuple[str, FieldInfo]]:
-    """The fields of each model or Pydantic dataclass that an annotation names, by their Python names."""
+    """The fields of each model or Pydantic dataclass in an annotation, by their Python names."""
     for kind in kinds_in(annotation):
-        yield from _fields_of(kind).items()
+        yield from _pydantic_fields(kind).items()
 
 
 def models_in(annotation: Any) -> list[Mapping[str, FieldInfo]]:
@@ -26,7 +26,7 @@ def models_in(annotation: Any) -> list[Mapping[str, FieldInfo]]:
     pending = [annotation]
     while pending:
         for kind in kinds_in(pending.pop()):
-            if id(kind) not in models and (fields := _fields_of(kind)):
+            if id(kind) not in models and (fields := _pydantic_fields(kind)):
                 models[id(kind)] = fields
                 pending += (field.annotation for field in fields.values())
     return list(models.values())
@@ -49,5 +49,5 @@ def names_of(name: str, field: FieldInfo, *, innermost: bool = False) -> set[str
     return names
 
 
-def _fields_of(kind: Any) -> Mapping[str, FieldInfo]:
+def _pydantic_fields(kind: Any) -> Mapping[str, FieldInfo]:
     return getattr(kind, "__pydantic_fields__", {})

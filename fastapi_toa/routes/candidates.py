@@ -84,14 +84,14 @@ class Candidate:
 
     def conflict_with(self, rules: SharedRules) -> str | None:
         """The reason why these rules cannot apply at this address, or None if they can."""
-        shared = f"it runs the function of {rules.operation}"
+        shared = f"it runs the same function as {rules.operation}"
         for name, value in rules.restrictions.fixed.items():
             if name not in self.signature.by_tool_name:
-                return f"{shared}, and has no argument {name!r} to fix as that does"
+                return f"{shared}, but has no argument {name!r}, which that route fixes"
             if name not in self.given.fixed and self.options.fixed.get(name, value) != value:
-                return f"{shared}, whose addresses fix {name!r} at different values"
+                return f"{shared}, and that function's routes fix {name!r} at different values"
         if rules.names_a_reader and self.options.edit is None and not (self.is_named or self.read_only):
-            return f"{shared}, whose edit= names a reader for that address alone"
+            return f"{shared}, whose edit= names a GET that applies only to that route"
         return None
 
     def add_rules(self, rules: SharedRules) -> None:

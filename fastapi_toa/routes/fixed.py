@@ -9,7 +9,7 @@ from .signature import IN_BODY, Argument, Place
 
 
 def lost_values(operation: Operation, argument: Argument, value: Any) -> Iterator[str]:
-    """Says, for each part of a fixed JSON value that would not reach the route, why it would not."""
+    """Yields a reason for each part of a fixed JSON value that would not reach the route."""
     body = operation.signature.body
     is_form = argument.place in IN_BODY and body is not None and body.encoding == "form"
     parts: list[tuple[Argument | None, Any]] = [(argument, value)]
@@ -38,15 +38,15 @@ def _is_dropped(parameter: Argument, value: Any, is_form: bool) -> bool:
 
 
 def _is_default(operation: Operation, parameter: Argument, value: Any) -> bool:
-    """Whether the route gets this very value when the parameter is missing."""
+    """Whether the route gets this same value when the parameter is omitted."""
     if parameter.place is Place.PATH:
         return False
     route = operation.route
     place = "body" if parameter.place in IN_BODY else parameter.place.value
     declarations = fastapi_compat.declared_parameters(route, place, parameter.wire_name)
     if declarations:
-        # OpenAPI does not show what a default factory makes.
-        return all(each.get_default(call_default_factory=True, validated_data={}) == value for each in declarations)
+        # OpenAPI does not show the value of a default factory.
+        return all(field.get_default(call_default_factory=True, validated_data={}) == value for field in declarations)
     body = operation.signature.body
     is_model_field = parameter.place is Place.FIELD and body is not None and body.encoding == "json"
     return is_model_field or (not parameter.required and parameter.schema.get("default") == value)

@@ -1,6 +1,6 @@
-"""Finds the marks of `@tool` and `@guard` beneath wrappers, also those that do not use `functools.wraps`.
+"""Finds the marks of `@tool` and `@guard` under wrappers, including wrappers that do not use `functools.wraps`.
 
-A function that merely calls a marked one must never inherit its mark: that would make a tool of the wrong route.
+A function that only calls a marked function must never inherit the mark, or the wrong route would become a tool.
 """
 
 import functools
@@ -18,7 +18,7 @@ Function = Callable[..., Any]
 
 
 def declaration_of(route: APIRoute) -> ToolDeclaration | None:
-    """The outermost mark, which never lifts what one beneath it keeps from a model."""
+    """The options of the outermost `@tool` on a route, plus the restrictions of any inner `@tool`."""
     declaration = None
     for mark in filter(None, map(declared_tool, _endpoint_layers(route))):
         declaration = declaration.over(mark.restrictions()) if declaration else mark
@@ -31,7 +31,7 @@ def endpoint_of(route: APIRoute) -> Function:
 
 
 def function_key(route: APIRoute) -> tuple[int, ...]:
-    """Equal for two routes that run one function, whatever wraps it. A method is another function on each object."""
+    """A key that is equal for routes that run the same function, ignoring wrappers. Methods differ by instance."""
     *_, function = _endpoint_layers(route)
     return (id(function.__func__), id(function.__self__)) if isinstance(function, MethodType) else (id(function),)
 
@@ -47,16 +47,17 @@ def _endpoint_layers(route: APIRoute) -> Iterator[Function]:
 def wrapped_functions(function: Function, *, by_signature: bool = False) -> Iterator[Function]:
     seen: list[Function] = []
     layer: Function | None = function
-    while layer is not None and not any(layer is each for each in seen):
+    while layer is not None and not any(layer is earlier for earlier in seen):
         yield layer
         seen.append(layer)
         layer = _wrapped_by(layer, by_signature)
 
 
 def _wrapped_by(wrapper: Function, by_signature: bool) -> Function | None:
-    """A wrapper takes any keywords, and poses as a function that it holds.
+    """The function that `wrapper` wraps, or None if it is not a wrapper.
 
-    It poses by taking that function's name, or under a route class of the app's own, just its parameters.
+    Without `__wrapped__`, a wrapper must take `**kwargs` and refer to a function that has the wrapper's name. With
+    `by_signature`, which is for custom route classes, having the same parameters is enough.
     """
     if isinstance(wrapper, functools.partial):
         return wrapper.func
@@ -65,24 +66,26 @@ def _wrapped_by(wrapper: Function, by_signature: bool) -> Function | None:
     code = getattr(wrapper if inspect.isroutine(wrapper) else type(wrapper).__call__, "__code__", None)
     if code is None or not code.co_flags & inspect.CO_VARKEYWORDS:
         return None
-    # Older FastAPI wraps again at each `include_router`, so a wrapper may hold one of its own kind.
+    # Older FastAPI wraps again at each `include_router`, so a wrapper may wrap another of the same class.
     kinds = (FunctionType, MethodType, functools.partial, type(wrapper))
-    held: list[Any] = [each for each in _held_by(wrapper) if each is not wrapper and isinstance(each, kinds)]
+    functions: list[Any] = [
+        inner for inner in _referenced_values(wrapper) if inner is not wrapper and isinstance(inner, kinds)
+    ]
     name = getattr(wrapper, "__name__", None)
-    posed_as = [each for each in held if name and getattr(each, "__name__", None) == name]
-    if not posed_as and by_signature:
-        posed_as = [each for each in held if _parameters(each) == _parameters(wrapper)]
-    return posed_as[0] if posed_as and all(each == posed_as[0] for each in posed_as) else None
+    matches = [inner for inner in functions if name and getattr(inner, "__name__", None) == name]
+    if not matches and by_signature:
+        matches = [inner for inner in functions if _parameter_names(inner) == _parameter_names(wrapper)]
+    return matches[0] if matches and all(inner == matches[0] for inner in matches) else None
 
 
-def _held_by(wrapper: Function) -> Iterator[object]:
+def _referenced_values(wrapper: Function) -> Iterator[object]:
     yield from getattr(wrapper, "__dict__", {}).values()
     for cell in getattr(wrapper, "__closure__", None) or ():
         with suppress(ValueError):  # The variable has no value yet.
             yield cell.cell_contents
 
 
-def _parameters(function: Function) -> list[str] | None:
+def _parameter_names(function: Function) -> list[str] | None:
     with suppress(ValueError):  # A partial of a built-in may have no signature.
         return list(inspect.signature(function).parameters)
     return None

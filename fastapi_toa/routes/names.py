@@ -14,7 +14,7 @@ from .operation import Operation
 
 SEARCH_TOOLS = ("call_read_tool", "call_write_tool", "describe_tool", "search_tools")
 
-_LONGEST = 64
+_MAX_NAME_LENGTH = 64
 
 
 def procedure_name(method: str, path: str, *, keep_trailing_slash: bool) -> str:
@@ -35,35 +35,35 @@ def tool_name_from_address(method: str, path: str, taken: Container[str] = ()) -
     if TOOL_NAME.fullmatch(name) and name not in taken:
         return name
     digest = hashlib.sha256(f"{method} {path}".encode()).hexdigest()[:8]
-    return f"{name[: _LONGEST - len(digest) - 1]}_{digest}"
+    return f"{name[: _MAX_NAME_LENGTH - len(digest) - 1]}_{digest}"
 
 
 def tool_argument_names(names: list[str]) -> list[str]:
-    """Names that every model API takes. One that already fits is never changed."""
-    fitting = {name for name in names if re.fullmatch(f"[A-Za-z0-9_]{{1,{_LONGEST}}}", name)}
+    """Converts argument names to names that every model API accepts. A valid name is never changed."""
+    valid = {name for name in names if re.fullmatch(f"[A-Za-z0-9_]{{1,{_MAX_NAME_LENGTH}}}", name)}
     chosen: list[str] = []
     for name in names:
-        if name not in fitting:
-            stem = re.sub("[^A-Za-z0-9_]+", "_", name).strip("_")[: _LONGEST - 4] or "argument"
-            name = unique_name(stem, {*fitting, *chosen})
+        if name not in valid:
+            stem = re.sub("[^A-Za-z0-9_]+", "_", name).strip("_")[: _MAX_NAME_LENGTH - 4] or "argument"
+            name = unique_name(stem, {*valid, *chosen})
         chosen.append(name)
     return chosen
 
 
 class NameClaim(NamedTuple):
-    """What decides a tool's name.
+    """The facts that decide a tool's name."""
 
-    `name` is the one given, if any. It `is_for_route` if all methods share it. A pinned name never gives way.
-    """
-
+    # The name that the developer gave, if any.
     name: str | None
+    # Whether `name` was given for the whole route, so that all its methods share the name.
     is_for_route: bool
+    # Whether a conflict with another tool is an error. A tool that is not pinned is renamed instead.
     is_pinned: bool
     is_listed: bool
 
 
 def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> dict[Operation, str]:
-    """A distinct name for each tool. Listed ones are named first, so that no searchable route changes their names."""
+    """Gives each tool a unique name. Listed tools go first, so a searchable route never changes their names."""
     owners: dict[str, Operation] = {}
     reserved = SEARCH_TOOLS if with_search else ()
     for is_listed in (True, False):
@@ -71,15 +71,18 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
         for operation, claim in claims.items():
             if claim.is_listed != is_listed:
                 continue
-            name = _preferred(operation, claim)
+            name = _preferred_name(operation, claim)
             if name in reserved and (is_listed or claim.is_pinned):
-                raise ConfigurationError(f"{operation} is the tool {name!r}, which search= needs. Give it name=.")
+                raise ConfigurationError(
+                    f"The tool for {operation} is named {name!r}, but search= reserves that name. "
+                    "Rename the tool with @tool(name=...)."
+                )
             if not claim.is_pinned:
                 unpinned[operation] = name
             elif owners.setdefault(name, operation) is not operation:
                 raise ConfigurationError(
-                    f"{owners[name]} and {operation} are both the tool {name!r}. Give one @tool(name=...); "
-                    "where they share a function, remove @tool and pick the route with tools=."
+                    f"{owners[name]} and {operation} are both the tool {name!r}. Rename one with @tool(name=...). "
+                    "If the routes share a function, remove @tool and choose one route with tools=."
                 )
         counts = Counter([*reserved, *owners, *unpinned.values()])
         owners |= {name: operation for operation, name in unpinned.items() if counts[name] == 1}
@@ -90,12 +93,12 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
 
 
 def default_name(operation: Operation) -> str:
-    """What a tool is called if it is given no name, and no other tool wants this one."""
+    """The name that a tool gets if it is given none, and no other tool has the same default."""
     route = operation.route
     return route.operation_id or str(getattr(endpoint_of(route), "__name__", ""))
 
 
-def _preferred(operation: Operation, claim: NameClaim) -> str:
+def _preferred_name(operation: Operation, claim: NameClaim) -> str:
     route = operation.route
     name = claim.name or default_name(operation)
     if len(route.methods or ()) > 1 and (claim.is_for_route or not claim.name):

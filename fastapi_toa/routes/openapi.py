@@ -1,4 +1,4 @@
-"""What FastAPI's OpenAPI generation says of each route, hidden ones included."""
+"""Runs FastAPI's OpenAPI generation on each route, including hidden routes."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 
 from ..compat import fastapi as fastapi_compat
 from ..schema.components import Components
-from ..schema.walk import EXACT_IN_A_FLOAT, Schema, walk_schema
+from ..schema.walk import MAX_EXACT_FLOAT, Schema, walk_schema
 from .aliases import kinds_in, model_fields_in
 from .examples import examples_in
 from .signature import STYLE_KEYWORDS, STYLES
@@ -27,28 +27,31 @@ class Description:
 
     operation: dict[str, Any]
     components: Components
+    # The names of the form's `bytes` fields, which FastAPI accepts only as text.
     bytes_as_text: frozenset[str]
     # By field name. OpenAPI has no place for the examples of a form field or an embedded body parameter.
     body_examples: Mapping[str, list[Any]]
 
     def with_styles_of(self, documented: Mapping[str, Any]) -> "Description":
-        """An app's own `openapi()` is the other place in which a parameter can be given a style."""
+        """Adds the parameter styles that the app's custom `openapi()` declares."""
         styles = {
-            _identity(parameter): {key: parameter[key] for key in STYLE_KEYWORDS if key in parameter}
+            _parameter_key(parameter): {key: parameter[key] for key in STYLE_KEYWORDS if key in parameter}
             for parameter in documented.get("parameters", ())
         }
-        parameters = [each | styles.get(_identity(each), {}) for each in self.operation.get("parameters", ())]
+        parameters = [
+            parameter | styles.get(_parameter_key(parameter), {}) for parameter in self.operation.get("parameters", ())
+        ]
         return replace(self, operation=self.operation | {"parameters": parameters})
 
 
 class Describer:
-    """Runs FastAPI's generator on routes, and keeps apart the models of one name that different runs find."""
+    """Runs FastAPI's generator on routes. Each run has its own suffix, so models of the same name never collide."""
 
     def __init__(self) -> None:
         self._suffixes = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
 
     def describe(self, routes: Sequence[APIRoute]) -> Iterator[Description | Exception]:
-        """One answer a route. A route that breaks generation is found by halving, and spoils no other."""
+        """Yields a Description or an error for each route. Bisection finds a failing route, so the others work."""
         try:
             copies = [fastapi_compat.describable_copy(route, f"/{index}") for index, route in enumerate(routes)]
             document = get_openapi(title="routes", version="0", routes=copies)
@@ -71,7 +74,7 @@ class Describer:
             yield Description(operation, components, bytes_sent_as_text(route), _body_examples(route))
 
     def _with_local_definitions(self, operation: dict[str, Any], shared: Components) -> Components:
-        """`openapi_extra` is often given `Model.model_json_schema()`, which brings its own `$defs`."""
+        """Adds the operation's own `$defs`, which `Model.model_json_schema()` in `openapi_extra` often has."""
         local: dict[str, Schema] = {}
         for part in (operation.get("requestBody", {}), *operation.get("responses", {}).values()):
             if not isinstance(part, dict):
@@ -83,7 +86,7 @@ class Describer:
 
 
 def _restore_bounds(schemas: Mapping[str, Schema], routes: Sequence[APIRoute]) -> None:
-    """FastAPI makes a float of each bound in a model, so `le=2**63-1` comes out as 2**63."""
+    """Restores large integer bounds. FastAPI converts bounds to floats, so `le=2**63-1` becomes 2**63."""
     rounded = [name for name, schema in schemas.items() if any(map(_large_bounds, walk_schema(schema)))]
     exact = fastapi_compat.exact_schemas(routes) if rounded else {}
     for name in rounded:
@@ -91,7 +94,7 @@ def _restore_bounds(schemas: Mapping[str, Schema], routes: Sequence[APIRoute]) -
 
 
 def _large_bounds(schema: Schema) -> list[str]:
-    return [key for key in _BOUNDS if isinstance(schema.get(key), float) and abs(schema[key]) >= EXACT_IN_A_FLOAT]
+    return [key for key in _BOUNDS if isinstance(schema.get(key), float) and abs(schema[key]) >= MAX_EXACT_FLOAT]
 
 
 def _copy_bounds(exact: Any, rounded: Any) -> None:
@@ -105,25 +108,25 @@ def _copy_bounds(exact: Any, rounded: Any) -> None:
 
 
 def _with_merged_parameters(operation: dict[str, Any], route: APIRoute) -> dict[str, Any]:
-    """FastAPI lists the parameters of `openapi_extra` after its own, even those that it has already.
+    """Merges duplicate parameters. FastAPI appends those of `openapi_extra`, even if it has listed them already.
 
-    One that only `openapi_extra` declares is read by the app's own code, so it gets OpenAPI's default style.
+    The app's own code reads a parameter that only `openapi_extra` declares, so that gets OpenAPI's default style.
     """
     parameters = operation.get("parameters", [])
     first_extra = len(parameters) - len((route.openapi_extra or {}).get("parameters", ()))
-    merged = {_identity(parameter): parameter for parameter in parameters[:first_extra]}
+    merged = {_parameter_key(parameter): parameter for parameter in parameters[:first_extra]}
     for parameter in parameters[first_extra:]:
         default = {"style": STYLES[parameter["in"]][0]} if parameter.get("in") in STYLES else {}
-        earlier = merged.get(_identity(parameter), default)
+        earlier = merged.get(_parameter_key(parameter), default)
         combined = earlier | parameter
         if "name" in earlier:
             # A header's name may be repeated in another case. The argument keeps the first spelling.
             combined["name"] = earlier["name"]
-        merged[_identity(parameter)] = combined
+        merged[_parameter_key(parameter)] = combined
     return operation | {"parameters": list(merged.values())}
 
 
-def _identity(parameter: Mapping[str, Any]) -> tuple[object, str]:
+def _parameter_key(parameter: Mapping[str, Any]) -> tuple[object, str]:
     place, name = parameter.get("in"), str(parameter.get("name"))
     return place, name.lower() if place == "header" else name
 
@@ -141,8 +144,8 @@ def bytes_sent_as_text(route: APIRoute) -> frozenset[str]:
     """The wire names of `bytes = Form()` fields, which FastAPI describes as files and then takes only as text."""
     parameters = fastapi_compat.body_parameters(fastapi_compat.dependant_of(route))
     fields: list[tuple[str, FieldInfo]]
-    fields = [(name, each) for name, each in parameters.items() if isinstance(each, params.Form)]
-    fields += [inner for _, each in fields for inner in model_fields_in(each.annotation)]
+    fields = [(name, parameter) for name, parameter in parameters.items() if isinstance(parameter, params.Form)]
+    fields += [inner for _, parameter in fields for inner in model_fields_in(parameter.annotation)]
     names = set()
     for name, field in fields:
         if bytes in kinds_in(field.annotation) and not isinstance(field, params.File):

@@ -1,4 +1,4 @@
-"""The one record of a route and method that every view reads."""
+"""`Operation`, which describes one method of one route for every view, and its `Tool`."""
 
 import re
 from collections.abc import Mapping
@@ -16,41 +16,41 @@ from .table import RouteNode
 
 @dataclass(frozen=True, kw_only=True)
 class Tool:
-    """How an operation is offered over MCP. `scopes` are all that the gateway requires of an agent.
-
-    One that is not `listed` is found by search. `question` is None for a tool that does not ask first.
-    """
+    """How an operation is offered over MCP."""
 
     name: str
     title: str
     description: str
     destructive: bool
     idempotent: bool
+    # All the scopes that an agent needs.
     scopes: tuple[str, ...]
     person_only: bool
+    # False for a tool that a model finds only by search.
     listed: bool
     hide: tuple[str, ...]
     fixed: Mapping[str, Any] = field(repr=False, hash=False)
     # The fixed arguments whose values were given as Pydantic secrets.
     secret_arguments: frozenset[str]
-    # Boolean arguments, or fields of one, that name secrets. A model is not offered them, and may not send them.
+    # Boolean arguments or nested fields such as `include_secrets`. A model is not offered them, and may not send them.
     withheld: frozenset[str]
     fields: bool
     output_schema: bool
     links: bool
     open_world: bool | None
+    # None for a tool that does not ask the user first.
     question: str | None
     preview: bool
     pick: bool
     edit: str | bool | None
     reveal: tuple[str, ...] | bool
-    # Whether no other route's arrival can change the name.
+    # Whether the name stays the same when other routes are added.
     name_is_pinned: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Operation:
-    """One method of one route. `procedure` is its name whether or not it is served as one."""
+    """One method of one route. `procedure` is its procedure name, even if it is not served as a procedure."""
 
     method: str
     path: str
@@ -63,17 +63,21 @@ class Operation:
     in_schema: bool
     deprecated: bool
     tool: Tool | None = None
-    # Why a route that was chosen as a tool is none, such as "its path has the word 'token'".
+    # Why a route that was chosen as a tool is not offered, such as "its path has the word 'token'".
     left_out: str | None = None
 
     # The fields below are not public.
+    # Whether `procedures=` chose this operation.
     selected: bool = field(repr=False, default=False)
-    # For a route that is no tool: the restrictions given at its function's addresses. An edit's read obeys them.
+    # For a route that is not a tool: the restrictions on its function at any address. An edit's read obeys them.
     restrictions: ToolDeclaration = field(repr=False, default=ToolDeclaration())
+    # Why the route cannot be served at all.
     defect: str | None = field(repr=False)
     node: RouteNode = field(repr=False)
     pattern: re.Pattern[str] = field(repr=False)
+    # The path variables that may contain slashes.
     spanning_variables: frozenset[str] = field(repr=False)
+    # The query parameters that carry an API key.
     credential_keys: frozenset[str] = field(repr=False)
     signature: Signature = field(repr=False)
     output: Output = field(repr=False)
@@ -89,11 +93,12 @@ class Operation:
 
     @cached_property
     def path_parts(self) -> list[str]:
-        """Literal text and the names of variables, by turns."""
+        """The path split into literal text and variable names, which alternate."""
         return re.split(r"\{(\w+)\}", self.path)
 
     @cached_property
     def has_no_rival(self) -> bool:
+        """Whether no earlier route can match a request for this operation."""
         return self.node.table.has_no_rival(self.node, self.method)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""What a route declares of its successes, as a schema of the procedure's result."""
+"""Reads a route's successful responses into the schema of its result."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,9 +27,11 @@ _REDIRECT: Schema = {
 
 @dataclass(frozen=True)
 class Output:
-    """`schema` is empty where the route promises nothing. `is_json` if every success is JSON of that shape."""
+    """The result that a route declares."""
 
+    # Empty if the route declares nothing.
     schema: Schema
+    # Whether every successful response is JSON that fits the schema.
     is_json: bool = False
 
 
@@ -56,7 +58,7 @@ class OutputReader:
         components = description.components.suited_to(responses)
         outputs: list[Output] = []
         for status, response in responses.items():
-            outputs += _successes(status, response, components)
+            outputs += _response_outputs(status, response, components)
         if not outputs or not all(output.schema for output in outputs):
             return UNKNOWN
         schemas = [output.schema for output in outputs]
@@ -101,16 +103,16 @@ class OutputReader:
         return schema
 
 
-def _successes(status: str, response: Mapping[str, Any], components: Components) -> list[Output]:
+def _response_outputs(status: str, response: Mapping[str, Any], components: Components) -> list[Output]:
     if status.startswith("3"):
         return [Output(_REDIRECT)]
     if status in ("204", "205"):
         return [Output({"type": "null"})]
     content = response.get("content", {}).items()
-    return [_content(media_type_of(name), media, components) for name, media in content] or [UNKNOWN]
+    return [_content_output(media_type_of(name), media, components) for name, media in content] or [UNKNOWN]
 
 
-def _content(media_type: str, media: Mapping[str, Any], components: Components) -> Output:
+def _content_output(media_type: str, media: Mapping[str, Any], components: Components) -> Output:
     if is_item_stream(media_type):
         item = media.get("itemSchema", {})
         if media_type == "text/event-stream":

@@ -14,7 +14,7 @@ _PAGE_ARGUMENT = re.compile(vocabulary.PAGE_ARGUMENT_PATTERN)
 _MAX_DEPTH = 3
 _MAX_FIELDS = 12
 # An object with this many keys is a map of records, and not a page.
-_MAP_SIZE = 50
+_MIN_MAP_SIZE = 50
 
 
 def is_page_argument(name: str) -> bool:
@@ -23,7 +23,7 @@ def is_page_argument(name: str) -> bool:
 
 
 def points_to_next_page(name: str) -> bool:
-    """Whether a field points past the response, as `next_cursor` does and `total` does not."""
+    """Whether a field points to the next page, as `next_cursor` does and `total` does not."""
     return _NEXT_PAGE.fullmatch(fold(name)) is not None
 
 
@@ -37,12 +37,12 @@ def pagination_fields(response: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     level = [("", response)] if type(response) is dict else []
     for _ in range(_MAX_DEPTH):
-        deeper = []
+        next_level = []
         for prefix, parent in level:
             for key, value in parent.items():
                 if is_pagination_field(key) and type(value) is not list:
                     found[prefix + key] = value
-                elif type(value) is dict and len(parent) < _MAP_SIZE:
-                    deeper.append((f"{prefix}{key}.", value))
-        level = deeper
+                elif type(value) is dict and len(parent) < _MIN_MAP_SIZE:
+                    next_level.append((f"{prefix}{key}.", value))
+        level = next_level
     return dict(islice(found.items(), _MAX_FIELDS))

@@ -55,7 +55,7 @@ class Readers:
             return self._edit_reader(writer, tool)
         except LookupError as error:
             if tool.edit:
-                raise ConfigurationError(f"@tool on {writer}: edit={tool.edit!r} cannot work, since {error}") from None
+                raise ConfigurationError(f"@tool on {writer}: edit={tool.edit!r} cannot work: {error}") from None
             return None
 
     def for_preview(self, writer: Operation) -> Reader | None:
@@ -73,16 +73,18 @@ class Readers:
     def _edit_reader(self, writer: Operation, tool: Tool) -> Reader:
         """Raises a LookupError that says why the tool has no reader."""
         if not takes_fields(writer, tool):
-            raise LookupError("an edit writes a JSON object with declared fields, and this route does not. Remove it.")
+            raise LookupError("this route does not write a JSON object with declared fields. Remove edit=.")
         if isinstance(tool.edit, str):
             operation = self._get_named(tool.edit)
         elif at_address := self._gets_at(writer.path):
             operation = at_address[0]
         else:
-            raise LookupError("there is no GET at this address. Name one, as in edit='users.self.GET'.")
+            raise LookupError(
+                "there is no GET at this address. Name the GET that reads the record, as in edit='users.self.GET'."
+            )
         reader = self._reader(operation, writer, by_position=_address(operation.path) == _address(writer.path))
         if not reader.may_have_record:
-            raise LookupError(f"{operation} answers with no object that shares a field with the body. Name another.")
+            raise LookupError(f"{operation} returns no object that shares a field with the body. Name another GET.")
         return reader
 
     def _get_named(self, procedure: str) -> Operation:
@@ -99,9 +101,9 @@ class Readers:
 
     def _reader(self, operation: Operation, writer: Operation, *, by_position: bool) -> Reader:
         if not operation.read_only:
-            raise LookupError(f"{operation} is marked as one that writes. Name another.")
+            raise LookupError(f"{operation} has read_only=False. Name another GET.")
         if operation.signature.body and operation.node is writer.node:
-            raise LookupError(f"{operation} is the same function, which takes the body. Name another.")
+            raise LookupError(f"{operation} is the same route, and takes the body too. Name another GET.")
         sources = _argument_sources(operation, writer, by_position=by_position)
         return Reader(operation, writer, sources, self._scopes(operation))
 
@@ -144,7 +146,7 @@ def _argument_sources(reader: Operation, writer: Operation, *, by_position: bool
         if source:
             sources.append((argument, source))
         elif argument.required and argument.place is not Place.HEADER and argument.tool_name not in fixed:
-            raise LookupError(f"{reader} needs the argument {name!r}, which this route lacks. Name another.")
+            raise LookupError(f"{reader} needs the argument {name!r}, which this route lacks. Name another GET.")
     return sources
 
 

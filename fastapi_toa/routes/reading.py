@@ -22,26 +22,26 @@ from .table import RouteNode, RouteTable
 
 READ_ONLY_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
 
-# What an app's own `openapi()` says of an operation: empty if the app has none, and None if the operation is hidden.
+# An operation's entry in the app's custom `openapi()`. Empty if the app has none, and None if the operation is hidden.
 Documented = Mapping[str, Any] | None
 
 
 def read_operations(
     root: RouteTable, header_arguments: Collection[str], warn: Callable[[Notice], None]
 ) -> list[Operation]:
-    """Every operation, in the router's order. One that cannot be served says why in `defect`."""
+    """Returns every operation, in the router's order. An operation that cannot be served has a `defect`."""
     describer, output_reader = Describer(), OutputReader()
-    read: dict[RouteNode, list[Operation]] = {}
+    by_node: dict[RouteNode, list[Operation]] = {}
     for table in (root, *(node.mounted for node in root.walk() if node.mounted)):
         routes = {node: node.route for node in table.nodes if isinstance(node.route, APIRoute)}
         documented = _documentation_of(table, warn)
         descriptions = describer.describe(list(routes.values()))
         for (node, route), description in zip(routes.items(), descriptions, strict=True):
-            read[node] = [
+            by_node[node] = [
                 _operation(node, route, method, description, documented(route, method), header_arguments, output_reader)
                 for method in sorted(route.methods or ())
             ]
-    return list(_named([operation for node in root.walk() for operation in read.get(node, ())]))
+    return list(_with_procedure_names([operation for node in root.walk() for operation in by_node.get(node, ())]))
 
 
 def _documentation_of(table: RouteTable, warn: Callable[[Notice], None]) -> Callable[[APIRoute, str], Documented]:
@@ -52,7 +52,7 @@ def _documentation_of(table: RouteTable, warn: Callable[[Notice], None]) -> Call
     except Exception as error:
         message = (
             f"The app at {table.prefix or '/'} has its own openapi(), which raised {error!r}. "
-            "It may be there to hide routes, so all of them count as hidden until it works."
+            "A custom openapi() can hide routes, so all of this app's routes count as hidden until you fix it."
         )
         warn(Notice("openapi-fails", message))
         return lambda route, method: None
@@ -83,7 +83,7 @@ def _operation(
 
     pattern, path = re.compile(""), node.template
     variables: dict[str, Convertor[Any]] = {}
-    signature, output, texts = NO_ARGUMENTS, UNKNOWN, {}
+    signature, output, spec = NO_ARGUMENTS, UNKNOWN, {}
     try:
         pattern, path, variables = fastapi_compat.compile_path(node.template)
         if isinstance(description, Exception):
@@ -92,46 +92,52 @@ def _operation(
             description.with_styles_of(documented or {}), variables, header_arguments, credential_keys
         )
         output = output_reader.read(route, method, description)
-        texts = description.operation
-        defect = _shadow_over(node, method, path, variables.values())
+        spec = description.operation
+        defect = _shadowing_reason(node, method, path, variables.values())
     except Exception as error:
         defect = f"it cannot be described ({type(error).__name__}: {error})"
     return Operation(
         method=method,
         path=path,
         procedure="",
-        title=texts.get("summary") or route.name,
-        description=texts.get("description", ""),
-        tags=tuple(dict.fromkeys(map(str, texts.get("tags", ())))),
-        scopes=tuple(dict.fromkeys(scope for each in dependencies for scope in fastapi_compat.scopes_of(each))),
+        title=spec.get("summary") or route.name,
+        description=spec.get("description", ""),
+        tags=tuple(dict.fromkeys(map(str, spec.get("tags", ())))),
+        scopes=tuple(dict.fromkeys(scope for child in dependencies for scope in fastapi_compat.scopes_of(child))),
         read_only=method in READ_ONLY_METHODS if read_only is None else read_only,
         in_schema=documented is not None,
-        deprecated=bool(texts.get("deprecated")),
+        deprecated=bool(spec.get("deprecated")),
         defect=defect,
         node=node,
         pattern=pattern,
-        spanning_variables=frozenset(name for name, each in variables.items() if isinstance(each, PathConvertor)),
+        spanning_variables=frozenset(name for name, kind in variables.items() if isinstance(kind, PathConvertor)),
         credential_keys=credential_keys,
         signature=signature,
         output=output,
     )
 
 
-def _shadow_over(node: RouteNode, method: str, path: str, convertors: Collection[Convertor[Any]]) -> str | None:
-    """Whether an earlier route takes every request. The template itself serves as a sample path."""
+def _shadowing_reason(node: RouteNode, method: str, path: str, convertors: Collection[Convertor[Any]]) -> str | None:
+    """Names the earlier route that matches all of this route's requests, if any. The template is the sample path."""
     if any(type(convertor) is not StringConvertor for convertor in convertors):
         return None
     scope = {"type": "http", "method": method, "path": path, "root_path": "", "headers": [], "query_string": b""}
-    winner = node.table.lineage[0].resolve(scope)
-    return None if winner in (node, None) else f"the earlier route {winner.template or '/'} takes its requests"
+    matched = node.table.lineage[0].resolve(scope)
+    return (
+        None if matched in (node, None) else f"the earlier route {matched.template or '/'} matches all of its requests"
+    )
 
 
-def _named(operations: list[Operation]) -> Iterator[Operation]:
+def _with_procedure_names(operations: list[Operation]) -> Iterator[Operation]:
     addresses = {(operation.method, operation.path) for operation in operations}
     owners: dict[str, Operation] = {}
     for operation in operations:
-        has_twin = (operation.method, operation.path[:-1]) in addresses
-        name = procedure_name(operation.method, operation.path, keep_trailing_slash=has_twin)
+        exists_without_slash = (operation.method, operation.path[:-1]) in addresses
+        name = procedure_name(operation.method, operation.path, keep_trailing_slash=exists_without_slash)
         owner = owners.setdefault(name, operation)
-        clash = None if owner is operation else f"the earlier route {owner.node.template} has its name, {name}"
+        clash = (
+            None
+            if owner is operation
+            else f"the earlier route {owner.node.template} has the same procedure name, {name}"
+        )
         yield replace(operation, procedure=name, defect=operation.defect or clash)

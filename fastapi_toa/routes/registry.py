@@ -1,4 +1,4 @@
-"""The registry: reads the app late, once, and keeps the one table that listing and calling share."""
+"""Reads the app's routes when they are first needed, and keeps the table that listing and calling share."""
 
 import logging
 import operator
@@ -19,7 +19,7 @@ logger = logging.getLogger("fastapi_toa")
 
 
 class Catalog:
-    """One reading of the app: its operations, and those that are served as procedures and as tools."""
+    """The result of reading the app's routes: all operations, and those served as procedures and as tools."""
 
     def __init__(self, app: FastAPI, choices: Choices) -> None:
         self.routes = RouteTable(app)
@@ -28,29 +28,34 @@ class Catalog:
         operations = read_operations(self.routes, choices.header_arguments, self.notices.append)
         self.operations = select(operations, choices, self.notices.append)
         self.readers = Readers(self.operations, choices.read_scope)
-        procedures = [each for each in self.operations if each.selected] if choices.serves_procedures else []
-        self.procedures = {each.procedure: each for each in procedures}
-        self.tools = {each.tool.name: each for each in self.operations if each.tool}
+        procedures = (
+            [operation for operation in self.operations if operation.selected] if choices.serves_procedures else []
+        )
+        self.procedures = {operation.procedure: operation for operation in procedures}
+        self.tools = {operation.tool.name: operation for operation in self.operations if operation.tool}
         self.has_search = choices.serves_tools and choices.search is not None
-        self.served = [each for each in self.operations if each.selected or each.tool]
-        self.served_at = {(each.node, each.method): each for each in self.served}
-        self.methods = sorted({each.method for each in self.served})
+        self.served = [operation for operation in self.operations if operation.selected or operation.tool]
+        self.served_at = {(operation.node, operation.method): operation for operation in self.served}
+        self.methods = sorted({operation.method for operation in self.served})
         self.notices += (
-            Notice("not-served", f"{each} is not served: {each.defect}.") for each in self.operations if each.defect
+            Notice("not-served", f"{operation} is not served: {operation.defect}.")
+            for operation in self.operations
+            if operation.defect
         )
 
 
-# Sees each new reading before it is used. It may raise a ConfigurationError, and returns its notices.
+# Checks each new Catalog before it is used. An inspection returns notices, or raises a ConfigurationError.
 Inspection = Callable[[Catalog], Iterable[Notice] | None]
 
 
 def check_paths(routes: RouteTable, own_paths: Mapping[str, str]) -> None:
+    """Raises a ConfigurationError if the app has a route at a path that fastapi_toa serves."""
     for node in routes.walk():
         keyword = own_paths.get(node.template.rstrip("/"))
         if keyword and node.template.startswith("/.well-known/"):
             raise ConfigurationError(
                 f"The app already serves {node.template}, where OAuth clients look for this endpoint's metadata. "
-                "No setting moves that address. Remove or move the app's route, since include_toa answers there; "
+                "No setting moves that address. Remove or move the app's route, since include_toa serves that path; "
                 "or serve the tools from an app of their own, on another host or mounted under a prefix."
             )
         if keyword and node.template:
@@ -61,7 +66,7 @@ def check_paths(routes: RouteTable, own_paths: Mapping[str, str]) -> None:
 
 
 class Registry:
-    """An `Operation` for every route and method, served or not. Iterating builds it."""
+    """An `Operation` for every route and method, served or not. Iterating reads the routes if needed."""
 
     def __init__(self, app: FastAPI, choices: Choices) -> None:
         self._app = app
@@ -81,11 +86,11 @@ class Registry:
         self._inspections.append(inspection)
 
     def current(self) -> Catalog:
-        """The last reading. The first call makes one."""
+        """The latest Catalog. The first call reads the routes."""
         return self._catalog or self.read()
 
     def read_at_start_up(self) -> None:
-        """Some servers, such as Mangum, start the app for each request. The same routes are not read again."""
+        """Reads the routes unless they are unchanged. Some servers, such as Mangum, start the app for each request."""
         routes = list(fastapi_compat.route_objects(self._app.routes))
         known = self._routes_at_start_up
         if known is None or len(known) != len(routes) or any(map(operator.is_not, known, routes)):
@@ -107,7 +112,8 @@ class Registry:
                 self._logged.add(notice)
                 logger.warning("%s", notice.message)
         logger.info(
-            "Serving %d procedures and %d tools. A proxy's rules for their own paths do not apply to these calls.",
+            "Serving %d procedures and %d tools. "
+            "A proxy's rules for the paths of those routes do not apply to these calls.",
             len(catalog.procedures),
             len(catalog.tools),
         )

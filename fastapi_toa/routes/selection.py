@@ -77,7 +77,7 @@ def _with_tools(operations: list[Operation], choices: Choices, warn: _Warn) -> l
         if function.checks_passwords:
             candidate.left_out = "it takes passwords for the sign-in page"
             if candidate.is_named:
-                warn(Notice("password-route", f"{operation} takes passwords for sign-in, so it is no tool."))
+                warn(Notice("password-route", f"{operation} takes passwords for sign-in, so it cannot be a tool."))
         elif reason := _unsafe_reason(operation, function, named):
             candidate.left_out = reason
         else:
@@ -115,7 +115,8 @@ def _warn_of_left_out(candidates: Sequence[Candidate], warn: _Warn) -> None:
     if count:
         message = (
             f"{count} of the routes that a function in tools= or search= picked {'is' if count == 1 else 'are'} "
-            "left out as unsafe for an agent. `fastapi-toa inspect` says why. To offer one, name it."
+            "left out as unsafe for an agent. Run `fastapi-toa inspect` to see why. To offer such a route anyway, "
+            "add @tool to it, or list its procedure name in tools= or search=."
         )
         warn(Notice("left-out", message))
 
@@ -172,7 +173,7 @@ def _chosen(
         else:
             value = selection.get(operation.procedure)
             if isinstance(value, dict):
-                raise ConfigurationError(f"{keyword}= gives {operation} a dict. Give its options as tool(...).")
+                raise ConfigurationError(f"{keyword}= maps {operation} to a dict. Pass its options as tool(...).")
         if value:
             chosen[operation] = value if isinstance(value, ToolDeclaration) else ToolDeclaration()
     return chosen
@@ -183,7 +184,7 @@ def _check_names(names: Collection[str], known: set[str], keyword: str) -> None:
         if name not in known:
             nearest = difflib.get_close_matches(str(name), known, n=1)
             hint = f"Did you mean {nearest[0]!r}?" if nearest else "A name looks like 'orders._id.GET'."
-            raise ConfigurationError(f"{keyword}= names {name!r}, which is no route's procedure name. {hint}")
+            raise ConfigurationError(f"{keyword}= names {name!r}, but no route has that procedure name. {hint}")
 
 
 def _functions(
@@ -215,14 +216,17 @@ def _resolve_options(candidate: Candidate, shared_rules: Sequence[SharedRules], 
     for rules in shared_rules:
         if reason := candidate.conflict_with(rules):
             if candidate.is_named:
-                raise ConfigurationError(f"{operation} cannot be a tool: {reason}. Mend that, or offer only one.")
+                raise ConfigurationError(
+                    f"{operation} cannot be a tool: {reason}. "
+                    "Make the options of these routes agree, or offer only one of the routes as a tool."
+                )
             candidate.left_out = reason
             return
         candidate.add_rules(rules)
     if not candidate.is_named:
         flags = secret_flags(operation, candidate.options.fixed)
         if flags.unsafe:
-            candidate.left_out = f"its argument {flags.unsafe!r} names secrets, and cannot be left to its default"
+            candidate.left_out = f"its argument {flags.unsafe!r} controls secrets, and has no safe default"
             return
         candidate.withheld, candidate.stored_flags = flags.withheld, flags.stored
         candidate.options = candidate.options.over(ToolDeclaration(fixed=flags.fixed))
@@ -231,8 +235,8 @@ def _resolve_options(candidate: Candidate, shared_rules: Sequence[SharedRules], 
         # The question was written for another address's arguments, so ask with the tool's title.
         candidate.options = replace(candidate.options, confirm=bool(question))
     if candidate.is_unscoped_write:
-        candidate.left_out = "it writes, and needs no scope that an agent which only reads would lack"
-        remedy = "Give it @tool(scopes=...), or set write_scope."
+        candidate.left_out = "it writes, but an agent with only the read scope could call it"
+        remedy = "Add @tool(scopes=...) to the route, or set write_scope."
         warn(Notice("unscoped-write", f"{operation} is left out of the tools: {candidate.left_out}. {remedy}"))
 
 
@@ -250,7 +254,7 @@ def _unsafe_reason(operation: Operation, function: _Function, named: Collection[
         return None
     for alias in aliases:
         if alias is not operation and alias not in named and (reason := sensitivity(alias)):
-            return f"it runs the function of {alias}, which is unsafe since {reason}"
+            return f"it runs the same function as {alias}, which is unsafe because {reason}"
     return None
 
 
@@ -265,9 +269,7 @@ def _leave_out_flag_resets(candidates: Sequence[Candidate], operations: Sequence
         if reader := readers.for_edit(candidate.operation, candidate.as_tool()):
             reset &= {path[-1] for path in reader.unreadable}
         if reset:
-            candidate.left_out = (
-                f"it would reset {min(reset)!r}, which names secrets, and which no GET at its address gives"
-            )
+            candidate.left_out = f"it would reset the secret flag {min(reset)!r}, which no GET at its path returns"
 
 
 def _leave_out_bulk_resets(candidates: Sequence[Candidate], operations: Sequence[Operation], choices: Choices) -> None:
@@ -292,4 +294,4 @@ def _leave_out_bulk_resets(candidates: Sequence[Candidate], operations: Sequence
         bulk_reader = readers.for_edit(bulk.operation, bulk.as_tool())
         single_reader = readers.for_edit(single.operation, single.as_tool())
         if single_reader and not bulk_reader:
-            bulk.left_out = f"it may reset the fields that are left out of each record, which {single.operation} keeps"
+            bulk.left_out = f"it may reset each record's omitted fields, while {single.operation} keeps them"

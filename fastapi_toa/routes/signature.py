@@ -1,4 +1,4 @@
-"""A route's inputs as one flat object, with the place of each argument in the request recorded beside its schema."""
+"""A route's inputs as one flat object, with each argument's schema and its place in the request."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from ..schema.walk import Schema
 
 STYLE_KEYWORDS = ("style", "explode")
 
-_IN_PAIRS = ("form", "spaceDelimited", "pipeDelimited", "tabDelimited", "deepObject")
-# The first of each is OpenAPI's default.
-STYLES = {"path": ("simple", "label", "matrix"), "header": ("simple",), "query": _IN_PAIRS, "form": _IN_PAIRS}
+_QUERY_STYLES = ("form", "spaceDelimited", "pipeDelimited", "tabDelimited", "deepObject")
+# The first style for each place is OpenAPI's default.
+STYLES = {"path": ("simple", "label", "matrix"), "header": ("simple",), "query": _QUERY_STYLES, "form": _QUERY_STYLES}
 
 FILE: Schema = {
     "type": "object",
@@ -31,13 +31,12 @@ FILE: Schema = {
 
 @dataclass(frozen=True)
 class Style:
-    """How a list or an object is written in a path, query, header or form.
+    """How a list or an object is written in a path, query, header or form."""
 
-    `name` is one of OpenAPI's styles, or `json`. `keys` are all that an object may hold, or None for any.
-    """
-
+    # One of OpenAPI's styles, or `json`.
     name: str
     explode: bool = False
+    # The keys that an object may have, or None for any key.
     keys: frozenset[str] | None = None
 
 
@@ -57,13 +56,16 @@ IN_BODY = (Place.FIELD, Place.WHOLE_BODY)
 
 @dataclass(frozen=True)
 class Argument:
-    """One input. `name` is a procedure's for it, `tool_name` a tool's, and `wire_name` the route's."""
+    """One input of a route."""
 
+    # The name in a procedure's params.
     name: str
     place: Place
+    # The name in the HTTP request.
     wire_name: str
     schema: Schema
     required: bool = False
+    # The name in a tool's arguments.
     tool_name: str = ""
     types: frozenset[str] = frozenset()
     style: Style | None = None
@@ -77,19 +79,19 @@ class Argument:
 
 @dataclass(frozen=True)
 class Body:
-    """A request body. It is `flat` if each of its fields is an argument.
-
-    `fields` are those of a form, by their wire names. `upload` is a multipart form that the route takes in place of
-    JSON; `schema` then covers both, and `upload_only` names the fields that JSON lacks.
-    """
+    """A request body."""
 
     encoding: Literal["json", "form", "text", "bytes"]
     media_type: str
     schema: Schema
     required: bool
+    # Whether each field is a separate argument.
     flat: bool = False
+    # A form's fields, by their wire names.
     fields: Mapping[str, Argument] = field(default_factory=dict)
+    # A multipart form that the route accepts in place of JSON. `schema` then covers both.
     upload: Body | None = None
+    # The fields of `upload` that the JSON body lacks.
     upload_only: frozenset[str] = frozenset()
 
     @property
@@ -100,17 +102,15 @@ class Body:
 
 @dataclass(frozen=True)
 class Signature:
-    """All the inputs of a route.
+    """All the inputs of a route."""
 
-    `arguments` has the required ones first, which is the order of positional params.
-    `query` has the query parameters by their wire names, whether or not each is an argument of its own.
-    `raw_body` is an argument of the tool alone, for a route that declares no body and reads the request itself.
-    """
-
+    # Required arguments come first. This is also the order of positional params.
     arguments: tuple[Argument, ...]
     body: Body | None
     definitions: Mapping[str, Schema]
+    # The query parameters by their wire names, whether or not each is a separate argument.
     query: Mapping[str, Argument] = field(default_factory=dict)
+    # An argument that only the tool has, for a route that declares no body and reads the request itself.
     raw_body: Argument | None = None
 
     @cached_property
@@ -124,7 +124,7 @@ class Signature:
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
-        """By a tool's names for the arguments."""
+        """The shape of each argument, by its `tool_name`."""
         return {name: Shape([argument.schema], self.definitions) for name, argument in self.by_tool_name.items()}
 
     @cached_property

@@ -1,6 +1,6 @@
 """The routes of an app and its mounted apps, indexed to tell which one the router would pick.
 
-The index only narrows the candidates. Each route's own `matches` has the last word.
+The index only narrows the candidates. Each route's own `matches` method makes the final decision.
 """
 
 from __future__ import annotations
@@ -19,17 +19,18 @@ from starlette.types import Scope
 
 from ..compat import fastapi as fastapi_compat
 
-_WITHIN_A_SEGMENT = (StringConvertor, IntegerConvertor, FloatConvertor, UUIDConvertor)
+_SINGLE_SEGMENT_CONVERTORS = (StringConvertor, IntegerConvertor, FloatConvertor, UUIDConvertor)
 _by_order = attrgetter("order")
 
 
 @dataclass(eq=False)
 class RouteNode:
-    """One route in its place. An app that is mounted twice has two nodes for each route."""
+    """A route at its position in the app. An app that is mounted twice has two nodes for each route."""
 
     route: BaseRoute
     table: RouteTable
     order: int
+    # What the router adds to the scope of a request that reaches this route.
     routed_scope: Scope
     mounted: RouteTable | None = None
 
@@ -41,23 +42,26 @@ class RouteNode:
 
 @dataclass
 class _Branch:
+    """A node in the tree of path segments."""
+
     literal: dict[str, _Branch] = field(default_factory=dict)
     variable: _Branch | None = None
     ends_here: list[RouteNode] = field(default_factory=list)
-    goes_on: list[RouteNode] = field(default_factory=list)
+    matches_any_rest: list[RouteNode] = field(default_factory=list)
 
 
 class RouteTable:
-    """The routes of one FastAPI app, in the router's order. `lineage` is the tables from the root app to this."""
+    """The routes of one FastAPI app, in the router's order."""
 
     def __init__(self, app: FastAPI, mount: RouteNode | None = None) -> None:
         self.app = app
         self.mount = mount
         self.prefix: str = mount.template if mount else ""
+        # The tables from the root app's down to this table.
         self.lineage: tuple[RouteTable, ...] = (*mount.table.lineage, self) if mount else (self,)
         self.nodes: list[RouteNode] = []
         self._root = _Branch()
-        self._routers_have_a_say = fastapi_compat.has_router_with_own_matches(app.routes)
+        self._has_custom_routers = fastapi_compat.has_router_with_own_matches(app.routes)
         for order, (route, routed_scope) in enumerate(fastapi_compat.flat_routes(app)):
             if isinstance(route, WebSocketRoute):
                 continue
@@ -75,15 +79,15 @@ class RouteTable:
                 yield from node.mounted.walk()
 
     def resolve(self, scope: Scope) -> RouteNode | None:
-        """The node that would answer this request in full, looking into mounted FastAPI apps."""
+        """The node that fully matches this request, including nodes of mounted FastAPI apps."""
         candidates = self._candidates(fastapi_compat.get_route_path(scope))
-        if self._routers_have_a_say:
+        if self._has_custom_routers:
             picked = fastapi_compat.picked_route(self.app, scope)
             candidates = [node for node in candidates if node.routed_scope["route"] is picked]
         for node in candidates:
             try:
                 match, child_scope = node.route.matches(scope)
-            except ValueError:  # A converter refused what its pattern let through.
+            except ValueError:  # A converter rejected a value that its pattern matched.
                 return None
             if match is not Match.FULL:
                 continue
@@ -95,18 +99,20 @@ class RouteTable:
         return None
 
     def has_no_rival(self, node: RouteNode, method: str) -> bool:
-        """Whether the router picks this node for every path that fits its template, so that no call need ask."""
-        if self.mount or self._routers_have_a_say or not _is_plain(node.route):
+        """Whether the router picks this node for every path that fits its template, so calls can skip `resolve`."""
+        if self.mount or self._has_custom_routers or not _has_default_matching(node.route):
             return False
         pattern = fastapi_compat.pattern_of(node.route)
-        is_usual = pattern.regex == fastapi_compat.compile_path(node.template)[0]
-        if not is_usual or any(type(convertor) is not StringConvertor for convertor in pattern.convertors.values()):
+        has_default_regex = pattern.regex == fastapi_compat.compile_path(node.template)[0]
+        if not has_default_regex or any(
+            type(convertor) is not StringConvertor for convertor in pattern.convertors.values()
+        ):
             return False
         for other in self._overlapping(pattern.template):
             if other.order >= node.order:
                 continue
             route = other.route
-            if method == "HEAD" or not _is_plain(route) or not route.methods or method in route.methods:
+            if method == "HEAD" or not _has_default_matching(route) or not route.methods or method in route.methods:
                 return False
         return True
 
@@ -115,13 +121,13 @@ class RouteTable:
         found: list[RouteNode] = []
         branches = [self._root]
         for segment in template.split("/")[1:]:
-            deeper = []
+            next_branches = []
             for branch in branches:
-                found += branch.goes_on
-                deeper += [child for text, child in branch.literal.items() if text == segment or "{" in segment]
+                found += branch.matches_any_rest
+                next_branches += [child for text, child in branch.literal.items() if text == segment or "{" in segment]
                 if branch.variable:
-                    deeper.append(branch.variable)
-            branches = deeper
+                    next_branches.append(branch.variable)
+            branches = next_branches
         for branch in branches:
             found += branch.ends_here
         return found
@@ -131,14 +137,16 @@ class RouteTable:
         # A route of another kind, or one that ignores case, could match any path.
         pattern = fastapi_compat.pattern_of(route) if isinstance(route, Route | Mount) else None
         if pattern is None or pattern.regex.flags & re.IGNORECASE:
-            branch.goes_on.append(node)
+            branch.matches_any_rest.append(node)
             return
         spanning = [
-            f"{{{name}}}" for name, convertor in pattern.convertors.items() if type(convertor) not in _WITHIN_A_SEGMENT
+            f"{{{name}}}"
+            for name, convertor in pattern.convertors.items()
+            if type(convertor) not in _SINGLE_SEGMENT_CONVERTORS
         ]
         for segment in pattern.template.split("/")[1:]:
             if any(variable in segment for variable in spanning):
-                branch.goes_on.append(node)
+                branch.matches_any_rest.append(node)
                 return
             if "{" in segment:
                 branch.variable = branch.variable or _Branch()
@@ -152,24 +160,24 @@ class RouteTable:
         branches = [self._root]
         # Some Starlette releases end a pattern with `$`, which also matches before a last newline.
         for segment in path.removesuffix("\n").split("/")[1:]:
-            deeper = []
+            next_branches = []
             for branch in branches:
-                found += branch.goes_on
+                found += branch.matches_any_rest
                 if segment in branch.literal:
-                    deeper.append(branch.literal[segment])
+                    next_branches.append(branch.literal[segment])
                 if branch.variable:
-                    deeper.append(branch.variable)
-            if not (branches := deeper):
+                    next_branches.append(branch.variable)
+            if not (branches := next_branches):
                 break
         for branch in branches:
             found += branch.ends_here
         return found if len(found) == 1 else sorted(found, key=_by_order)
 
 
-def _is_plain(route: BaseRoute) -> TypeGuard[APIRoute]:
+def _has_default_matching(route: BaseRoute) -> TypeGuard[APIRoute]:
     return isinstance(route, APIRoute) and type(route).matches is APIRoute.matches
 
 
 def fastapi_inside(app: object) -> FastAPI | None:
-    """The FastAPI app that `app` is, or that it wraps as middleware."""
+    """Returns `app` if it is a FastAPI app, or else the FastAPI app that it wraps as middleware."""
     return next((layer for layer in fastapi_compat.layers_of(app) if isinstance(layer, FastAPI)), None)

@@ -1,4 +1,4 @@
-"""Every list of English words by which we guess what a route, an argument or a field means.
+"""All the lists of English words that are used to guess what a route, an argument or a field means.
 
 A guess may refuse a call, hide a value or add a note. It may never drop or alter a change that a model asked for.
 """
@@ -33,7 +33,7 @@ OFTEN_MASKED_WORDS = _words("key ssn iban")
 
 # Headers
 
-# Parts of the names of headers that tell who is calling.
+# Parts of the names of headers that identify the caller.
 IDENTITY_HEADER_PARTS = _words(
     "auth cookie key token secret passw credential session cert user email subject principal identity tenant account "
     "org workspace customer client-id role"
@@ -51,11 +51,11 @@ LOGIN_COOKIE_PARTS = _words("sess sid auth token jwt login remember")
 
 # The keys under which a wrapper holds the real response.
 WRAPPER_KEYS = _words("data result item payload record attributes response body")
-# The keys that a wrapper has beside that.
+# The other keys of a wrapper.
 WRAPPER_STATUS_KEYS = _words("code status message msg success ok error errors meta type")
 # Wrapper keys that a record often has too.
 ALSO_RECORD_KEYS = _words("code status type body")
-# The fields that name a record to a user.
+# The fields that identify a record for a user.
 NAMING_FIELDS = ("name", "title")
 
 # Pagination. The patterns match a name as `fold` writes it, and `pagination.py` uses them.
@@ -82,17 +82,17 @@ CREDENTIAL_PATH_TERMS = _words(
 )
 ACCESS_PATH_TERMS = _words("share shared webhook notification permission")
 USER_PATH_TERMS = _words("user account member")
-# What a path calls the caller.
+# Words in a path that refer to the caller.
 SELF_PATH_TERMS = _words("me self current whoami")
 # What follows a collection's path where many records are written at once.
 BULK_PATH_TERMS = _words("bulk batch many multiple all")
-# Words in a flag that shows secrets, and in one that masks them.
+# Words in a flag that shows secrets, and in a flag that masks them.
 SHOWING_WORDS = _words("include show with reveal expose return display export unmask decrypt")
 MASKING_WORDS = _words("exclude hide without mask masked redact redacted omit obfuscate strip skip no")
 
-# What a function's name says that it does
+# Guessing from a function's name what the function does
 
-# These mean a read only as the first word: `shopping_list` is a thing.
+# These mean a read only as the first word: in `shopping_list`, list is a noun.
 READ_VERBS = _words("get read list find fetch retrieve describe preview suggest aggregate average calculate estimate")
 # These mean a read as the first or the last word.
 READ_WORDS = _words("search filter count query lookup paginate autocomplete counts history stats statistics")
@@ -109,7 +109,7 @@ VAGUE_WORDS = _words(
 
 # Search
 
-# What people type for a route that reads, and for each method that writes.
+# What users type for a route that reads, and for each method that writes.
 READ_SEARCH_WORDS = "get list read fetch show find"
 WRITE_SEARCH_WORDS = {
     "POST": "post create add",

@@ -1,1 +1,1 @@
-"""JSON Schemas: walking them, following paths through them, and the forms that hosts take. Knows no route."""
+"""Walks JSON Schemas, follows paths through them, and rewrites them for hosts. Knows nothing about routes."""

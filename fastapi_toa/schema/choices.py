@@ -1,10 +1,10 @@
-"""Opens a schema's references and unions, to give the plain schemas that a value may fit."""
+"""Resolves a schema's references and unions into the plain schemas that a value may match."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from .walk import ANY_TYPE, DEFS, Schema, own_types
 
-# One object, so that caches which go by identity treat every use alike.
+# A single object, so that caches keyed by `id()` treat every use as the same schema.
 ANYTHING: Schema = {}
 
 Definitions = Mapping[str, Schema]
@@ -13,7 +13,7 @@ _COMBINING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
 
 
 def resolve(schema: Schema, definitions: Definitions) -> Schema:
-    """The schema with the definition that it refers to written out. Its own keywords win."""
+    """Replaces a schema's `$ref` with the definition. The schema's own keywords override the definition's."""
     if "$ref" not in schema:
         return schema
     target = definitions.get(schema["$ref"].removeprefix(DEFS), ANYTHING)
@@ -26,7 +26,7 @@ def choices_of(schema: Schema, definitions: Definitions, *, through_lists: bool 
     With `through_lists`, a list is replaced by the choices of its members, at any depth.
     """
     if not through_lists:
-        return list(_opened(schema, definitions, set()))
+        return list(_expand(schema, definitions, set()))
     found, references = [], set[str]()
     pending = [schema]
     seen = set()
@@ -34,7 +34,7 @@ def choices_of(schema: Schema, definitions: Definitions, *, through_lists: bool 
         if id(part) in seen:
             continue
         seen.add(id(part))
-        for choice in _opened(part, definitions, references):
+        for choice in _expand(part, definitions, references):
             types = own_types(choice)
             is_list = "type" in choice and "array" in types
             if is_list:
@@ -52,22 +52,22 @@ def types_of(schema: Schema, definitions: Definitions) -> frozenset[str]:
 
 
 def objects_at(schema: Schema, root: Schema) -> list[Schema]:
-    """The objects that a part of `root` may describe, itself or as members of lists."""
+    """The object schemas that `schema`, a part of `root`, allows directly or as items of lists."""
     choices = choices_of(schema, root.get("$defs", {}), through_lists=True)
     return [choice for choice in choices if "object" in own_types(choice)]
 
 
 def fields_of(objects: Sequence[Schema]) -> dict[str, list[Schema]]:
-    """The declared fields of several objects together, each with the schemas that they give it."""
+    """The declared fields of several object schemas, each with all the schemas declared for that field."""
     fields: dict[str, list[Schema]] = {}
-    for each in objects:
-        for name, field in each.get("properties", {}).items():
+    for model in objects:
+        for name, field in model.get("properties", {}).items():
             fields.setdefault(name, []).append(field)
     return fields
 
 
 def other_values(schema: Schema) -> list[Schema]:
-    """The schemas of the keys that an object does not name. A model has none, unless it allows extras."""
+    """The schemas of the values under an object's undeclared keys. A model has none, unless it allows extras."""
     patterned = list(schema.get("patternProperties", {}).values())
     extras = schema.get("additionalProperties", not patterned and not schema.get("properties"))
     if extras is False:
@@ -75,28 +75,28 @@ def other_values(schema: Schema) -> list[Schema]:
     return [*patterned, ANYTHING if extras is True else extras]
 
 
-def _opened(schema: Schema, definitions: Definitions, references: set[str]) -> Iterator[Schema]:
-    """`references` are those already followed, so that a recursive schema ends."""
+def _expand(schema: Schema, definitions: Definitions, references: set[str]) -> Iterator[Schema]:
+    """Yields a schema's choices. `references` has the names already followed, which stops recursion."""
     if _COMBINING.isdisjoint(schema):
         yield schema
     elif "$ref" in schema:
         name = schema["$ref"].removeprefix(DEFS)
         if name not in references:
             references.add(name)
-            yield from _opened(definitions.get(name, ANYTHING), definitions, references)
+            yield from _expand(definitions.get(name, ANYTHING), definitions, references)
     elif "allOf" in schema:
         own = {keyword: value for keyword, value in schema.items() if keyword != "allOf"}
-        parts = [list(_opened(part, definitions, set(references))) for part in schema["allOf"]]
+        parts = [list(_expand(part, definitions, set(references))) for part in schema["allOf"]]
         common = merge_schemas([own, *(choices[0] for choices in parts if len(choices) == 1)])
         variants = [variant for choices in parts if len(choices) > 1 for variant in choices]
         for variant in variants or [ANYTHING]:
-            yield from _opened(merge_schemas([common, variant]), definitions, references)
+            yield from _expand(merge_schemas([common, variant]), definitions, references)
     else:
         shared: Schema = {
             keyword: schema[keyword] for keyword in ("type", "properties", "required") if keyword in schema
         }
         for variant in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
-            for choice in _opened(variant, definitions, references):
+            for choice in _expand(variant, definitions, references):
                 yield merge_schemas([shared, choice]) if shared else choice
 
 

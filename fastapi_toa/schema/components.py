@@ -1,4 +1,4 @@
-"""The named schemas of an OpenAPI document, and which of them are written out where they are used."""
+"""The named schemas of an OpenAPI document, and the rules for inlining them."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from ..core import jsontext
 from .walk import DEFS, Schema, map_children, plain, walk_schema
 
 # Many hosts read an inlined model better than a reference. But each level of reuse multiplies the size.
-_MOST_REPEATED_BYTES = 16 * 1024
-_SHORT_BYTES = 256
+_MAX_REPEATED_BYTES = 16 * 1024
+_MAX_SHORT_VALUE_BYTES = 256
 
 
 class Components:
-    """`suffix` keeps one document's definitions apart from those of others, which OpenRPC puts side by side."""
+    """The named schemas of one OpenAPI document.
+
+    `suffix` is added to each definition's name, since OpenRPC puts the definitions of several documents together.
+    """
 
     def __init__(self, schemas: Mapping[str, Schema], suffix: str, *, compact_of: Components | None = None) -> None:
         self.schemas = schemas
@@ -28,22 +31,22 @@ class Components:
         self._remaining_references: dict[str, set[str]] = {}
 
     def suited_to(self, part: object) -> Components:
-        """Components that keep their references, if inlining would repeat too much in this part of an operation."""
-        return self._compact if self._usage.repeated_bytes(part) > _MOST_REPEATED_BYTES else self
+        """The components for this part of an operation. They keep references if inlining would repeat too much."""
+        return self._compact if self._usage.repeated_bytes(part) > _MAX_REPEATED_BYTES else self
 
     def inline(self, schema: Schema) -> Schema:
-        """Inline every reference but those that stay, which then point into `$defs`."""
-        own = plain(map_children({k: v for k, v in schema.items() if k != "$defs"}, self.inline))
-        name = _referenced_name(own)
-        own.pop("$ref", None)
+        """Inlines a schema's references. A reference that must stay, such as a recursive one, points into `$defs`."""
+        inlined = plain(map_children({key: value for key, value in schema.items() if key != "$defs"}, self.inline))
+        name = _referenced_name(inlined)
+        inlined.pop("$ref", None)
         if name not in self.schemas:
-            return own
+            return inlined
         if self._usage.is_in_cycle(name) or (self._is_compact and not self._usage.is_short_value(name)):
-            return own | {"$ref": DEFS + name + self.suffix}
-        return self._definition(name) | own
+            return inlined | {"$ref": DEFS + name + self.suffix}
+        return self._definition(name) | inlined
 
     def opened(self, schema: Schema) -> Schema:
-        """An inlined schema with its own fields in view, even if it is a reference."""
+        """Resolves the top-level reference of an inlined schema, so that the schema's fields can be read."""
         seen = set()
         while "$ref" in schema and (name := _referenced_name(schema).removesuffix(self.suffix)) not in seen:
             seen.add(name)
@@ -69,7 +72,7 @@ class Components:
 
 
 class _Usage:
-    """Which schemas use which, and what inlining them would cost, found without inlining any."""
+    """Computes which schemas use which, and the size that inlining would add, without inlining anything."""
 
     def __init__(self, schemas: Mapping[str, Schema]) -> None:
         self._schemas = schemas
@@ -82,7 +85,11 @@ class _Usage:
         return name in self._reachable_from(name)
 
     def is_short_value(self, name: str) -> bool:
-        return not self._uses[name] and self._bytes[name] <= _SHORT_BYTES and "properties" not in self._schemas[name]
+        return (
+            not self._uses[name]
+            and self._bytes[name] <= _MAX_SHORT_VALUE_BYTES
+            and "properties" not in self._schemas[name]
+        )
 
     def repeated_bytes(self, part: object) -> int:
         uses = self._used_in(part)
@@ -106,9 +113,9 @@ class _Usage:
             reached: set[str] = set()
             pending = [name]
             while pending:
-                fresh = self._uses[pending.pop()].keys() - reached
-                reached |= fresh
-                pending += fresh
+                new_names = self._uses[pending.pop()].keys() - reached
+                reached |= new_names
+                pending += new_names
             self._reach[name] = reached
         return self._reach[name]
 

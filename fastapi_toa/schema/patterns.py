@@ -21,26 +21,26 @@ _ANCHORS = {r"\A": "^", r"\Z": "$", r"\z": "$"}
 
 
 def portable_pattern(pattern: str) -> str | None:
-    """A regular expression of Python's or Pydantic's in a spelling that hosts can compile, or None if it has none.
+    """Rewrites a Python or Pydantic regular expression so that hosts can compile it. None if that is impossible.
 
-    That is what JavaScript's Unicode mode and Python share, less look-arounds and back-references.
+    The result uses the syntax that JavaScript's Unicode mode and Python share, without look-arounds or back-references.
     """
     try:
-        respelled = _TOKEN.sub(_token, pattern)
-        # What is left to go wrong, Python refuses as JavaScript does: `^*`, `[z-a]`, `[\w-.]`, an open bracket.
-        re.compile(respelled)
+        rewritten = _TOKEN.sub(_rewrite_token, pattern)
+        # Python rejects the remaining mistakes, as JavaScript does: `^*`, `[z-a]`, `[\w-.]`, an open bracket.
+        re.compile(rewritten)
     except (re.error, OverflowError):
         return None
-    return respelled
+    return rewritten
 
 
-def _token(token: re.Match[str]) -> str:
+def _rewrite_token(token: re.Match[str]) -> str:
     text = token[0]
     match token.lastgroup:
         case "set":
-            return _set(text)
+            return _rewrite_set(text)
         case "escape":
-            return _ANCHORS.get(text) or _escape(text)
+            return _ANCHORS.get(text) or _rewrite_escape(text)
         case "group":
             if text == "(?":
                 raise re.error("a look-around, a flag or another extension")
@@ -55,23 +55,23 @@ def _token(token: re.Match[str]) -> str:
     return f"\\{text}" if text in "]{}" else text
 
 
-def _set(text: str) -> str:
-    members = _IN_SET.sub(_in_set, text[1:-1])
+def _rewrite_set(text: str) -> str:
+    members = _IN_SET.sub(_rewrite_set_member, text[1:-1])
     if any(_SET_OPERATION.findall(members)):
         raise re.error("an operation on sets")
     return f"[{members}]"
 
 
-def _in_set(match: re.Match[str]) -> str:
+def _rewrite_set_member(match: re.Match[str]) -> str:
     text = match[0]
     if text == "]":
         return r"\]"
     if text == r"\-":
         return text
-    return text[1] if text in (r"\<", r"\>") else _escape(text)
+    return text[1] if text in (r"\<", r"\>") else _rewrite_escape(text)
 
 
-def _escape(text: str) -> str:
+def _rewrite_escape(text: str) -> str:
     if _SHARED_ESCAPE.fullmatch(text):
         return text
     # Rust reads `\<` and `\>` as the edges of a word, and Python as themselves.

@@ -1,6 +1,6 @@
-"""A tool's schemas as every host takes them. One that a host refuses costs its user every tool.
+"""Rewrites a tool's schemas so that every host accepts them. A host that rejects one schema drops all the tools.
 
-Only the listing changes. A rule that a schema cannot carry moves to its description, and the route still enforces it.
+Only the listing changes. A rule that a schema cannot express moves to its description, and the route still enforces it.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ from .walk import Schema, map_children, reached_from, rewrite
 
 __all__ = ["input_for_hosts", "output_for_hosts", "portable_pattern"]
 
-_INT64 = 2**63
-_IN_WORDS = {
+_INT64_LIMIT = 2**63
+_DESCRIPTIONS = {
     "minimum": "At least {}.",
     "maximum": "At most {}.",
     "multipleOf": "A multiple of {}.",
@@ -34,18 +34,18 @@ _ANNOTATIONS = ("title", "description", "default", "examples", "deprecated")
 
 
 def input_for_hosts(schema: Schema) -> Schema:
-    """The input schema to list. It does not offer read-only fields."""
+    """The input schema for `tools/list`, without read-only fields."""
     definitions = schema.get("$defs", {})
-    offered = rewrite(schema, lambda node: _without_read_only(node, definitions))
-    return _mended(rewrite(_without_unused_definitions(offered), _unmarked))
+    offered = rewrite(schema, lambda node: _without_read_only_fields(node, definitions))
+    return _portable(rewrite(_without_unused_definitions(offered), _without_read_only_keyword))
 
 
 def output_for_hosts(schema: Schema) -> Schema:
-    return _mended(schema)
+    return _portable(schema)
 
 
-def _without_read_only(schema: Schema, definitions: Mapping[str, Schema]) -> Schema:
-    """A required field stays, whatever its mark says: FastAPI refuses a request without it."""
+def _without_read_only_fields(schema: Schema, definitions: Mapping[str, Schema]) -> Schema:
+    """Removes optional read-only fields. A required field stays, since FastAPI rejects a request without it."""
     if "properties" in schema:
         schema["properties"] = {
             name: field
@@ -60,7 +60,7 @@ def _is_read_only(field: Schema, definitions: Mapping[str, Schema]) -> bool:
     return bool(field.get("readOnly") or (choices and all(choice.get("readOnly") for choice in choices)))
 
 
-def _unmarked(schema: Schema) -> Schema:
+def _without_read_only_keyword(schema: Schema) -> Schema:
     schema.pop("readOnly", None)
     return schema
 
@@ -68,31 +68,31 @@ def _unmarked(schema: Schema) -> Schema:
 def _without_unused_definitions(schema: Schema) -> Schema:
     definitions = schema.pop("$defs", {})
     used = reached_from(schema, definitions)
-    kept = {name: each for name, each in definitions.items() if name in used}
+    kept = {name: definition for name, definition in definitions.items() if name in used}
     return schema | {"$defs": kept} if kept else schema
 
 
-def _mended(original: Schema) -> Schema:
-    schema = map_children(original, _mended)
-    _loosen_what_turns_on_a_mismatch(schema, original)
+def _portable(original: Schema) -> Schema:
+    schema = map_children(original, _portable)
+    _loosen_conditionals(schema, original)
     _make_inclusive(schema, "exclusiveMinimum", "minimum", 1, "More than {}.")
     _make_inclusive(schema, "exclusiveMaximum", "maximum", -1, "Less than {}.")
     if "enum" in schema:
-        schema["enum"] = list({_identity(value): value for value in schema["enum"]}.values())
-    for keyword in [keyword for keyword in schema if keyword in _IN_WORDS and not _survives_hosts(schema[keyword])]:
-        _say(schema, _IN_WORDS[keyword].format(json.dumps(schema.pop(keyword), ensure_ascii=False)))
+        schema["enum"] = list({_equality_key(value): value for value in schema["enum"]}.values())
+    for keyword in [keyword for keyword in schema if keyword in _DESCRIPTIONS and not _survives_hosts(schema[keyword])]:
+        _add_to_description(schema, _DESCRIPTIONS[keyword].format(json.dumps(schema.pop(keyword), ensure_ascii=False)))
     if "pattern" in schema:
         if (pattern := portable_pattern(schema["pattern"])) is None:
-            _say(schema, f"Must match the regular expression {schema.pop('pattern')}")
+            _add_to_description(schema, f"Must match the regular expression {schema.pop('pattern')}")
         else:
             schema["pattern"] = pattern
     if "patternProperties" in schema:
-        _mend_key_patterns(schema)
+        _rewrite_key_patterns(schema)
     return _with_single_types(schema) if isinstance(schema.get("type"), list) else schema
 
 
-def _make_inclusive(schema: Schema, exclusive: str, inclusive: str, step: int, words: str) -> None:
-    """Copilot Studio reads an exclusive bound as the boolean of draft 4, and fails on a number."""
+def _make_inclusive(schema: Schema, exclusive: str, inclusive: str, step: int, sentence: str) -> None:
+    """Makes an exclusive bound inclusive. Copilot Studio expects draft 4's boolean there, and fails on a number."""
     bound: Any = schema.pop(exclusive, False)
     if bound is True:
         bound = schema.get(inclusive, False)
@@ -101,13 +101,13 @@ def _make_inclusive(schema: Schema, exclusive: str, inclusive: str, step: int, w
     if schema.get("type") == "integer" and isinstance(bound, int) and _survives_hosts([bound, bound + step]):
         bound += step
     else:
-        _say(schema, words.format(json.dumps(bound)))
+        _add_to_description(schema, sentence.format(json.dumps(bound)))
     if _survives_hosts(bound):
         schema[inclusive] = (max if step > 0 else min)(bound, schema.get(inclusive, bound))
 
 
 def _with_single_types(schema: Schema) -> Schema:
-    """Copilot Studio cuts a schema short at a list of types."""
+    """Turns a list of types into an `anyOf`, since Copilot Studio truncates a schema at a list of types."""
     kinds = schema.pop("type")
     if len(kinds) == 1:
         return schema | {"type": kinds[0]}
@@ -115,8 +115,8 @@ def _with_single_types(schema: Schema) -> Schema:
     return outer | {"anyOf": [{"type": kind} | ({} if kind == "null" else schema) for kind in kinds]}
 
 
-def _loosen_what_turns_on_a_mismatch(schema: Schema, original: Schema) -> None:
-    """Under these keywords, a subschema that has lost a rule would refuse what the route accepts."""
+def _loosen_conditionals(schema: Schema, original: Schema) -> None:
+    """Loosens `not`, `if` and `oneOf` if a subschema lost a rule, since they would then reject valid input."""
     if schema.get("not") != original.get("not"):
         del schema["not"]
     if schema.get("if") != original.get("if"):
@@ -126,12 +126,12 @@ def _loosen_what_turns_on_a_mismatch(schema: Schema, original: Schema) -> None:
         schema.setdefault("anyOf", schema.pop("oneOf"))
 
 
-def _identity(value: Any) -> Any:
-    """Equal where JSON Schema says so: 1 is 1.0, and is not true."""
+def _equality_key(value: Any) -> Any:
+    """A key that is equal for values that JSON Schema treats as equal: 1 equals 1.0, but not true."""
     if isinstance(value, dict):
-        return frozenset((key, _identity(member)) for key, member in value.items())
+        return frozenset((key, _equality_key(member)) for key, member in value.items())
     if isinstance(value, list):
-        return tuple(map(_identity, value))
+        return tuple(map(_equality_key, value))
     return value, isinstance(value, bool)
 
 
@@ -145,17 +145,17 @@ def _survives_hosts(value: Any) -> bool:
 
 def _number_survives(value: Any) -> bool:
     if isinstance(value, int):
-        return abs(value) < _INT64 and Decimal(repr(float(value))) == value
-    return not isinstance(value, float) or abs(value) < _INT64
+        return abs(value) < _INT64_LIMIT and Decimal(repr(float(value))) == value
+    return not isinstance(value, float) or abs(value) < _INT64_LIMIT
 
 
-def _mend_key_patterns(schema: Schema) -> None:
+def _rewrite_key_patterns(schema: Schema) -> None:
     kept: dict[str, Schema] = {}
     others = []
     for pattern, values in schema.pop("patternProperties").items():
         if (portable := portable_pattern(pattern)) is None:
             others.append(values)
-            _say(schema, f"Takes keys that match the regular expression {pattern}")
+            _add_to_description(schema, f"Takes keys that match the regular expression {pattern}")
         else:
             kept[portable] = values
     if kept:
@@ -168,5 +168,5 @@ def _mend_key_patterns(schema: Schema) -> None:
         schema["additionalProperties"] = others[0] if len(others) == 1 else {"anyOf": others}
 
 
-def _say(schema: Schema, sentence: str) -> None:
+def _add_to_description(schema: Schema, sentence: str) -> None:
     schema["description"] = f"{schema['description']}\n{sentence}" if schema.get("description") else sentence

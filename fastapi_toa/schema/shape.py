@@ -1,4 +1,4 @@
-"""A schema as a tree that is followed beside a value: what may stand at each position, and which fields lie below."""
+"""A schema as a tree to walk together with a value: what each position allows, and which fields are below it."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from .choices import ANYTHING, choices_of, fields_of, other_values
 from .walk import ANY_TYPE, Schema, own_types
 
 _JSON_TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
-# Values that JSON writes as strings, though they are no text.
+# Values that JSON writes as strings, though they are not free text.
 _VALUE_FORMATS = frozenset({"date", "date-time", "time", "duration", "uuid", "uuid1", "uuid3", "uuid4", "uuid5"})
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """An object that declares its fields. `extras` is the shape of its other members, if it takes any."""
+    """An object that declares its fields. `extras` is the shape of its other members, if it allows any."""
 
     fields: Mapping[str, Shape]
     required: frozenset[str]
@@ -25,9 +25,9 @@ class Model:
 
 
 class Shape:
-    """What a choice of schemas takes at one position, with references and unions opened.
+    """The values that a union of schemas allows at one position, with references resolved.
 
-    Each part is worked out at first need and kept, so a recursive schema makes a finite graph.
+    Each part is computed on first use and cached, so a recursive schema makes a finite graph.
     """
 
     def __init__(
@@ -49,26 +49,28 @@ class Shape:
 
     @cached_property
     def is_free(self) -> bool:
-        """Whether it takes a value of any type."""
+        """Whether the shape allows a value of any type."""
         return self.types == ANY_TYPE
 
     @cached_property
     def takes_null(self) -> bool:
-        return any("null" in own_types(each) and None in (_values_of(each) or [None]) for each in self.choices)
+        return any("null" in own_types(choice) and None in (_enum_values(choice) or [None]) for choice in self.choices)
 
     @cached_property
     def takes_empty_text(self) -> bool:
-        """False for a number, a date, an enum and the like, of which "" is no value."""
+        """Whether "" is a valid value. It is not for a number, a date, an enum and the like."""
         if "number" in self.types and not self.is_free:
             # Pydantic describes a Decimal as a number or a string.
             return False
-        strings = [each for each in self.choices if "string" in own_types(each)]
-        return any("" in (_values_of(each) or [""]) and each.get("format") not in _VALUE_FORMATS for each in strings)
+        strings = [choice for choice in self.choices if "string" in own_types(choice)]
+        return any(
+            "" in (_enum_values(choice) or [""]) and choice.get("format") not in _VALUE_FORMATS for choice in strings
+        )
 
     @cached_property
     def values(self) -> list[Any] | None:
-        """All that it takes, if it is a constant or an enum."""
-        listed = [_values_of(each) for each in self.choices]
+        """The allowed values of a constant or an enum, or else None."""
+        listed = [_enum_values(choice) for choice in self.choices]
         if not listed or not all(listed):
             return None
         return [value for values in listed for value in values or ()]
@@ -77,37 +79,39 @@ class Shape:
     def models(self) -> list[Model]:
         return [
             Model(
-                {name: self._of([field]) for name, field in each["properties"].items()},
-                frozenset(each.get("required", ())),
-                self._of(extras) if (extras := other_values(each)) else None,
+                {name: self._shape_for([field]) for name, field in choice["properties"].items()},
+                frozenset(choice.get("required", ())),
+                self._shape_for(extras) if (extras := other_values(choice)) else None,
             )
-            for each in self.choices
-            if each.get("properties")
+            for choice in self.choices
+            if choice.get("properties")
         ]
 
     @cached_property
     def map_values(self) -> Shape | None:
-        """The shape of each value, if it takes an object with no declared fields."""
-        maps = [each for each in self.choices if "object" in own_types(each) and not each.get("properties")]
-        return self._of([values for each in maps for values in other_values(each)]) if maps else None
+        """The shape of each value, if this shape allows an object with no declared fields."""
+        maps = [choice for choice in self.choices if "object" in own_types(choice) and not choice.get("properties")]
+        return self._shape_for([values for choice in maps for values in other_values(choice)]) if maps else None
 
     @cached_property
     def fields(self) -> dict[str, Shape]:
-        """The fields of all its models together."""
-        return {name: self._of(schemas) for name, schemas in fields_of(self.choices).items()}
+        """The fields of all the shape's models."""
+        return {name: self._shape_for(schemas) for name, schemas in fields_of(self.choices).items()}
 
     @cached_property
     def optional(self) -> frozenset[str]:
-        """The fields that some model of it does not require."""
+        """The fields that at least one of the shape's models does not require."""
         return frozenset(name for model in self.models for name in model.fields.keys() - model.required)
 
     @cached_property
     def items(self) -> Shape:
-        return self._of([each.get("items", ANYTHING) for each in self.choices if "array" in own_types(each)])
+        return self._shape_for(
+            [choice.get("items", ANYTHING) for choice in self.choices if "array" in own_types(choice)]
+        )
 
     @cached_property
     def descendants(self) -> set[Shape]:
-        """Itself, and each shape at any depth below it."""
+        """This shape, and every shape below it."""
         pending, found = [self], {self}
         while pending:
             shape = pending.pop()
@@ -117,16 +121,16 @@ class Shape:
         return found
 
     def member(self, key: str) -> Shape:
-        """What any choice takes under this key of an object."""
+        """The shape of the value under this key, in any of the choices."""
         name = key if key in self.fields else None
         if name not in self._members:
             shapes = [model.fields.get(key) or model.extras for model in self.models] + [self.map_values]
-            self._members[name] = self._of([schema for shape in shapes if shape for schema in shape._schemas])
+            self._members[name] = self._shape_for([schema for shape in shapes if shape for schema in shape._schemas])
         return self._members[name]
 
     def says(self, keyword: str) -> Any:
         """The value of a keyword such as `title` or `default`, or None."""
-        return next((each[keyword] for each in (*self._schemas, *self.choices) if keyword in each), None)
+        return next((choice[keyword] for choice in (*self._schemas, *self.choices) if keyword in choice), None)
 
     def takes_type_of(self, value: Any) -> bool:
         kind = _JSON_TYPES.get(type(value), "number")
@@ -137,7 +141,7 @@ class Shape:
         return kind in self.types
 
     def takes_as_it_is(self, value: Any) -> bool:
-        """A quick test that each type in a value is taken and each key declared. It may be false of a union's value."""
+        """A fast check that each type in a value is allowed and each key is declared. May be false for a union."""
         kind = type(value)
         if kind is list:
             return "array" in self.types and all(map(self.items.takes_as_it_is, value))
@@ -154,12 +158,12 @@ class Shape:
     def _scalar_classes(self) -> frozenset[type]:
         return frozenset(type(sample) for sample in (None, True, 1, 0.5, "") if self.takes_type_of(sample))
 
-    def _of(self, schemas: Sequence[Schema]) -> Shape:
+    def _shape_for(self, schemas: Sequence[Schema]) -> Shape:
         key = frozenset(map(id, schemas))
         if key not in self._known:
             self._known[key] = Shape(schemas, self._definitions, self._known)
         return self._known[key]
 
 
-def _values_of(choice: Schema) -> list[Any] | None:
+def _enum_values(choice: Schema) -> list[Any] | None:
     return [choice["const"]] if "const" in choice else choice.get("enum")

@@ -1,4 +1,4 @@
-"""OpenAPI's schemas as plain, self-contained JSON Schemas that every client loads."""
+"""Walks and rewrites JSON Schemas, and removes the keywords that only OpenAPI has."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 Schema = dict[str, Any]
 
 DEFS = "#/$defs/"
-EXACT_IN_A_FLOAT = 2**53
+MAX_EXACT_FLOAT = 2**53
 ANY_TYPE = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
 
 _HOLDS_ONE = frozenset(
@@ -18,7 +18,9 @@ _HOLDS_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 _HOLDS_MAP = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs"})
 _HOLDS_SCHEMAS = _HOLDS_ONE | _HOLDS_LIST | _HOLDS_MAP
 _MAY_BE_BOOLEAN = frozenset({"additionalProperties", "unevaluatedProperties", "unevaluatedItems"})
-_LEFT_OUT = frozenset({"discriminator", "example", "externalDocs", "nullable", "xml", "$defs", "$id", "$schema"})
+_REMOVED_KEYWORDS = frozenset(
+    {"discriminator", "example", "externalDocs", "nullable", "xml", "$defs", "$id", "$schema"}
+)
 
 
 def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
@@ -44,7 +46,7 @@ def _as_object(schema: Schema | bool) -> Schema:
 
 
 def rewrite(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
-    """Apply `change` to every schema in the tree, leaves first. It may alter the copy that it is given."""
+    """Apply `change` to every schema in the tree, leaves first. `change` may modify the copy that it gets."""
     return change(map_children(schema, lambda child: rewrite(child, change)))
 
 
@@ -84,11 +86,11 @@ def renamed(schema: Schema, reference: Callable[[str], str]) -> Schema:
 
 
 def plain(schema: Schema) -> Schema:
-    """One schema without the keywords that are OpenAPI's alone."""
+    """A copy of one schema without the keywords that only OpenAPI has. Subschemas are not changed."""
     result = {}
     for keyword, value in schema.items():
         is_not_json = isinstance(value, float) and not math.isfinite(value)
-        if keyword in _LEFT_OUT or keyword.startswith("x-") or is_not_json:
+        if keyword in _REMOVED_KEYWORDS or keyword.startswith("x-") or is_not_json:
             continue
         result[keyword] = int(value) if keyword != "default" and _is_whole(value) else value
     if "example" in schema:
@@ -103,16 +105,16 @@ def plain(schema: Schema) -> Schema:
 
 
 def _is_whole(value: Any) -> bool:
-    """FastAPI writes the bound 5 as 5.0. A larger float stays one, or 1e308 would have 309 digits."""
-    return isinstance(value, float) and value.is_integer() and abs(value) < EXACT_IN_A_FLOAT
+    """Whether to write a float as an int. FastAPI writes the bound 5 as 5.0, but 1e308 would need 309 digits."""
+    return isinstance(value, float) and value.is_integer() and abs(value) < MAX_EXACT_FLOAT
 
 
 def reached_from(schema: Schema, definitions: Mapping[str, Schema]) -> set[str]:
-    """The names that it refers to, itself or through other definitions."""
+    """The names of the definitions that a schema refers to, directly or through other definitions."""
     reached: set[str] = set()
     pending = [schema]
     while pending:
-        fresh = {node["$ref"].removeprefix(DEFS) for node in walk_schema(pending.pop()) if "$ref" in node} - reached
-        reached |= fresh
-        pending += (definitions.get(name, {}) for name in fresh)
+        new_names = {node["$ref"].removeprefix(DEFS) for node in walk_schema(pending.pop()) if "$ref" in node} - reached
+        reached |= new_names
+        pending += (definitions.get(name, {}) for name in new_names)
     return reached

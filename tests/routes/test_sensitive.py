@@ -268,7 +268,7 @@ def items_app(app, route, body, *, has_reader=True):
 def test_a_write_of_many_records_that_would_reset_what_an_edit_of_one_keeps(app, route, body, is_left_out):
     registry = serve(items_app(app, route, body), search=everything).toa.registry
     reasons = {str(each): each.left_out for each in registry if not each.tool}
-    reason = "it may reset the fields that are left out of each record, which PUT /items/{item_id} keeps"
+    reason = "it may reset each record's omitted fields, while PUT /items/{item_id} keeps them"
     assert reasons == ({route: reason} if is_left_out else {})
 
 
