@@ -80,8 +80,8 @@ class GuardErrorHandler:
             return None
         if problem is None or status >= 500:
             raise GuardCrashError(
-                f"The guard {dependency.name} of {self._request.toa_operation} failed in a listing. If its exception is a "
-                "refusal, add an exception handler for it. If it is not an access check, mark it @guard(False)."
+                f"The guard {dependency.name} of {self._request.toa_operation} failed in a listing. If its exception "
+                "is a refusal, add an exception handler for it. If it is not an access check, mark it @guard(False)."
             ) from error
         lacks_scope = self._granted is not None and not dependency.required_scopes <= self._granted
         return None if lacks_scope else Refusal(dependency.name, problem)

@@ -6,13 +6,13 @@ from typing import Any
 
 from fastapi.applications import FastAPI
 from fastmcp.prompts import Prompt
+from fastmcp.tools import Tool
 from fastmcp.tools.tool_transform import TransformedTool
 from fastmcp.utilities.components import FastMCPComponent
 
 from ..compat import fastapi as fastapi_compat
 from ..core.problems import ConfigurationError
 from ..routes.marks import wrapped_functions
-from ..routes.operation import Tool
 from ..routes.table import RouteTable
 
 

@@ -16,7 +16,7 @@ from fastapi.applications import FastAPI
 from ..routes.operation import Operation
 from ..routes.registry import Catalog
 from ..routes.signature import Argument, Place
-from ..schema.portable import portable_pattern
+from ..schema.patterns import portable_pattern
 from ..schema.walk import DEFS, Schema, map_children, reached_from, rewrite, walk_schema
 from .openrpc import COMPONENTS, build_document, definitions_of, result_schema
 from .procedures import GeneratedNames, for_generators

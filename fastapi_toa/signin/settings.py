@@ -102,7 +102,9 @@ class SignIn(OwnIssuer):
         if not isinstance(self.grant_lifetime, timedelta) or self.grant_lifetime <= timedelta(0):
             raise ConfigurationError("SignIn(grant_lifetime=...) takes a datetime.timedelta above zero.")
         if not re.fullmatch(r"(/[\w.~-]+)*/?", self.path, re.ASCII):
-            raise ConfigurationError(f"SignIn(path={self.path!r}): give a literal path that starts with '/'.")
+            raise ConfigurationError(
+                f"SignIn(path={self.path!r}) is not valid. Give a literal path that starts with '/'."
+            )
         self._check_login()
         if self.logo is not None:
             object.__setattr__(self, "logo", _logo_file(self.logo))

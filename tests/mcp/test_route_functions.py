@@ -57,6 +57,13 @@ def assert_refused_at_start_up(wire):
         wire.http.__enter__()
 
 
+@pytest.mark.parametrize("kind", ["tool", "prompt"])
+def test_the_refusal_names_the_component(app, wire, kind):
+    getattr(wire.toa.mcp, kind)(add_route(app, new_function()))
+    with pytest.raises(ConfigurationError, match=f"The {kind} 'payroll' on toa.mcp"):
+        wire.http.__enter__()
+
+
 def mounted(server, **options):
     child = FastMCP()
     server.mount(child, **options)

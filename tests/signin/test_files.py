@@ -108,7 +108,7 @@ def test_an_upload_runs_once_at_the_button_and_the_model_gets_its_result(site, e
     fetch = {"id": 7, "photo": {"upload": asked["upload"]}}
     page = opened(site, asked["url"])
     assert ("<b>Tom</b>" in page.text, "b" in page.tags, site.got) == (True, False, [])
-    assert "still awaited" in agent.call("add_photo", fetch).problem["detail"]
+    assert "has not been uploaded yet" in agent.call("add_photo", fetch).problem["detail"]
     for _ in range(2):
         assert "Your file was uploaded" in post(page, A_PHOTO).follow().text
     assert site.got == [(7, "my %22cat%22.jpg", "image/jpeg", "<b>Tom</b>", digest(PHOTO), {})]

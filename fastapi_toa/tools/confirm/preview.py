@@ -10,7 +10,8 @@ from ...core.approvals import PreviewRow, Question
 from ...core.problems import Problem, excerpt
 from ...redact.placeholder import HIDDEN
 from ...routes import vocabulary
-from ...routes.readers import FieldPath, Reader, without_wrapper
+from ...routes.readers import Reader
+from ...routes.records import FieldPath, without_wrapper
 from ...schema.shape import Shape
 from ...values.numbers import encode_exact
 from ..catalog.definition import Definition

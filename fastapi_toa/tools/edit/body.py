@@ -8,7 +8,7 @@ from ...core.problems import Problem, excerpt, invalid_argument
 from ...invoke.bind import ENCODED_BODY
 from ...invoke.encoding import Content, body_for, encode_body
 from ...redact.placeholder import HIDDEN, refuse_hidden
-from ...routes.readers import FieldPath
+from ...routes.records import FieldPath
 from ...schema.shape import Shape
 from ...values.numbers import encode_exact
 from ...values.walk import Location

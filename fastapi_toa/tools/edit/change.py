@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.problems import excerpt, invalid_argument
 from ...redact.placeholder import HIDDEN, refuse_hidden
-from ...routes.readers import FieldPath
+from ...routes.records import FieldPath
 from ...schema.shape import Shape
 from ...values.paths import split_path
 from .fields import MAX_NAMED_FIELDS, Edit

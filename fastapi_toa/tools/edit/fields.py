@@ -8,7 +8,8 @@ from functools import cached_property
 from ...core.names import fold, unique_name
 from ...routes.credentials import is_credential_name, is_often_masked
 from ...routes.operation import Operation, Tool
-from ...routes.readers import FieldPath, Reader
+from ...routes.readers import Reader
+from ...routes.records import FieldPath
 from ...routes.signature import Argument, Place
 from ...values.paths import split_path
 from ...values.walk import Location

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...routes.readers import FieldPath
+from ...routes.records import FieldPath
 from ...schema.walk import DEFS, Schema, rewrite
 from .fields import Edit, masked_fields_note
 

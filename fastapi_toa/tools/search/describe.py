@@ -21,7 +21,7 @@ MAX_BYTES = 8000
 
 # The description and the result's fields can each use this much, however large the input schema is.
 _RESERVED_BYTES = 2000
-_MAX_AT_LENGTH = 500
+_MAX_AT_BYTES = 500
 
 
 def describe(definition: Definition, at: str = "") -> dict[str, Any]:
@@ -52,8 +52,8 @@ def describe(definition: Definition, at: str = "") -> dict[str, Any]:
 
 
 def _describe_part(definition: Definition, schema: Schema, result_schema: Schema, at: str) -> dict[str, Any]:
-    if json_size(at) > _MAX_AT_LENGTH:
-        raise invalid_argument("at", f"takes at most {_MAX_AT_LENGTH} characters")
+    if json_size(at) > _MAX_AT_BYTES:
+        raise invalid_argument("at", f"takes at most {_MAX_AT_BYTES} bytes, counted as JSON text")
     match = re.fullmatch(r"(.*?)(?:#([0-9]{1,9}))?", at, re.DOTALL)
     assert match
     path, start = match[1], int(match[2] or 0)

@@ -11,7 +11,7 @@ import pytest
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, WithJsonSchema, create_model
 
-from fastapi_toa.schema.portable import portable_pattern
+from fastapi_toa.schema.patterns import portable_pattern
 from tests.support.paths import use_engine
 from tests.support.programs import node
 from tests.support.wire import LEGACY, serve
