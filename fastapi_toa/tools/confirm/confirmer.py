@@ -1,4 +1,4 @@
-"""Gets a person's yes before a tool runs: by the client's form, or at the sign-in pages."""
+"""Asks the user to confirm a call before the tool runs: in the client's form, or on the sign-in pages."""
 
 from __future__ import annotations
 
@@ -20,22 +20,23 @@ from .digests import caller_digest
 from .preview import with_preview
 from .question import question_for, unavailable
 
-# Tells our states from those of tools that were added by hand.
+# Marks a `requestState` as ours, and not that of a tool which was added to `toa.mcp` by hand.
 STATE_PREFIX = "toa."
 
-
-_KEY = "confirm"
-_FORM = {
+_CONFIRM_FIELD = "confirm"
+_FORM_SCHEMA = {
     "type": "object",
-    "properties": {_KEY: {"type": "boolean", "title": "Run this call", "default": False}},
-    "required": [_KEY],
+    "properties": {_CONFIRM_FIELD: {"type": "boolean", "title": "Run this call", "default": False}},
+    "required": [_CONFIRM_FIELD],
 }
 
 
 class Confirmation(NamedTuple):
-    """What came of asking. `status` is for the audit log; unless it is `confirmed`, `reply` is the call's outcome."""
+    """The result of the confirm step."""
 
+    # Goes into the audit log.
     status: Literal["asked", "confirmed", "declined"]
+    # What the call returns instead of running. None if the user confirmed.
     reply: Problem | InputRequired | None = None
 
 
@@ -43,7 +44,7 @@ CONFIRMED = Confirmation("confirmed")
 
 
 class Confirmer:
-    """Asks through the client's form where it has one, and otherwise through a link to the sign-in pages."""
+    """Asks through the client's form if the client has one, and otherwise through a link to the sign-in pages."""
 
     def __init__(self, requester: Requester, keys: SecretKeys | None, approvals: Approvals | None) -> None:
         self._requester = requester
@@ -59,21 +60,21 @@ class Confirmer:
         # The preview reads the record, so it is made only when the user is about to see the question.
         previewed = partial(self.previewed, question, session, call, bound)
         if call.answer is not None and self._sealer:
-            who = caller_digest(context, call.definition.operation)
-            answered = await self._from_form(self._sealer, [question.digest, who], context, call.answer)
-            return answered or _form(self._sealer, await previewed(), who)
+            caller = caller_digest(context, call.definition.operation)
+            confirmation = await self._read_form_answer(self._sealer, [question.digest, caller], context, call.answer)
+            return confirmation or _ask_with_form(self._sealer, await previewed(), caller)
         if not self._approvals or not context.bearer:
-            raise unavailable("this client cannot ask: it takes MCP 2026-07-28 with form elicitation")
+            raise unavailable("this client cannot ask the user: that needs MCP 2026-07-28 with form elicitation")
         state, url = await self._approvals.ask(context.bearer, question, create=not call.definition.tool.preview)
         if state == "unasked":
             state, url = await self._approvals.ask(context.bearer, await previewed())
         if state != "pending":
             return CONFIRMED if state == "allowed" else _declined()
-        detail = f"Nothing ran. Ask the person to open {url} and allow this call. Then make the same call again."
+        detail = f"Nothing ran. Ask the user to open {url} and allow this call. Then make the same call again."
         return Confirmation("asked", Problem(403, detail, code="confirmation_required", members={"url": url}))
 
     async def previewed(self, question: Question, session: Session, call: ToolCall, bound: BoundCall) -> Question:
-        """The question with the record that the call is about, if the tool has `preview=True`."""
+        """Adds a preview of the call's record to the question, if the tool has `preview=True`."""
         definition = bound.definition
         if not definition.tool.preview:
             return question
@@ -86,42 +87,43 @@ class Confirmer:
             bound.write_arguments(record)
         return with_preview(question, definition, bound.change, record)
 
-    async def _from_form(
-        self, sealer: Sealer, asked: list[str], context: CallContext, answer: Answer
+    async def _read_form_answer(
+        self, sealer: Sealer, digests: list[str], context: CallContext, answer: Answer
     ) -> Confirmation | None:
-        """None unless the retry brings a fresh answer to the question that was `asked`."""
-        response = answer.responses.get(_KEY) if isinstance(answer.responses, dict) else None
-        opened = None
+        """Reads the answer in a retried call. Returns None unless it is unused, unexpired and for these `digests`."""
+        response = answer.responses.get(_CONFIRM_FIELD) if isinstance(answer.responses, dict) else None
+        state = None
         if response is not None and isinstance(answer.state, str) and answer.state.startswith(STATE_PREFIX):
-            opened = sealer.open(answer.state.removeprefix(STATE_PREFIX), seconds=APPROVAL_SECONDS)
-        if opened and opened[:2] == asked and await self._is_first_use(context, opened[2]):
+            state = sealer.open(answer.state.removeprefix(STATE_PREFIX), seconds=APPROVAL_SECONDS)
+        if state and state[:2] == digests and await self._is_first_use(context, state[2]):
             return CONFIRMED if _is_yes(response) else _declined()
         return None
 
     async def _is_first_use(self, context: CallContext, nonce: str) -> bool:
-        """Whether this answer is used for the first time. Always true without a store, which alone can tell."""
+        """Marks an answer as used, and returns whether it was unused. Always true without the sign-in store."""
         return not self._approvals or not context.bearer or await self._approvals.spend(context.bearer, nonce)
 
 
-def _form(sealer: Sealer, question: Question, who: str) -> Confirmation:
+def _ask_with_form(sealer: Sealer, question: Question, caller: str) -> Confirmation:
+    """Builds the `input_required` result. Its sealed state ties the answer to this call and this caller."""
     rows = [f"{row.label}: {'' if row.before is None else f'{row.before} → '}{row.value}" for row in question.rows]
     call = [f"Tool: {question.tool}", *(f"{name}: {text}" for name, text in question.arguments)]
     parts = [question.text, "\n".join(rows), question.note, "\n".join(call)]
-    params = {"mode": "form", "message": "\n\n".join(filter(None, parts)), "requestedSchema": _FORM}
-    asking = {
+    params = {"mode": "form", "message": "\n\n".join(filter(None, parts)), "requestedSchema": _FORM_SCHEMA}
+    result = {
         "resultType": "input_required",
-        "inputRequests": {_KEY: {"method": "elicitation/create", "params": params}},
-        "requestState": STATE_PREFIX + sealer.seal([question.digest, who, secrets.token_urlsafe(16)]),
+        "inputRequests": {_CONFIRM_FIELD: {"method": "elicitation/create", "params": params}},
+        "requestState": STATE_PREFIX + sealer.seal([question.digest, caller, secrets.token_urlsafe(16)]),
     }
-    return Confirmation("asked", InputRequired(asking))
+    return Confirmation("asked", InputRequired(result))
 
 
 def _is_yes(response: Any) -> bool:
     if not isinstance(response, dict) or response.get("action") != "accept":
         return False
-    return isinstance(content := response.get("content"), dict) and content.get(_KEY) is True
+    return isinstance(content := response.get("content"), dict) and content.get(_CONFIRM_FIELD) is True
 
 
 def _declined() -> Confirmation:
-    detail = "The person did not confirm this call, so nothing ran. Do not try again unless they ask."
+    detail = "The user did not confirm this call, so nothing ran. Do not try again unless they ask."
     return Confirmation("declined", Problem(403, detail, code="confirmation_declined"))

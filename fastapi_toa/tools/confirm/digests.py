@@ -1,4 +1,7 @@
-"""The digests that bind an answer to one caller and one call."""
+"""The digests that tie a user's answer to one caller and one call.
+
+The sign-in store keeps digests, so a change to what goes into them invalidates stored answers.
+"""
 
 import hashlib
 import json
@@ -20,7 +23,7 @@ from ...schema.shape import Shape
 from ..catalog.definition import Definition
 from ..context import CallContext
 
-_READ_AS: dict[str, TypeAdapter[Any]] = {
+_PARSERS: dict[str, TypeAdapter[Any]] = {
     "boolean": TypeAdapter(bool),
     "uuid": TypeAdapter(UUID),
     "date": TypeAdapter(date),
@@ -34,15 +37,17 @@ def digest_of(value: Any) -> str:
 
 
 def caller_digest(context: CallContext, operation: Operation) -> str:
-    """A digest of who is asked: under OAuth the person and the agent, and otherwise the request's credentials."""
+    """A digest of who is asked: the user and the agent under OAuth, and otherwise the request's credentials."""
     if context.bearer:
         caller = context.bearer.caller
         return digest_of([caller.claims.get("iss"), caller.subject, caller.client_id])
     declared = _declared_headers(operation)
     credentials = context.outer.credentials()
-    identifying = (each for each in credentials.headers if _may_identify(each[0].decode("latin-1"), declared))
-    # Stable, since of two headers of one name an app reads the first.
-    headers = sorted(identifying, key=lambda each: each[0])
+    identifying = (
+        header for header in credentials.headers if _may_identify_caller(header[0].decode("latin-1"), declared)
+    )
+    # Sort by name only. Repeated headers must keep their order, because an app reads the first.
+    headers = sorted(identifying, key=lambda header: header[0])
     query = credentials.query_credentials(operation.credential_keys)
     return digest_of([[(name.hex(), value.hex()) for name, value in headers], query])
 
@@ -58,7 +63,7 @@ def _declared_headers(operation: Operation) -> set[str]:
     return names
 
 
-def _may_identify(header: str, declared: set[str]) -> bool:
+def _may_identify_caller(header: str, declared: set[str]) -> bool:
     """Whether a header may tell callers apart. Middleware reads headers that no route declares, so names count too."""
     header = header.replace("_", "-")
     if any(part in header for part in vocabulary.PER_REQUEST_HEADER_PARTS):
@@ -69,44 +74,44 @@ def _may_identify(header: str, declared: set[str]) -> bool:
 
 
 def canonical_arguments(definition: Definition, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments as their route would read them, which is the same for each way to spell them."""
+    """The arguments in a normal form, so that a denial also covers other spellings, such as `"1"` for `1`."""
     shapes = definition.operation.signature.shapes
-    read = {}
+    canonical = {}
     for name, value in arguments.items():
         argument = definition.arguments.get(name)
-        # In an edit, a field that is given its default is changed.
-        has_defaults = not (definition.edit and argument and argument.place in IN_BODY)
+        # In an edit, sending a field's default changes the field, so it is not the same as omitting the field.
+        drops_defaults = not (definition.edit and argument and argument.place in IN_BODY)
         if argument is None:
-            read[name] = value
-        elif argument.required or not has_defaults or not _is_default(value, shapes[name]):
-            read[name] = _canonical(value, shapes[name], has_defaults=has_defaults)
-    return read
+            canonical[name] = value
+        elif argument.required or not drops_defaults or not _is_default(value, shapes[name]):
+            canonical[name] = _canonical(value, shapes[name], drops_defaults=drops_defaults)
+    return canonical
 
 
 def _is_default(value: Any, shape: Shape) -> bool:
     if (default := shape.says("default")) is None:
         return value in (None, [], {})
-    return bool(_canonical(value, shape, has_defaults=True) == _canonical(default, shape, has_defaults=True))
+    return bool(_canonical(value, shape, drops_defaults=True) == _canonical(default, shape, drops_defaults=True))
 
 
-def _canonical(value: Any, shape: Shape, *, has_defaults: bool) -> Any:
+def _canonical(value: Any, shape: Shape, *, drops_defaults: bool) -> Any:
     if type(value) is dict:
         return {
-            key: _canonical(member, shape.member(key), has_defaults=has_defaults)
+            key: _canonical(member, shape.member(key), drops_defaults=drops_defaults)
             for key, member in value.items()
             # A key that no model declares is ignored.
             if not shape.models or shape.member(key).choices
-            if not (has_defaults and key in shape.optional and _is_default(member, shape.member(key)))
+            if not (drops_defaults and key in shape.optional and _is_default(member, shape.member(key)))
         }
     if type(value) is list:
-        return [_canonical(each, shape.items, has_defaults=has_defaults) for each in value]
+        return [_canonical(each, shape.items, drops_defaults=drops_defaults) for each in value]
     types = shape.types - {"null"}
     if value is None:
         return None
     if types == {"array"} and shape.items.types != {"array"}:
-        return [_canonical(value, shape.items, has_defaults=has_defaults)]
+        return [_canonical(value, shape.items, drops_defaults=drops_defaults)]
     with suppress(ValueError, ArithmeticError):
-        if adapter := _READ_AS.get("boolean" if types == {"boolean"} else str(shape.says("format")).rstrip("1345")):
+        if adapter := _PARSERS.get("boolean" if types == {"boolean"} else str(shape.says("format")).rstrip("1345")):
             read = adapter.validate_python(value)
             return str(read.astimezone(UTC) if isinstance(read, datetime) and read.tzinfo else read)
         if types & {"integer", "number"}:

@@ -1,4 +1,4 @@
-"""The question that a user is asked about a call, with every argument that the model gave."""
+"""Builds the question that asks a user to confirm a call. The question shows every argument that the model sent."""
 
 from __future__ import annotations
 
@@ -17,21 +17,21 @@ from ..edit.body import loss_warning
 from .digests import canonical_arguments, digest_of
 from .text import spell_out_invisible
 
-LONGEST_QUESTION = 10_000
+_MAX_ARGUMENTS_LENGTH = 10_000
 
 
 def question_for(call: BoundCall) -> Question:
-    """Raises a Problem if the call would be refused, or if its arguments are too long to show."""
+    """Builds the question. Raises a Problem if the call would be refused, or its arguments are too long to show."""
     definition, arguments, change = call.definition, call.given, call.change
     tool, bound = definition.tool, call.request_parts()
-    texts = {name: _as_text(definition, name, value) for name, value in arguments.items()}
-    if sum(map(len, (*texts, *texts.values()))) > LONGEST_QUESTION:
+    texts = {name: _format_argument(definition, name, value) for name, value in arguments.items()}
+    if sum(map(len, (*texts, *texts.values()))) > _MAX_ARGUMENTS_LENGTH:
         raise _too_long()
     shown = {name: spell_out_invisible(text) for name, text in texts.items()}
     in_sentence = dict.fromkeys(definition.arguments, "(not given)") | {
         name: text[1:-1] if isinstance(arguments[name], str) else text for name, text in shown.items()
     }
-    # Not by `format`, which would read an argument called `0` as a position.
+    # `str.format` would treat an argument named `0` as a position.
     parts = Formatter().parse(tool.question or "")
     sentence = "".join(literal + (in_sentence[name] if name else "") for literal, name, _, _ in parts)
     target = [str(definition.operation), tool.name, tool.fixed]
@@ -45,8 +45,8 @@ def question_for(call: BoundCall) -> Question:
     return Question(
         tool=tool.name,
         text=sentence,
-        arguments=tuple((_name_as_text(name, definition), text) for name, text in shown.items()),
-        digest=digest_of([target, head, body, bool(change and change.null_keeps)]),
+        arguments=tuple((_format_name(name, definition), text) for name, text in shown.items()),
+        digest=digest_of([target, head, body, bool(change and change.ignores_null)]),
         denial_digest=digest_of([target, canonical_arguments(definition, arguments)]),
         title=spell_out_invisible(definition.title),
         note=spell_out_invisible(loss_warning(definition.edit, change)) if definition.edit and change else "",
@@ -54,43 +54,45 @@ def question_for(call: BoundCall) -> Question:
 
 
 def unavailable(cause: str) -> Problem:
-    detail = f"This tool runs only after a person confirms the call, and {cause}. Nothing ran."
+    """The error for a call that needs a confirmation when the user cannot be asked."""
+    detail = f"This tool runs only after the user confirms the call, and {cause}. Nothing ran."
     return Problem(403, detail, code="confirmation_unavailable")
 
 
 def _too_long() -> Problem:
-    return unavailable(f"its arguments are too long to show: the limit is {LONGEST_QUESTION} characters")
+    return unavailable(f"its arguments are too long to show: the limit is {_MAX_ARGUMENTS_LENGTH} characters")
 
 
-def _name_as_text(name: str, definition: Definition) -> str:
-    """The name of an extra field is the model's text too."""
+def _format_name(name: str, definition: Definition) -> str:
+    """Quotes and escapes the name of an extra field, because the model chose that name."""
     return name if name in definition.input_schema["properties"] else spell_out_invisible(_json(name))
 
 
-def _as_text(definition: Definition, name: str, value: Any) -> str:
-    """Only where the route gets a file is it summed up. In a JSON body, the same object is shown whole."""
+def _format_argument(definition: Definition, name: str, value: Any) -> str:
+    """Formats a value as JSON. A file is summarized, but only where the route really receives it as a file."""
     body, argument = definition.operation.signature.body, definition.arguments.get(name)
     place = argument.place if argument else Place.FIELD
     if body is None or place not in IN_BODY:
         return _json(value)
     body = body_for(body, value if place is Place.WHOLE_BODY else {argument.wire_name if argument else name: value})
     if body.encoding == "bytes":
-        return _part(value)
+        return _format_part(value)
     if body.media_type != "multipart/form-data":
         return _json(value)
     if place is Place.WHOLE_BODY and isinstance(value, dict):
-        fields = (f"{_json(key)}: {_parts(field, body.fields.get(key))}" for key, field in value.items())
+        fields = (f"{_json(key)}: {_format_form_field(field, body.fields.get(key))}" for key, field in value.items())
         return "{" + ", ".join(fields) + "}"
-    return _parts(value, body.fields.get(argument.wire_name if argument else name))
+    return _format_form_field(value, body.fields.get(argument.wire_name if argument else name))
 
 
-def _parts(value: Any, declared: Argument | None) -> str:
+def _format_form_field(value: Any, declared: Argument | None) -> str:
     if declared and declared.is_styled_text:
         return _json(value)
-    return f"[{', '.join(map(_part, value))}]" if isinstance(value, list) else _part(value)
+    return f"[{', '.join(map(_format_part, value))}]" if isinstance(value, list) else _format_part(value)
 
 
-def _part(value: Any) -> str:
+def _format_part(value: Any) -> str:
+    """Summarizes a file by its name, size and type. Formats any other value as JSON."""
     if not (isinstance(value, dict) and "base64" in value and value.keys() <= FILE["properties"].keys()):
         return _json(value)
     size = len(base64.b64decode("".join(value["base64"].split())))

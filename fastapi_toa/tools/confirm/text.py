@@ -1,4 +1,4 @@
-"""Makes a caller's text safe to show in a question: no character in it can hide or rearrange anything."""
+"""Makes a caller's text safe to show in a question, so that no character can hide or reorder other text."""
 
 import json
 import re
@@ -9,8 +9,9 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uf
 
 
 def spell_out_invisible(text: str) -> str:
-    return "".join(json.dumps(each)[1:-1] if _is_unseen(each) else each for each in text).replace("\x7f", "\\u007f")
+    """Replaces each control, separator or blank character, except the space, with its JSON escape."""
+    return "".join(json.dumps(char)[1:-1] if _is_invisible(char) else char for char in text).replace("\x7f", "\\u007f")
 
 
-def _is_unseen(character: str) -> bool:
+def _is_invisible(character: str) -> bool:
     return character != " " and (unicodedata.category(character)[0] in "CZ" or bool(_BLANK.match(character)))

@@ -1,6 +1,17 @@
-"""Edits: writes that change the fields which a model gives, and keep the rest of the record.
+"""Edits: writes that change the fields which a model sends, and keep the rest of the record.
 
-`fields` and `schema` describe an edit's tool. On a call, `change` reads the arguments, `reader` says how to read the
-record, `merge` and `body` make the request's body, and `lock` keeps edits of one record apart. No module here sends a
-request: `tools/requests.py` does.
+A PUT replaces the whole record, so a field that a model leaves out would be erased. An edit prevents that: it reads
+the record with the matching GET route (the "reader"), and merges the model's fields into the record.
+
+`fields.py` holds what is known about an edit before any call, and `schema.py` describes the tool to the model.
+For a call to `PUT /pages/{id}` with the arguments `{"id": 1, "title": "New"}`:
+
+1. `change.py` splits the arguments into the body's fields (`title`), the fields to clear, and the rest (`id`).
+2. `lock.py` waits for earlier edits of the same record.
+3. `reader.py` works out the arguments of `GET /pages/1`, and finds the record in the response:
+   `{"id": 1, "title": "Old", "status": "live"}`. A PATCH skips this unless `body.needs_record` says otherwise.
+4. `body.py` calls `merge.py`, which returns `{"title": "New", "status": "live"}` and lists any values that it could not
+   keep. `body.py` refuses the call if a value would be lost. Otherwise it adds the cleared and fixed fields.
+
+`tools/bind.py` runs step 1. `tools/requests.py` runs the others and sends both requests; no module here sends any.
 """

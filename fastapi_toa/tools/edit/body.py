@@ -1,4 +1,4 @@
-"""Makes the request of an edit from a change and the stored record, or refuses one that would lose a value."""
+"""Builds an edit's request body from the change and the stored record. Refuses an edit that would lose a value."""
 
 from functools import partial
 from typing import Any
@@ -16,13 +16,21 @@ from .change import Change
 from .fields import Edit, masked_fields_note
 from .merge import NOTHING, Merge, Stored, is_mask
 
+# The most paths in the `fields` member of a `cannot_keep_fields` error.
 _MAX_LISTED_FIELDS = 200
-# What a model can act on, of a read that failed.
-_PASSED_ON = ("retry_after", "required_scopes")
+# The members of a failed read's Problem that a model can act on.
+_FORWARDED_MEMBERS = ("retry_after", "required_scopes")
+_CANNOT_KEEP_CAUSE = (
+    "a stored value looks masked, has a type that this tool does not accept, "
+    "or is hidden in a list item that cannot be matched by id"
+)
 
 
 def needs_record(edit: Edit, change: Change) -> bool:
-    """A PATCH reads only for what it would otherwise lose: the rest of an object, or a value that was not shown."""
+    """Whether the call must read the record before it writes.
+
+    A PATCH reads only if it could otherwise lose something: the rest of an object, or a value hidden from the model.
+    """
     if not edit.reader or not edit.is_patch:
         return edit.reader is not None
     if any(len(path) > 1 for path in change.cleared) or HIDDEN.encode() in encode_exact(change.fields):
@@ -46,24 +54,28 @@ def needs_record(edit: Edit, change: Change) -> bool:
     return False
 
 
-def write_arguments(edit: Edit, change: Change, found: Stored | Problem | None = None) -> dict[str, Any]:
-    """The arguments of the write. `found` is the record, or why it could not be read, or None if it is not needed.
+def write_arguments(edit: Edit, change: Change, record: Stored | Problem | None = None) -> dict[str, Any]:
+    """Returns the arguments of the write, with the body already encoded.
 
-    Raises a Problem where the write would lose a value, or holds one that the route does not take.
+    `record` is the stored record, NOTHING after a 404, the Problem if the read failed, or None if no read was needed.
+
+    Raises a Problem if the write would lose a value, or has a field that the route does not accept.
     Raises UnknownField for a name that is neither an argument nor in the record.
     """
-    if found is None:
+    if record is None:
         refuse_hidden(change.fields, edit.prefix)
         body = change.fields
-    elif isinstance(found, Problem):
-        body = _merged_body(edit, change, NOTHING, found)
+    elif isinstance(record, Problem):
+        body = _merged_body(edit, change, NOTHING, record)
     else:
-        body = _merged_body(edit, change, found, None)
+        body = _merged_body(edit, change, record, None)
     for path in change.cleared:
-        body = _with_null(edit, body, edit.body, path, path, is_read=isinstance(found, Stored) and found is not NOTHING)
+        body = _with_null(
+            edit, body, edit.body, path, path, is_read=isinstance(record, Stored) and record is not NOTHING
+        )
     body = body | edit.fixed_fields
     declared = edit.signature.body
-    arguments = change.others | {k: v for k, v in edit.tool.fixed.items() if k not in edit.field_arguments}
+    arguments = change.other_arguments | {k: v for k, v in edit.tool.fixed.items() if k not in edit.field_arguments}
     if declared and body_for(declared, body) is not declared:
         arguments[ENCODED_BODY] = encode_body(edit.signature, edit.whole_body_name, body)
     elif declared and (body or declared.required):
@@ -72,18 +84,21 @@ def write_arguments(edit: Edit, change: Change, found: Stored | Problem | None =
 
 
 def loss_warning(edit: Edit, change: Change, record: Stored | None = None) -> str:
-    """What a person must know of the fields that a change may erase. Only the `record` tells which are masks."""
-    paths = _unreadable_and_left_out(edit, change)
+    """The confirmation's warning about fields that the change may erase, or "" if there are none.
+
+    With the `record`, the warning names the fields that are masked. Without it, those that might be.
+    """
+    paths = _omitted_unreadable_fields(edit, change)
     if record:
-        paths += dict.fromkeys(map(_names_in, _run_merge(edit, change, record, is_unread=False)[1].masked))
-    text = f"These fields cannot be read, and may be reset: {edit.named(paths)}." if paths else ""
+        paths += dict.fromkeys(map(_without_indexes, _run_merge(edit, change, record, read_failed=False)[1].masked))
+    text = f"These fields cannot be read, and may be reset: {edit.format_paths(paths)}." if paths else ""
     names = [name for name in edit.may_be_masked if name not in change.fields]
     return (
         f"{text} {masked_fields_note(names)}".strip() if names and not record and needs_record(edit, change) else text
     )
 
 
-def _unreadable_and_left_out(edit: Edit, change: Change) -> list[FieldPath]:
+def _omitted_unreadable_fields(edit: Edit, change: Change) -> list[FieldPath]:
     def is_left_out(path: FieldPath) -> bool:
         value: Any = change.fields
         for name in path:
@@ -97,30 +112,38 @@ def _unreadable_and_left_out(edit: Edit, change: Change) -> list[FieldPath]:
     return [path for path in edit.may_be_reset if path not in change.cleared and is_left_out(path)]
 
 
-def _merged_body(edit: Edit, change: Change, record: Stored, failure: Problem | None) -> dict[str, Any]:
+def _merged_body(edit: Edit, change: Change, record: Stored, read_error: Problem | None) -> dict[str, Any]:
+    """Merges the change into the record. Raises a Problem if that loses a value which the model was not warned of."""
     refuse_hidden(change.fields, edit.prefix, in_text=False)
-    body, merge = _run_merge(edit, change, record, is_unread=failure is not None)
+    body, merge = _run_merge(edit, change, record, read_failed=read_error is not None)
     # A mask is left out only where the model has been told of that, or has named the field itself.
-    masked = [at for at in merge.masked if at[-1] not in edit.may_be_masked and not _is_given(edit, change, at)]
-    excused = [*change.cleared, *([] if failure else edit.unreadable)]
-    lost = dict.fromkeys(map(_names_in, (*merge.lost, *masked)))
+    masked = [
+        location
+        for location in merge.masked
+        if location[-1] not in edit.may_be_masked and not _is_given(edit, change, location)
+    ]
+    excused = [*change.cleared, *([] if read_error else edit.unreadable)]
+    lost = dict.fromkeys(map(_without_indexes, (*merge.lost, *masked)))
     if paths := [path for path in lost if not any(path[: len(each)] == each for each in excused)]:
-        raise _cannot_keep(edit, paths, failure, has_masks=bool(masked))
+        raise _cannot_keep_error(edit, paths, read_error, has_masks=bool(masked))
     return body
 
 
-def _run_merge(edit: Edit, change: Change, record: Stored, *, is_unread: bool) -> tuple[dict[str, Any], Merge]:
+def _run_merge(edit: Edit, change: Change, record: Stored, *, read_failed: bool) -> tuple[dict[str, Any], Merge]:
+    """Returns the merged body, and the Merge, which lists the values that could not be kept."""
     assert edit.reader
-    merge = Merge(edit.reader, edit.prefix, edit.may_be_secret, null_keeps=change.null_keeps, is_unread=is_unread)
+    merge = Merge(
+        edit.reader, edit.prefix, edit.may_be_secret, ignores_null=change.ignores_null, read_failed=read_failed
+    )
     only = {path[0] for path in change.cleared if len(path) > 1} if edit.is_patch else None
     return merge.body(change.fields, record, edit.is_set_by_server, only), merge
 
 
-def _is_given(edit: Edit, change: Change, at: Location) -> bool:
-    """Whether a change gives the field at this location, or the list that holds it."""
+def _is_given(edit: Edit, change: Change, location: Location) -> bool:
+    """Whether the change sets the field at this location, or a list that contains the field."""
     assert edit.reader
     value: Any = change.fields
-    for name in at:
+    for name in location:
         if type(value) is not dict:
             break
         if (key := edit.reader.matched([str(name)], value).get(str(name))) is None:
@@ -129,27 +152,35 @@ def _is_given(edit: Edit, change: Change, at: Location) -> bool:
     return True
 
 
-def _cannot_keep(edit: Edit, paths: list[FieldPath], failure: Problem | None, *, has_masks: bool) -> Problem:
-    if failure:
-        cause, advice = f"The record could not be read ({failure})", "Try again later, or give"
+def _cannot_keep_error(edit: Edit, paths: list[FieldPath], read_error: Problem | None, *, has_masks: bool) -> Problem:
+    if read_error:
+        cause, advice = f"the record could not be read ({read_error})", "Try again later, or also send"
     else:
-        cause, advice = "Some stored values cannot be sent back, or matched by id to a list's member", "Give"
-    detail = f"{cause}, so nothing was written. {advice} these fields too, which would be lost: {edit.named(paths)}."
+        cause, advice = _CANNOT_KEEP_CAUSE, "Send"
+    names = edit.format_paths(paths)
+    detail = f"Nothing was written: {cause}. {advice} the real values of these fields, which would be lost: {names}."
     if has_masks:
-        detail += ' Giving "***" for one that reads as a mask leaves it out of the write, and the app may erase it.'
-    members = {"fields": [excerpt(edit.dotted(path), 200) for path in paths[:_MAX_LISTED_FIELDS]]}
-    passed_on = {key: value for key, value in failure.document.items() if key in _PASSED_ON} if failure else {}
+        detail += ' To leave a masked field out of the write, send "***" for it. The app may then erase that field.'
+    members = {"fields": [excerpt(edit.dotted_path(path), 200) for path in paths[:_MAX_LISTED_FIELDS]]}
+    passed_on = (
+        {key: value for key, value in read_error.document.items() if key in _FORWARDED_MEMBERS} if read_error else {}
+    )
     return Problem(409, excerpt(detail, 2000), code="cannot_keep_fields", members=members | passed_on)
 
 
 def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: FieldPath, *, is_read: bool) -> Any:
-    """A copy with null at a path, which passes through a list to one member by its position, or else to all."""
+    """Returns a copy of `value` with null at `rest`, which is the part of `path` that is still to follow.
+
+    In a list, a number selects one item. A name applies to every item.
+    """
     if not rest:
         return None
     if type(value) is list:
         index = int(rest[0][:9]) if rest[0].isascii() and rest[0].isdecimal() else None
         if index is not None and index >= len(value):
-            raise invalid_argument(str(edit.clear), f"has {edit.dotted(path)!r}, which is past its list's end")
+            raise invalid_argument(
+                str(edit.clear), f"has {edit.dotted_path(path)!r}, but the list has no item at that index"
+            )
         onward = rest if index is None else rest[1:]
         return [
             _with_null(edit, each, shape.items, onward, path, is_read=is_read) if index in (None, position) else each
@@ -159,20 +190,24 @@ def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: Fiel
         return value
     key, field = rest[0], shape.member(rest[0])
     if len(rest) > 1 and value.get(key) is None:
-        # A record that was read has no such object, and so nothing to clear.
+        # The stored record has no such object, so there is nothing to clear.
         if is_read:
             return value
         if not field.models:
-            raise invalid_argument(str(edit.clear), f"has {edit.dotted(path)!r}; give {excerpt(key)} whole too")
+            raise invalid_argument(
+                str(edit.clear), f"has {edit.dotted_path(path)!r}, so also send the whole value of {excerpt(key)}"
+            )
         value = value | {key: {}}
     return value | {key: _with_null(edit, value.get(key), field, rest[1:], path, is_read=is_read)}
 
 
 def _may_hold_secret(edit: Edit, shape: Shape) -> bool:
-    """Whether an object may have a hidden field or a credential. In a free map, any text may be one."""
-    others = [shape.map_values, *(model.extras for model in shape.models)]
-    return any(map(edit.may_be_secret, shape.fields)) or any(each and "string" in each.types for each in others)
+    """Whether an object may have a hidden field or a credential. In a map, any string may be a credential."""
+    undeclared = [shape.map_values, *(model.extras for model in shape.models)]
+    return any(map(edit.may_be_secret, shape.fields)) or any(
+        values and "string" in values.types for values in undeclared
+    )
 
 
-def _names_in(location: Location) -> FieldPath:
+def _without_indexes(location: Location) -> FieldPath:
     return tuple(part for part in location if isinstance(part, str))

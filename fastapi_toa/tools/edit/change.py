@@ -1,4 +1,4 @@
-"""Reads the arguments of a call to an edit as a change: the fields to set, and the fields to clear."""
+"""Turns the arguments of a call to an edit into a `Change`: the fields to set, and the fields to clear."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,25 +11,27 @@ from ...schema.shape import Shape
 from ...values.paths import split_path
 from .fields import MAX_NAMED_FIELDS, Edit
 
-_MOST_CLEARED = 200
+_MAX_CLEARED_PATHS = 200
 
 
 @dataclass(slots=True, repr=False)
 class Change:
-    """What one call asks for: the body's `fields` by the route's names, and the paths to set to null.
+    """What one call to an edit asks for."""
 
-    `others` are its arguments outside the body. With `null_keeps`, a null in a list's member leaves that field alone.
-    """
-
-    others: dict[str, Any]
+    # The arguments outside the body, such as path and query parameters.
+    other_arguments: dict[str, Any]
+    # The values to set, by their names in the body.
     fields: dict[str, Any]
+    # The paths in the body to set to null.
     cleared: list[FieldPath]
-    null_keeps: bool
+    # True if the call has the `clear` argument. A null field then means "leave unchanged". Such nulls are already
+    # removed from `fields`, except inside lists, where the merge handles them.
+    ignores_null: bool
 
 
 def read_change(edit: Edit, given: Mapping[str, Any]) -> Change | None:
-    """Sorts the tidied arguments of a call. None where the body is given as something other than an object."""
-    others, fields = {}, {}
+    """Splits a call's arguments into a Change. Returns None if the model sent a body that is not an object."""
+    other_arguments, fields = {}, {}
     for name, value in given.items():
         if name == edit.whole_body_name:
             if not isinstance(value, dict | None):
@@ -39,32 +41,35 @@ def read_change(edit: Edit, given: Mapping[str, Any]) -> Change | None:
         elif name in edit.field_arguments and name not in edit.tool.fixed:
             fields[edit.field_arguments[name].wire_name] = value
         elif name in edit.signature.by_tool_name and name not in edit.tool.fixed:
-            others[name] = value
+            other_arguments[name] = value
         elif name != edit.clear:
+            # An extra field, or a field that was sent back from the record. The merge checks which.
             fields[name] = value
-    refuse_hidden(others, ())
+    refuse_hidden(other_arguments, ())
     if edit.clear is None or edit.clear not in given:
-        return Change(others, fields, [], null_keeps=False)
+        return Change(other_arguments, fields, [], ignores_null=False)
     fields = _without_nulls(fields, edit.body)
-    return Change(others, fields, _cleared_paths(edit, edit.clear, given[edit.clear], fields), null_keeps=True)
+    return Change(
+        other_arguments, fields, _cleared_paths(edit, edit.clear, given[edit.clear], fields), ignores_null=True
+    )
 
 
 def change_as_arguments(edit: Edit, change: Change) -> dict[str, Any]:
-    """A change under the tool's names for its arguments, without the nulls that mean nothing."""
+    """Turns a change back into the tool's arguments, without the nulls that are ignored."""
     names = {each.wire_name: name for name, each in edit.field_arguments.items()}
     fields = (
         {edit.whole_body_name: change.fields}
         if edit.whole_body_name
         else {names.get(k, k): v for k, v in change.fields.items()}
     )
-    cleared = {str(edit.clear): list(map(edit.dotted, change.cleared))} if change.cleared else {}
-    return change.others | fields | cleared
+    cleared = {str(edit.clear): list(map(edit.dotted_path, change.cleared))} if change.cleared else {}
+    return change.other_arguments | fields | cleared
 
 
 def _cleared_paths(edit: Edit, name: str, given: Any, fields: dict[str, Any]) -> list[FieldPath]:
     given = given or []
-    if not isinstance(given, list) or len(given) > _MOST_CLEARED or not all(type(each) is str for each in given):
-        raise invalid_argument(name, f'must be a list of at most {_MOST_CLEARED} paths, such as ["note"]')
+    if not isinstance(given, list) or len(given) > _MAX_CLEARED_PATHS or not all(type(each) is str for each in given):
+        raise invalid_argument(name, f'must be a list of at most {_MAX_CLEARED_PATHS} paths, such as ["note"]')
     paths: list[FieldPath] = []
     for text in given:
         parts = list(split_path(text) or [""])
@@ -80,15 +85,18 @@ def _cleared_paths(edit: Edit, name: str, given: Any, fields: dict[str, Any]) ->
             value = value.get(part) if type(value) is dict else None
         is_closed = not parts or edit.is_set_by_server(parts[0]) or not edit.tool.withheld.isdisjoint(parts)
         if is_closed or len(parts) > MAX_NAMED_FIELDS or not shape.takes_null or HIDDEN in text:
-            raise invalid_argument(name, f"has {excerpt(text)!r}, which is no field that can be null")
+            raise invalid_argument(name, f"has {excerpt(text)!r}, which is not a field that can be null")
         if value is not None:
-            raise invalid_argument(name, f"has {excerpt(text)!r}, which is also given a value")
+            raise invalid_argument(name, f"has {excerpt(text)!r}, but the call also gives that field a value")
         paths.append(tuple(parts))
     return sorted(set(paths))
 
 
 def _without_nulls(value: Any, shape: Shape) -> Any:
-    """Drops the nulls of declared objects, and each object that had nothing else. In a free map, null is a value."""
+    """Drops the null fields of declared objects, and any object that had only null fields.
+
+    A map (an object with no declared fields) keeps its nulls, because there null is a value.
+    """
     if type(value) is not dict or not shape.models:
         return value
     kept = {}

@@ -6,16 +6,17 @@ import asyncio
 from collections.abc import Hashable
 from typing import ClassVar, Self
 
-# How long the next edit waits for this one to end, once this one has its response.
+# Seconds that an edit may keep the next edit waiting after its own response is complete.
 RELEASE_TIMEOUT = 2.0
 
 
 class EditLock:
-    """One edit's place in the queue for a record. Entering the lock waits for the edits before it.
+    """One edit's place in the queue for a record. Entering the lock waits for the earlier edits.
 
-    The lock is held past the response, because a dependency may commit after its route has answered.
+    The lock is held past the response, because a dependency may commit after its route has responded.
     """
 
+    # The edits of each record, in order of arrival. The first edit in a queue holds the lock.
     _queues: ClassVar[dict[Hashable, list[EditLock]]] = {}
 
     def __init__(self, record_key: Hashable) -> None:

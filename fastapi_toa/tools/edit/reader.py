@@ -1,4 +1,4 @@
-"""The read that an edit or a preview makes before its write: the request to send, and the record in the response."""
+"""The read before an edit or a preview: the arguments to send to the GET route, and the record in its response."""
 
 from __future__ import annotations
 
@@ -16,55 +16,67 @@ from ...routes.signature import Place
 from ...values.numbers import exact_value
 from .merge import NOTHING, Stored
 
-# These are about the write, and would make the read a partial or a replayed one.
-_NOT_FOR_THE_READ = (b"cache-control", b"if-", b"range", b"idempotency-key", b"x-idempotency-key")
+# These headers are meant for the write. They could make the read return a partial, cached or replayed response.
+_WRITE_ONLY_HEADER_PREFIXES = (b"cache-control", b"if-", b"range", b"idempotency-key", b"x-idempotency-key")
 
 
 class RecordReader:
-    """Reads a writing tool's record, under the rules of that tool and of the reader's own."""
+    """Prepares and interprets the read of the record that a tool writes. The rules of both routes apply to the read.
+
+    `Requester.read_record` calls `check_allowed`, `read_arguments`, `read_response` and, for an edit, `record_in`.
+    """
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         tool = cast(Tool, reader.writer.tool)
-        twins = reader.operation.restrictions
-        # A reader that is no tool is held to the rules that it would have as one.
-        self.tool = own = reader.operation.tool or replace(
+        restrictions = reader.operation.restrictions
+        # If the GET route is not a tool, apply the rules that it would have as a tool.
+        self.tool = read_tool = reader.operation.tool or replace(
             tool,
             scopes=reader.scopes,
-            person_only=twins.person_only,
-            question="" if twins.confirm else None,
-            hide=twins.hide,
+            person_only=restrictions.person_only,
+            question="" if restrictions.confirm else None,
+            hide=restrictions.hide,
             fixed={},
             secret_arguments=frozenset(),
             withheld=frozenset(),
             reveal=(),
         )
-        # The writer's fixed values go under other names only so that both tools' secrets are masked.
-        theirs = {f"writer {name}": value for name, value in tool.fixed.items()}
-        both = replace(
-            own,
-            hide=tuple(dict.fromkeys((*own.hide, *(each for path in tool.hide for each in reader.in_answer(path))))),
-            fixed={**theirs, **own.fixed},
-            secret_arguments=frozenset({*own.secret_arguments, *(f"writer {name}" for name in tool.secret_arguments)}),
+        # Redact what either tool hides. The prefix keeps the two tools' fixed arguments from colliding.
+        writer_fixed = {f"writer {name}": value for name, value in tool.fixed.items()}
+        combined = replace(
+            read_tool,
+            hide=tuple(
+                dict.fromkeys((*read_tool.hide, *(each for path in tool.hide for each in reader.in_answer(path))))
+            ),
+            fixed={**writer_fixed, **read_tool.fixed},
+            secret_arguments=frozenset(
+                {*read_tool.secret_arguments, *(f"writer {name}" for name in tool.secret_arguments)}
+            ),
         )
-        self._redaction = RedactionRules(reader.operation, both)
+        self._redaction = RedactionRules(reader.operation, combined)
 
     def check_allowed(self, refusal: Problem | None) -> None:
-        """Raises a Problem unless the caller may read. `refusal` is what the reader's tool would answer."""
+        """Raises a Problem unless the caller may read. `refusal` is the result of authorizing the caller for `tool`."""
         if refusal:
             scopes = refusal.document.get("required_scopes")
-            cause = f"reading needs the scopes {' '.join(scopes)}" if scopes else "reading needs a user"
+            cause = f"reading needs the scopes {' '.join(scopes)}" if scopes else "reading needs a signed-in user"
             raise Problem(403, cause, members={"required_scopes": scopes} if scopes else None)
         if self.tool.question is not None:
-            raise Problem(403, "reading it needs a confirmation of its own")
+            raise Problem(403, "the route that reads it needs its own confirmation")
 
     def read_response(self, response: Outcome, credentials: Credentials) -> Stored:
-        """The reader's JSON, or NOTHING after a 404. Raises a Problem, which quotes nothing of the response."""
+        """Returns the response's JSON, or NOTHING after a 404.
+
+        Raises a Problem for any other failure. The Problem never quotes the response, which may hold hidden values.
+        """
         if isinstance(response, Problem):
             if response.status == 404:
                 return NOTHING
             wait = {key: value for key, value in response.document.items() if key == "retry_after"}
-            raise Problem(response.status, f"status {response.status}{self._wrong_arguments(response)}", members=wait)
+            raise Problem(
+                response.status, f"status {response.status}{self._invalid_arguments_note(response)}", members=wait
+            )
         if response.kind != "json":
             raise Problem(502, "the response is not JSON")
         value = self.reader.completed(exact_value(response.json, response.value))
@@ -74,28 +86,29 @@ class RecordReader:
         except RecursionError:
             raise Problem(502, "the response is nested too deeply") from None
 
-    def record_in(self, answer: Stored, arguments: Mapping[str, Any]) -> Stored:
-        """The part of an answer that stands for the body of an edit."""
-        path = () if answer is NOTHING or answer.value == {} else self.reader.record_path(answer.value)
+    def record_in(self, response: Stored, arguments: Mapping[str, Any]) -> Stored:
+        """Finds the record in a response, which may wrap it, and returns the record laid out like the edit's body."""
+        path = () if response is NOTHING or response.value == {} else self.reader.record_path(response.value)
         if path is None:
-            raise Problem(502, "the answer holds no such record")
+            raise Problem(502, "the response does not contain the record")
         for key in path:
-            answer = answer.at(key)
-        self._check_identity(answer, arguments)
-        name = self.reader.embedding(answer.keys) if answer.keys else None
-        return Stored({name: answer.value}, {name: answer.shown}) if name else answer
+            response = response.child(key)
+        self._check_same_record(response, arguments)
+        name = self.reader.embedding(response.keys) if response.keys else None
+        return Stored({name: response.value}, {name: response.shown}) if name else response
 
     def lock_key(self, arguments: Mapping[str, Any]) -> Hashable:
-        """What edits of one record have in common, also at a second prefix or with a number spelled otherwise."""
-        given = _by_place(self.reader.writer, arguments)
+        """A key that all edits of one record share, even at a second prefix or with `01` for `1`."""
+        given = _values_by_place(self.reader.writer, arguments)
         sources = (source for target, source in self.reader.sources if target.place is Place.PATH)
-        values = (str(given.get((each.place, each.wire_name))).lower().lstrip("0") for each in sources)
+        values = (str(given.get((source.place, source.wire_name))).lower().lstrip("0") for source in sources)
         return id(self.reader.route.endpoint), *values
 
     def read_arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments for the GET route, taken from the write's `arguments` and the GET tool's fixed values."""
         operation = self.reader.operation
-        given = _by_place(self.reader.writer, arguments)
-        fixed = _by_place(operation, self.tool.fixed)
+        given = _values_by_place(self.reader.writer, arguments)
+        fixed = _values_by_place(operation, self.tool.fixed)
         values = {}
         for target, source in self.reader.sources:
             place, default = (target.place, target.wire_name), source.schema.get("default")
@@ -103,7 +116,7 @@ class RecordReader:
             if value is None and (place in fixed or target.required or default != target.schema.get("default")):
                 value = default
             if place in fixed and str(value) != str(fixed[place]):
-                raise Problem(403, "the server reads it only with other arguments")
+                raise Problem(403, "the route that reads it has a fixed argument that differs from this call's")
             if value is not None and target.tool_name not in self.tool.withheld:
                 values[place] = value
         values |= fixed
@@ -115,8 +128,8 @@ class RecordReader:
                 found[name] = values[argument.place, argument.wire_name]
         return found
 
-    def _wrong_arguments(self, refusal: Problem) -> str:
-        """What the reader has against the model's own arguments."""
+    def _invalid_arguments_note(self, refusal: Problem) -> str:
+        """The end of a sentence that names the model's arguments which the GET route rejected. Empty if none."""
         tool = self.reader.writer.tool
         sources = {target.tool_name: source.tool_name for target, source in self.reader.sources}
         errors = refusal.document.get("errors") if refusal.code == "invalid_arguments" else None
@@ -124,26 +137,30 @@ class RecordReader:
         wrong = {sources[name] for name in map(str, names) if name in sources} - set(tool.fixed if tool else ())
         return f", since {' and '.join(sorted(wrong))} is not valid" if wrong else ""
 
-    def _check_identity(self, record: Stored, arguments: Mapping[str, Any]) -> None:
-        """`GET /users/self` must not fill in `PUT /users/{id}` for someone else."""
+    def _check_same_record(self, record: Stored, arguments: Mapping[str, Any]) -> None:
+        """Raises a Problem if the record's id differs from the id that the write is for.
+
+        For example, `GET /users/self` must not supply the fields of `PUT /users/{id}` for another user.
+        """
         variables = self.reader.writer.path_parts[1::2]
         place = (Place.PATH, variables[-1]) if variables else (Place.FIELD, "id")
         if any((source.place, source.wire_name) == place for _, source in self.reader.sources):
             return
-        named = _by_place(self.reader.writer, arguments).get(place)
+        named = _values_by_place(self.reader.writer, arguments).get(place)
         key = place[1] if place[1] in record.keys or not place[1].lower().endswith("id") else "id"
-        ours, theirs = (str(each).replace("-", "").lower() for each in (named, record.at(key).value))
-        if named is not None and key in record.keys and ours != theirs:
-            raise Problem(409, "its reader gives another record")
+        ours, writer_fixed = (str(each).replace("-", "").lower() for each in (named, record.child(key).value))
+        if named is not None and key in record.keys and ours != writer_fixed:
+            raise Problem(409, "the route that reads it returned a different record")
 
 
 def read_credentials(credentials: Credentials) -> Credentials:
-    """The write's credentials, with headers that make the read whole and fresh."""
-    headers = [header for header in credentials.headers if not header[0].startswith(_NOT_FOR_THE_READ)]
+    """The write's credentials, with the headers changed so that the read returns a complete, fresh response."""
+    headers = [header for header in credentials.headers if not header[0].startswith(_WRITE_ONLY_HEADER_PREFIXES)]
     return replace(credentials, headers=[*headers, (b"cache-control", b"no-cache")])
 
 
-def _by_place(operation: Operation, arguments: Mapping[str, Any]) -> dict[tuple[Place, str], Any]:
+def _values_by_place(operation: Operation, arguments: Mapping[str, Any]) -> dict[tuple[Place, str], Any]:
+    """Keys a tool's arguments by where the request carries them, such as `(Place.QUERY, "lang")`."""
     values: dict[tuple[Place, str], Any] = {}
     for name, value in arguments.items():
         argument = operation.signature.by_tool_name.get(name)

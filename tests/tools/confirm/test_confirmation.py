@@ -133,7 +133,7 @@ def test_a_state_is_bound_to_the_credentials_and_nothing_else(wire):
     assert ran(answer(wire, asked, headers=own | {"x-request-id": "2"}, query={"key": "a", "n": "2"}))
 
 
-def test_under_oauth_it_is_bound_to_the_person_and_agent_and_scopes_come_first(issuer):
+def test_under_oauth_it_is_bound_to_the_user_and_agent_and_scopes_come_first(issuer):
     wire = build(oauth=OAuth(resource=issuer.resource, issuer=issuer.url, exchange=None))
 
     def as_(subject, client_id="agent"):
@@ -186,7 +186,7 @@ def test_bad_arguments_are_refused_before_anyone_is_asked(wire):
         assert problem_in(ask(wire, arguments))["code"] == "invalid_arguments"
 
 
-class TestWhatThePersonSees:
+class TestWhatTheUserSees:
     def test_the_title_and_no_fixed_value(self):
         asked = ask(build(confirm=True))
         assert message_of(asked) == "Refund {it}\n\nTool: refund\nid: 7"

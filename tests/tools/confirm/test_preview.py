@@ -281,7 +281,7 @@ def test_a_read_is_tried_again_with_a_new_token_and_a_write_is_not(site):
     ("preview", "warning"),
     [(True, "cannot be read, and may be reset: password."), (False, "the app may erase it: api_key, password.")],
 )
-def test_the_person_is_told_of_a_mask_that_an_edit_leaves_out(app, preview, warning):
+def test_the_user_is_told_of_a_mask_that_an_edit_leaves_out(app, preview, warning):
     link = create_model("Link", host=str, password=(str | None, None), api_key=(str | None, None))
     app.get("/link", response_model=link)(lambda: {"host": "a", "password": "***"})
 

@@ -518,7 +518,7 @@ def test_what_the_reader_cannot_supply_stays_required_or_is_named(app):
     wire, sent = pair(app, body, {"name": "a", "owner": PAGE, "tags": [PAGE], "key": "k"}, answer)
     listed = wire.tools()["save"]
     assert listed["inputSchema"]["required"] == ["pin", "owner"]
-    assert "may be reset unless you give them: hint, tags, key." in listed["description"]
+    assert "may be reset unless you send them: hint, tags, key." in listed["description"]
     wire.tool("save", {"pin": "1", "owner": 2})
     assert sent == [{"name": "a", "pin": "1", "owner": 2}]
 
@@ -539,7 +539,7 @@ def test_a_mask_is_left_out_only_once_the_model_knows_that_the_app_may_erase_it(
     assert wire.tools()["save"]["description"].endswith("the app may erase it: password.")
     refused = wire.tool("save", {"name": "b"}).problem
     assert (refused["code"], refused["fields"], sent) == ("cannot_keep_fields", ["rating"], [])
-    assert 'Giving "***"' in refused["detail"]
+    assert 'send "***" for it' in refused["detail"]
     wire.tool("save", {"name": "b", "rating": "good"})
     wire.tool("save", {"name": "b", "rating": "***", "password": "***"})
     assert sent == [{"name": "b", "rating": "good"}, {"name": "b"}]
