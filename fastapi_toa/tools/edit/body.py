@@ -1,6 +1,5 @@
 """Builds an edit's request body from the change and the stored record. Refuses an edit that would lose a value."""
 
-from functools import partial
 from typing import Any
 
 from ...core.names import fold
@@ -31,27 +30,30 @@ def needs_record(edit: Edit, change: Change) -> bool:
 
     A PATCH reads only if it could otherwise lose something: the rest of an object, or a value hidden from the model.
     """
-    if not edit.reader or not edit.is_patch:
-        return edit.reader is not None
-    if any(len(path) > 1 for path in change.cleared) or HIDDEN.encode() in encode_exact(change.fields):
+    if not edit.reader:
+        return False
+    if not edit.is_patch:
         return True
-    for name, value in change.fields.items():
-        if (shape := edit.body.fields.get(name)) is None or edit.is_set_by_server(name):
-            if edit.is_set_by_server(name) or not any(model.extras for model in edit.body.models):
-                return True
-        elif (
-            (type(value) is dict and shape.models)
-            or is_mask(name, value)
-            or (
-                type(value) in (dict, list)
-                and (
-                    not edit.hidden_names.isdisjoint((fold(name), "*", "**"))
-                    or any(map(partial(_may_hold_secret, edit), shape.descendants))
-                )
-            )
-        ):
-            return True
-    return False
+    clears_nested_field = any(len(path) > 1 for path in change.cleared)
+    if clears_nested_field or HIDDEN.encode() in encode_exact(change.fields):
+        return True
+    return any(_patch_field_needs_record(edit, name, value) for name, value in change.fields.items())
+
+
+def _patch_field_needs_record(edit: Edit, name: str, value: Any) -> bool:
+    # A field that the model may not set is accepted only if it equals the stored value.
+    if edit.is_set_by_server(name):
+        return True
+    shape = edit.body.fields.get(name)
+    if shape is None:
+        return not any(model.extras for model in edit.body.models)
+    if (type(value) is dict and shape.models) or is_mask(name, value):
+        return True
+    if type(value) not in (dict, list):
+        return False
+    # A list or a map is replaced, so the record is needed only for the secrets inside it.
+    is_in_hide_path = not edit.hidden_names.isdisjoint((fold(name), "*", "**"))
+    return is_in_hide_path or any(_may_hold_secret(edit, inner) for inner in shape.descendants)
 
 
 def write_arguments(edit: Edit, change: Change, record: Stored | Problem | None = None) -> dict[str, Any]:
@@ -66,17 +68,19 @@ def write_arguments(edit: Edit, change: Change, record: Stored | Problem | None 
         refuse_hidden(change.fields, edit.prefix)
         body = change.fields
     elif isinstance(record, Problem):
-        body = _merged_body(edit, change, NOTHING, record)
+        body = _merged_body(edit, change, NOTHING, read_error=record)
     else:
-        body = _merged_body(edit, change, record, None)
+        body = _merged_body(edit, change, record, read_error=None)
+    has_record = isinstance(record, Stored) and record is not NOTHING
     for path in change.cleared:
-        body = _with_null(
-            edit, body, edit.body, path, path, is_read=isinstance(record, Stored) and record is not NOTHING
-        )
+        body = _with_null(edit, body, edit.body, path, path, has_record=has_record)
     body = body | edit.fixed_fields
+
+    other_fixed = {name: value for name, value in edit.tool.fixed.items() if name not in edit.field_arguments}
+    arguments = change.other_arguments | other_fixed
     declared = edit.signature.body
-    arguments = change.other_arguments | {k: v for k, v in edit.tool.fixed.items() if k not in edit.field_arguments}
     if declared and body_for(declared, body) is not declared:
+        # The route takes JSON or a form, and this body has a file, which needs the form.
         arguments[ENCODED_BODY] = encode_body(edit.signature, edit.whole_body_name, body)
     elif declared and (body or declared.required):
         arguments[ENCODED_BODY] = Content(declared.media_type, encode_exact(body))
@@ -88,44 +92,48 @@ def loss_warning(edit: Edit, change: Change, record: Stored | None = None) -> st
 
     With the `record`, the warning names the fields that are masked. Without it, those that might be.
     """
-    paths = _omitted_unreadable_fields(edit, change)
+    paths = [path for path in edit.may_be_reset if path not in change.cleared and _is_omitted(edit, change, path)]
     if record:
-        paths += dict.fromkeys(map(_without_indexes, _run_merge(edit, change, record, read_failed=False)[1].masked))
-    text = f"These fields cannot be read, and may be reset: {edit.format_paths(paths)}." if paths else ""
-    names = [name for name in edit.may_be_masked if name not in change.fields]
-    return (
-        f"{text} {masked_fields_note(names)}".strip() if names and not record and needs_record(edit, change) else text
-    )
+        _, merge = _run_merge(edit, change, record, read_failed=False)
+        paths += dict.fromkeys(map(_without_indexes, merge.masked))
+    warnings = []
+    if paths:
+        warnings.append(f"These fields cannot be read, and may be reset: {edit.format_paths(paths)}.")
+    maybe_masked = [name for name in edit.may_be_masked if name not in change.fields]
+    if maybe_masked and not record and needs_record(edit, change):
+        warnings.append(masked_fields_note(maybe_masked))
+    return " ".join(warnings)
 
 
-def _omitted_unreadable_fields(edit: Edit, change: Change) -> list[FieldPath]:
-    def is_left_out(path: FieldPath) -> bool:
-        value: Any = change.fields
-        for name in path:
-            if type(value) is not dict:
-                return True
-            if name not in value:
-                return not (edit.is_patch and value is change.fields)
-            value = value[name]
+def _is_omitted(edit: Edit, change: Change, path: FieldPath) -> bool:
+    """Whether the write may replace the object that has this field, without a value for the field."""
+    if edit.is_patch and path[0] not in change.fields:
         return False
-
-    return [path for path in edit.may_be_reset if path not in change.cleared and is_left_out(path)]
+    value: Any = change.fields
+    for name in path:
+        if type(value) is not dict or name not in value:
+            return True
+        value = value[name]
+    return False
 
 
 def _merged_body(edit: Edit, change: Change, record: Stored, read_error: Problem | None) -> dict[str, Any]:
     """Merges the change into the record. Raises a Problem if that loses a value which the model was not warned of."""
+    # The merge checks the values for "[hidden]", so only the keys are checked here.
     refuse_hidden(change.fields, edit.prefix, in_text=False)
     body, merge = _run_merge(edit, change, record, read_failed=read_error is not None)
-    # A mask is left out only where the model has been told of that, or has named the field itself.
+    # A masked field may be left out if the tool's description warns of that, or if the model sent the mask itself.
     masked = [
         location
         for location in merge.masked
         if location[-1] not in edit.may_be_masked and not _is_given(edit, change, location)
     ]
-    excused = [*change.cleared, *([] if read_error else edit.unreadable)]
+    # The model asked to erase the cleared fields, and the description warns of the unreadable fields.
+    expected_losses = change.cleared if read_error else [*change.cleared, *edit.unreadable]
     lost = dict.fromkeys(map(_without_indexes, (*merge.lost, *masked)))
-    if paths := [path for path in lost if not any(path[: len(each)] == each for each in excused)]:
-        raise _cannot_keep_error(edit, paths, read_error, has_masks=bool(masked))
+    unexpected = [path for path in lost if not any(path[: len(parent)] == parent for parent in expected_losses)]
+    if unexpected:
+        raise _cannot_keep_error(edit, unexpected, read_error, has_masks=bool(masked))
     return body
 
 
@@ -135,8 +143,9 @@ def _run_merge(edit: Edit, change: Change, record: Stored, *, read_failed: bool)
     merge = Merge(
         edit.reader, edit.prefix, edit.may_be_secret, ignores_null=change.ignores_null, read_failed=read_failed
     )
-    only = {path[0] for path in change.cleared if len(path) > 1} if edit.is_patch else None
-    return merge.body(change.fields, record, edit.is_set_by_server, only), merge
+    # To clear a field inside an object, a PATCH must send the rest of that object.
+    keep_only = {path[0] for path in change.cleared if len(path) > 1} if edit.is_patch else None
+    return merge.body(change.fields, record, edit.is_set_by_server, keep_only), merge
 
 
 def _is_given(edit: Edit, change: Change, location: Location) -> bool:
@@ -146,7 +155,8 @@ def _is_given(edit: Edit, change: Change, location: Location) -> bool:
     for name in location:
         if type(value) is not dict:
             break
-        if (key := edit.reader.matched([str(name)], value).get(str(name))) is None:
+        key = edit.reader.matched([str(name)], value).get(str(name))
+        if key is None:
             return False
         value = value[key]
     return True
@@ -162,13 +172,12 @@ def _cannot_keep_error(edit: Edit, paths: list[FieldPath], read_error: Problem |
     if has_masks:
         detail += ' To leave a masked field out of the write, send "***" for it. The app may then erase that field.'
     members = {"fields": [excerpt(edit.dotted_path(path), 200) for path in paths[:_MAX_LISTED_FIELDS]]}
-    passed_on = (
-        {key: value for key, value in read_error.document.items() if key in _FORWARDED_MEMBERS} if read_error else {}
-    )
-    return Problem(409, excerpt(detail, 2000), code="cannot_keep_fields", members=members | passed_on)
+    if read_error:
+        members |= {key: value for key, value in read_error.document.items() if key in _FORWARDED_MEMBERS}
+    return Problem(409, excerpt(detail, 2000), code="cannot_keep_fields", members=members)
 
 
-def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: FieldPath, *, is_read: bool) -> Any:
+def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: FieldPath, *, has_record: bool) -> Any:
     """Returns a copy of `value` with null at `rest`, which is the part of `path` that is still to follow.
 
     In a list, a number selects one item. A name applies to every item.
@@ -176,29 +185,29 @@ def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: Fiel
     if not rest:
         return None
     if type(value) is list:
-        index = int(rest[0][:9]) if rest[0].isascii() and rest[0].isdecimal() else None
-        if index is not None and index >= len(value):
-            raise invalid_argument(
-                str(edit.clear), f"has {edit.dotted_path(path)!r}, but the list has no item at that index"
-            )
-        onward = rest if index is None else rest[1:]
-        return [
-            _with_null(edit, each, shape.items, onward, path, is_read=is_read) if index in (None, position) else each
-            for position, each in enumerate(value)
-        ]
+        if not (rest[0].isascii() and rest[0].isdecimal()):
+            return [_with_null(edit, item, shape.items, rest, path, has_record=has_record) for item in value]
+        # `int` raises an error for a very long number.
+        index = int(rest[0][:9])
+        if index >= len(value):
+            cause = f"has {edit.dotted_path(path)!r}, but the list has no item at that index"
+            raise invalid_argument(str(edit.clear), cause)
+        items = list(value)
+        items[index] = _with_null(edit, value[index], shape.items, rest[1:], path, has_record=has_record)
+        return items
     if type(value) is not dict:
         return value
     key, field = rest[0], shape.member(rest[0])
     if len(rest) > 1 and value.get(key) is None:
         # The stored record has no such object, so there is nothing to clear.
-        if is_read:
+        if has_record:
             return value
         if not field.models:
             raise invalid_argument(
                 str(edit.clear), f"has {edit.dotted_path(path)!r}, so also send the whole value of {excerpt(key)}"
             )
         value = value | {key: {}}
-    return value | {key: _with_null(edit, value.get(key), field, rest[1:], path, is_read=is_read)}
+    return value | {key: _with_null(edit, value.get(key), field, rest[1:], path, has_record=has_record)}
 
 
 def _may_hold_secret(edit: Edit, shape: Shape) -> bool:

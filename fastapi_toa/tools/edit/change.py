@@ -9,9 +9,10 @@ from ...redact.placeholder import HIDDEN, refuse_hidden
 from ...routes.records import FieldPath
 from ...schema.shape import Shape
 from ...values.paths import split_path
-from .fields import MAX_NAMED_FIELDS, Edit
+from .fields import Edit
 
 _MAX_CLEARED_PATHS = 200
+_MAX_PATH_DEPTH = 30
 
 
 @dataclass(slots=True, repr=False)
@@ -56,40 +57,66 @@ def read_change(edit: Edit, given: Mapping[str, Any]) -> Change | None:
 
 def change_as_arguments(edit: Edit, change: Change) -> dict[str, Any]:
     """Turns a change back into the tool's arguments, without the nulls that are ignored."""
-    names = {each.wire_name: name for name, each in edit.field_arguments.items()}
-    fields = (
-        {edit.whole_body_name: change.fields}
-        if edit.whole_body_name
-        else {names.get(k, k): v for k, v in change.fields.items()}
-    )
-    cleared = {str(edit.clear): list(map(edit.dotted_path, change.cleared))} if change.cleared else {}
-    return change.other_arguments | fields | cleared
+    arguments = dict(change.other_arguments)
+    if edit.whole_body_name:
+        arguments[edit.whole_body_name] = change.fields
+    else:
+        tool_names = {argument.wire_name: name for name, argument in edit.field_arguments.items()}
+        arguments |= {tool_names.get(name, name): value for name, value in change.fields.items()}
+    if change.cleared:
+        arguments[str(edit.clear)] = [edit.dotted_path(path) for path in change.cleared]
+    return arguments
 
 
 def _cleared_paths(edit: Edit, name: str, given: Any, fields: dict[str, Any]) -> list[FieldPath]:
-    given = given or []
-    if not isinstance(given, list) or len(given) > _MAX_CLEARED_PATHS or not all(type(each) is str for each in given):
+    """Parses and checks the value of the `clear` argument, which this tool calls `name`."""
+    texts = given or []
+    if not isinstance(texts, list) or len(texts) > _MAX_CLEARED_PATHS or not all(type(text) is str for text in texts):
         raise invalid_argument(name, f'must be a list of at most {_MAX_CLEARED_PATHS} paths, such as ["note"]')
-    paths: list[FieldPath] = []
-    for text in given:
-        parts = list(split_path(text) or [""])
-        if parts[0] == edit.whole_body_name and parts[0] not in edit.body.fields:
-            parts = parts[1:]
-        elif parts[0] in edit.field_arguments:
-            parts[0] = edit.field_arguments[parts[0]].wire_name
-        shape = edit.body
-        value: Any = fields
-        for part in parts[:MAX_NAMED_FIELDS]:
-            is_index = part.isascii() and part.isdecimal() and "array" in shape.types
-            shape = shape.items if is_index else (shape if "object" in shape.types else shape.items).member(part)
-            value = value.get(part) if type(value) is dict else None
-        is_closed = not parts or edit.is_set_by_server(parts[0]) or not edit.tool.withheld.isdisjoint(parts)
-        if is_closed or len(parts) > MAX_NAMED_FIELDS or not shape.takes_null or HIDDEN in text:
+    paths = set()
+    for text in texts:
+        path = _body_path(edit, text)
+        if HIDDEN in text or not _can_be_cleared(edit, path):
             raise invalid_argument(name, f"has {excerpt(text)!r}, which is not a field that can be null")
-        if value is not None:
+        if _given_value(fields, path) is not None:
             raise invalid_argument(name, f"has {excerpt(text)!r}, but the call also gives that field a value")
-        paths.append(tuple(parts))
-    return sorted(set(paths))
+        paths.add(path)
+    return sorted(paths)
+
+
+def _body_path(edit: Edit, text: str) -> FieldPath:
+    """Turns a dotted path in the tool's arguments into a path in the body."""
+    first, *rest = split_path(text) or [""]
+    if first == edit.whole_body_name and first not in edit.body.fields:
+        return tuple(rest)
+    if first in edit.field_arguments:
+        first = edit.field_arguments[first].wire_name
+    return (first, *rest)
+
+
+def _can_be_cleared(edit: Edit, path: FieldPath) -> bool:
+    if not path or len(path) > _MAX_PATH_DEPTH:
+        return False
+    if edit.is_set_by_server(path[0]) or not edit.tool.withheld.isdisjoint(path):
+        return False
+    shape = edit.body
+    for part in path:
+        if part.isascii() and part.isdecimal() and "array" in shape.types:
+            shape = shape.items
+        elif "object" in shape.types:
+            shape = shape.member(part)
+        else:
+            # A name after a list means that field of every item.
+            shape = shape.items.member(part)
+    return shape.takes_null
+
+
+def _given_value(fields: dict[str, Any], path: FieldPath) -> Any:
+    """The value that the call gives at a path, or None. Lists are not searched."""
+    value: Any = fields
+    for part in path:
+        value = value.get(part) if type(value) is dict else None
+    return value
 
 
 def _without_nulls(value: Any, shape: Shape) -> Any:
@@ -101,7 +128,8 @@ def _without_nulls(value: Any, shape: Shape) -> Any:
         return value
     kept = {}
     for key, member in value.items():
-        inner = _without_nulls(member, shape.member(key))
-        if inner is not None and not (inner == {} and member):
-            kept[key] = inner
+        cleaned = _without_nulls(member, shape.member(key))
+        had_only_nulls = cleaned == {} and member != {}
+        if cleaned is not None and not had_only_nulls:
+            kept[key] = cleaned
     return kept

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from ...routes.operation import Operation, Tool
 from ...routes.readers import Reader
 from ...routes.records import FieldPath
 from ...routes.signature import Argument, Place
+from ...schema.shape import Shape
 from ...values.paths import split_path
 from ...values.walk import Location
 from ..fixed import Fixed
@@ -52,12 +54,23 @@ class Edit:
         self.prefix: Location = (self.whole_body_name,) if self.whole_body_name else ()
 
     @cached_property
+    def _offered_fields(self) -> dict[str, Shape]:
+        """The top-level fields of the body that are not fixed."""
+        return {name: shape for name, shape in self.body.fields.items() if name not in self.fixed_fields}
+
+    def _nested_fields(self) -> Iterator[tuple[str, Shape]]:
+        """Yields the name and shape of each field at any depth inside the offered fields."""
+        for field in self._offered_fields.values():
+            for shape in field.descendants:
+                yield from shape.fields.items()
+
+    @cached_property
     def clear(self) -> str | None:
         """The name of the argument that lists the fields to set to null. None if no field can be null."""
-        offered = [shape for name, shape in self.body.fields.items() if name not in self.fixed_fields]
-        inner = [field for shape in offered for each in shape.descendants for field in each.fields.values()]
-        has_nullable = any(field.takes_null for field in (*offered, *inner))
-        return unique_name("clear", self.signature.by_tool_name) if has_nullable else None
+        shapes = [*self._offered_fields.values(), *(shape for _, shape in self._nested_fields())]
+        if not any(shape.takes_null for shape in shapes):
+            return None
+        return unique_name("clear", self.signature.by_tool_name)
 
     @cached_property
     def unreadable(self) -> list[FieldPath]:
@@ -78,15 +91,12 @@ class Edit:
         """
         if not self.reader:
             return []
-        offered = {name: shape for name, shape in self.body.fields.items() if name not in self.fixed_fields}
-        inner = [field for shape in offered.values() for each in shape.descendants for field in each.fields.items()]
-        names = {
-            name
-            for name, shape in (inner if self.is_patch else [*offered.items(), *inner])
-            if "string" in shape.types and shape.values is None
-            if is_often_masked(name)
-        }
-        return sorted(names - {path[-1] for path in self.unreadable})[:MAX_NAMED_FIELDS]
+        fields = list(self._nested_fields())
+        if not self.is_patch:
+            fields += self._offered_fields.items()
+        free_text = {name for name, shape in fields if "string" in shape.types and shape.values is None}
+        readable = free_text - {path[-1] for path in self.unreadable}
+        return sorted(filter(is_often_masked, readable))[:MAX_NAMED_FIELDS]
 
     def format_paths(self, paths: list[FieldPath]) -> str:
         """Lists fields for a message, separated by commas."""
@@ -105,8 +115,10 @@ class Edit:
         """
         if not self.reader or self.whole_body_name:
             return False
-        record = self.reader.declared_record
-        return not record or name in record[1].fields or any(model.extras for model in record[1].models)
+        if not self.reader.declared_record:
+            return True
+        _, record = self.reader.declared_record
+        return name in record.fields or any(model.extras for model in record.models)
 
     def is_set_by_server(self, name: str) -> bool:
         """Whether a model may not set this field: it is fixed, or it identifies the record and is not in the body."""
@@ -118,7 +130,8 @@ class Edit:
     def _is_required(self, path: FieldPath) -> bool:
         shape = self.body
         for name in path[:-1]:
-            shape = shape.member(name) if shape.member(name).models else shape.member(name).items
+            field = shape.member(name)
+            shape = field if field.models else field.items
         return any(path[-1] in model.required for model in shape.models)
 
     def stays_required(self, path: FieldPath) -> bool:

@@ -2,7 +2,7 @@
 
 The rule depends on what the body's schema declares at each position:
 
-- A model (an object with declared fields) is merged field by field. An omitted field keeps its stored value.
+- An object with declared fields (a `Model`) is merged field by field. An omitted field keeps its stored value.
 - A list, or a map (an object with no declared fields), is replaced. Only its secrets are kept.
 - Any other value is replaced, unless it was sent back exactly as it was shown.
 
@@ -26,10 +26,11 @@ from ...schema.shape import Model, Shape
 from ...values.numbers import Number, encode_exact
 from ...values.walk import Location
 
-# Marks a value that is not stored, not shown, or not to be written. None cannot, because null is a value.
+# Marks a value that is not stored, not shown, or not to be written. None would mean JSON's null.
 ABSENT: Any = object()
 
 _ANY_SHAPE = Shape([{}], {})
+_MAX_MASK_LENGTH = 300
 _MASK = re.compile(r"[*•●]{3,}|[\[<(](?i:redacted|masked|hidden)[\]>)]|REDACTED")
 # `sk-****abcd`, `j***@example.com` or `**** **** 4242`. This also matches text that a user wrote, such as `f***`.
 _PARTIAL_MASK = re.compile(r"[^\s*•●]*[*•●]{3,}(?:[ -][*•●]{3,})*(?:[^\s*•●]*|[ -]\d+)")
@@ -68,12 +69,16 @@ class Stored(NamedTuple):
 
     def secrets(self) -> Iterator[Any]:
         """Yields each string and number in the value that is hidden from the model."""
-        if self.value is not self.shown and self.value != self.shown:
-            if type(self.value) in (dict, list):
-                for child in self.list_items() or map(self.child, self.keys):
-                    yield from child.secrets()
-            elif self.value is not None and type(self.value) is not bool:
-                yield self.value
+        if self.value is self.shown or self.value == self.shown:
+            return
+        if type(self.value) is list:
+            for item in self.list_items():
+                yield from item.secrets()
+        elif type(self.value) is dict:
+            for key in self.value:
+                yield from self.child(key).secrets()
+        elif self.value is not None and type(self.value) is not bool:
+            yield self.value
 
 
 # A record or a field that does not exist.
@@ -132,6 +137,7 @@ class Merge:
         )
 
     def _merge_value(self, given: Any, stored: Stored, shape: Shape, location: Location, *, is_replaced: bool) -> Any:
+        """Returns the value to write at one location, or ABSENT to leave it out."""
         if type(given) is dict:
             if model := self._choose_model(given, stored, shape):
                 return self._merge_model(given, stored, shape, model, location, is_replaced=is_replaced)
@@ -141,10 +147,10 @@ class Merge:
         if type(given) is str and HIDDEN in given and given != stored.shown:
             raise hidden_not_allowed((*self._prefix, *location))
         # A value that comes back as it was shown is unchanged, even if it was redacted, or rounded by a JSON parser.
-        if (json_equal(given, stored.shown) and (stored.is_secret or type(stored.value) is Number)) or (
-            shape is not _ANY_SHAPE and is_mask(location[-1], given) and is_mask(location[-1], stored.value)
-        ):
-            return self._keep_stored(stored.value, shape, location, is_declared=shape is not _ANY_SHAPE)
+        is_unchanged = json_equal(given, stored.shown) and (stored.is_secret or type(stored.value) is Number)
+        is_declared = shape is not _ANY_SHAPE
+        if is_unchanged or (is_declared and is_mask(location[-1], given) and is_mask(location[-1], stored.value)):
+            return self._keep_stored(stored.value, shape, location, is_declared=is_declared)
         return given
 
     def _merge_model(
@@ -160,13 +166,16 @@ class Merge:
         keep_only: Collection[str] | None = None,
     ) -> dict[str, Any]:
         fields = {name: field for name, field in model.fields.items() if not is_set_by_server(name)}
-        given_as, stored_as = self._reader.matched(fields, given), self._reader.matched(model.fields, stored.keys)
+        # The key of each field in `given` and in `stored`, which may be an alias or in another case.
+        given_keys = self._reader.matched(fields, given)
+        stored_keys = self._reader.matched(model.fields, stored.keys)
         is_new_variant = len(shape.models) > 1 and model is not self._choose_variant({}, stored, shape.models)
-        # A strict host sends null for what its model left alone, or drops that null itself.
-        keeps_all = not is_replaced or self._ignores_null
         result = {}
+
+        # 1. The declared fields.
         for name, field in fields.items():
-            child, value = stored.child(stored_as.get(name)), given[given_as[name]] if name in given_as else ABSENT
+            child = stored.child(stored_keys.get(name))
+            value = given[given_keys[name]] if name in given_keys else ABSENT
             if value is None and is_replaced and self._ignores_null and child.value is not ABSENT:
                 value = ABSENT
             if value is not ABSENT:
@@ -174,72 +183,82 @@ class Merge:
             elif keep_only is not None and name not in keep_only:
                 continue
             elif self._read_failed:
-                self.lost += [(*location, name)] if not is_replaced or self._may_be_secret(name) else []
+                if not is_replaced or self._may_be_secret(name):
+                    self.lost.append((*location, name))
             elif child.value is ABSENT or (is_new_variant and not _fits(child.value, field)):
                 continue
-            elif keeps_all or child.value != child.shown:
+            elif self._keeps_omitted(child, is_replaced):
                 result[name] = self._keep_stored(child.value, field, (*location, name))
 
-        taken, claimed = set(given_as.values()), {*stored_as.values(), *model.fields}
+        # 2. The undeclared keys that were given. If the body does not accept a key, its value must be unchanged.
+        declared_keys = {*stored_keys.values(), *model.fields}
+        merged_keys = set(given_keys.values())
         for key, value in given.items():
-            if key in taken:
+            if key in merged_keys:
                 continue
             child = stored.child(key)
-            if model.extras and key not in claimed and not is_set_by_server(key):
+            if model.extras and key not in declared_keys and not is_set_by_server(key):
                 result[key] = self._merge_value(value, child, model.extras, (*location, key), is_replaced=True)
             elif is_replaced and child.value is ABSENT:
                 result[key] = self._merge_value(value, NOTHING, _ANY_SHAPE, (*location, key), is_replaced=True)
             elif not json_equal(value, child.shown):
                 raise self._unaccepted_field_error((*location, key), fields, is_shown=child.shown is not ABSENT)
+
+        # 3. The stored extra fields that were omitted.
         if model.extras and keep_only is None:
             for key in stored.keys:
                 child = stored.child(key)
-                is_left = key not in claimed and key not in given and not is_set_by_server(key)
-                if is_left and (keeps_all or child.value != child.shown):
+                is_omitted = key not in declared_keys and key not in given and not is_set_by_server(key)
+                if is_omitted and self._keeps_omitted(child, is_replaced):
                     result[key] = self._keep_stored(child.value, model.extras, (*location, key), is_declared=False)
         return _without_absent(result)
 
+    def _keeps_omitted(self, stored: Stored, is_replaced: bool) -> bool:
+        """Whether an omitted field keeps its value. Inside a list or a map, only a field with a secret does.
+
+        A call that has `clear` keeps every field: a strict host sends null for an unchanged field, or drops that null.
+        """
+        return not is_replaced or self._ignores_null or stored.value != stored.shown
+
     def _merge_map(self, given: dict[str, Any], stored: Stored, values: Shape, location: Location) -> dict[str, Any]:
         # If the whole map is hidden, it is simply replaced, like any other hidden field that the model sets.
-        stored = stored if type(stored.shown) is dict else NOTHING
+        if type(stored.shown) is not dict:
+            stored = NOTHING
+        value_shape = _ANY_SHAPE if values.is_free else values
         result = {}
         for key, value in given.items():
             child = stored.child(key)
             # An omitted secret is kept, so null is the way to remove a secret.
-            if value is not None or values.takes_null or not child.is_secret:
-                result[key] = self._merge_value(
-                    value, child, _ANY_SHAPE if values.is_free else values, (*location, key), is_replaced=True
-                )
+            removes_secret = value is None and not values.takes_null and child.is_secret
+            if not removes_secret:
+                result[key] = self._merge_value(value, child, value_shape, (*location, key), is_replaced=True)
         for key in stored.keys:
+            if key in given:
+                continue
             child = stored.child(key)
-            if key not in given and (child.is_secret or (child.shown == {} and child.value)):
+            has_only_hidden_fields = child.shown == {} and child.value
+            if child.is_secret or has_only_hidden_fields:
                 result[key] = self._keep_stored(child.value, values, (*location, key), is_declared=False)
         return _without_absent(result)
 
     def _merge_list(self, given: list[Any], stored: Stored, shape: Shape, location: Location) -> Any:
-        members = stored.list_items() if type(stored.shown) is list else []
-        has_secrets = bool(members) and stored.value != stored.shown
+        stored_items = stored.list_items() if type(stored.shown) is list else []
+        has_secrets = bool(stored_items) and stored.value != stored.shown
         if has_secrets and json_equal(given, stored.shown):
             return self._keep_stored(stored.value, shape, location)
-        items = shape.items if shape.items.types else _ANY_SHAPE
-        by_identity: dict[str | None, list[Stored]] = {}
-        for member in members:
-            by_identity.setdefault(_item_key(member.shown), []).append(member)
-        known = {key: group[0] for key, group in by_identity.items() if key is not None and len(group) == 1}
-        # Where the body takes no id, a model that keeps to the schema sends none, and means no new members by that.
-        if items.models and not any(map(_is_id, items.fields)) and not any(map(_item_key, given)):
-            known = {}
-        unknown = [each for key, group in by_identity.items() if key not in known for each in group]
-        # Nothing tells which given member such a secret belongs to, so each must bring its own.
-        for path in dict.fromkeys(path for each in unknown for path in self._secret_paths(each, items)):
-            if not all(self._supplies(member, path) for member in given if _item_key(member) not in known):
+        item_shape = shape.items if shape.items.types else _ANY_SHAPE
+        matchable, unmatchable = _index_items(stored_items, given, item_shape)
+
+        # The secrets of an unmatchable item could belong to any new item, so every new item must supply its own.
+        secret_paths = dict.fromkeys(path for item in unmatchable for path in self._secret_paths(item, item_shape))
+        for path in secret_paths:
+            if not all(self._supplies(item, path) for item in given if _item_key(item) not in matchable):
                 self.lost.append((*location, *path))
-        merged = [
-            self._merge_value(
-                member, known.pop(_item_key(member) or "", NOTHING), items, (*location, index), is_replaced=True
-            )
-            for index, member in enumerate(given)
-        ]
+
+        merged = []
+        for index, item in enumerate(given):
+            match = matchable.pop(_item_key(item) or "", NOTHING)
+            merged.append(self._merge_value(item, match, item_shape, (*location, index), is_replaced=True))
         return self._complete_list(merged, location)
 
     def _keep_stored(self, value: Any, shape: Shape, location: Location, *, is_declared: bool = True) -> Any:
@@ -247,32 +266,41 @@ class Merge:
         if not self._may_hold_mask and shape.takes_as_it_is(value):
             return value
         kind = type(value)
-        if kind is str and (_MASK.fullmatch(value) or (len(value) < 300 and _PARTIAL_MASK.fullmatch(value))):
-            (self.masked if is_declared and is_mask(location[-1], value) else self.lost).append(location)
+        if kind is str and _looks_masked(value):
+            if is_declared and is_mask(location[-1], value):
+                self.masked.append(location)
+            else:
+                self.lost.append(location)
             return ABSENT
         if not shape.takes_type_of(_number_as_float(value)):
-            self.lost += [] if value in (None, "", [], {}) else [location]
+            if value not in (None, "", [], {}):
+                self.lost.append(location)
             return ABSENT
         if kind is Number and "string" in shape.types and not shape.is_free:
-            # FastAPI reads a number as a float before Pydantic sees it, so only text brings a Decimal its digits.
-            return value.text if Decimal(value.text).compare_total(Decimal(repr(_number_as_float(value)))) else value
+            # FastAPI parses a number as a float before Pydantic sees it, so a Decimal keeps its digits only as text.
+            float_differs = Decimal(value.text).compare_total(Decimal(repr(_number_as_float(value))))
+            return value.text if float_differs else value
         if kind is list:
-            items = shape.items
-            return self._complete_list(
-                [self._keep_stored(each, items, (*location, 0), is_declared=False) for each in value], location
-            )
-        if kind is not dict:
-            return value
+            items = [self._keep_stored(item, shape.items, (*location, 0), is_declared=False) for item in value]
+            return self._complete_list(items, location)
+        if kind is dict:
+            return self._keep_stored_object(value, shape, location)
+        return value
+
+    def _keep_stored_object(self, value: dict[str, Any], shape: Shape, location: Location) -> dict[str, Any]:
+        """Renames a stored object's keys to the body's field names, and drops the keys that the body lacks."""
         model = self._choose_model({}, Stored(value, value), shape)
-        stored_as = self._reader.matched(model.fields, value) if model else {}
-        fields = model.fields if model else {}
-        result = {
-            name: self._keep_stored(value[key], fields[name], (*location, name)) for name, key in stored_as.items()
-        }
-        if others := model.extras if model else shape.map_values:
-            claimed = set(stored_as.values())
-            for key in (key for key in value if key not in claimed):
-                result[key] = self._keep_stored(value[key], others, (*location, key), is_declared=False)
+        result, stored_keys = {}, {}
+        if model:
+            stored_keys = self._reader.matched(model.fields, value)
+            for name, key in stored_keys.items():
+                result[name] = self._keep_stored(value[key], model.fields[name], (*location, name))
+        extras = model.extras if model else shape.map_values
+        if extras:
+            declared_keys = set(stored_keys.values())
+            for key, member in value.items():
+                if key not in declared_keys:
+                    result[key] = self._keep_stored(member, extras, (*location, key), is_declared=False)
         return _without_absent(result)
 
     def _complete_list(self, items: list[Any], location: Location) -> Any:
@@ -283,7 +311,7 @@ class Merge:
         return items
 
     def _choose_model(self, given: dict[str, Any], stored: Stored, shape: Shape) -> Model | None:
-        """The model for an object, or None for a map. If the shape allows both, the model must declare every key."""
+        """The `Model` for an object, or None for a map. If the shape allows both, a `Model` must declare every key."""
         if not shape.models:
             return None
         model = self._choose_variant(given, stored, shape.models)
@@ -292,26 +320,31 @@ class Merge:
         return model
 
     def _choose_variant(self, given: dict[str, Any], stored: Stored, models: list[Model]) -> Model:
-        """Picks a union's model: by the given discriminator, else by the stored one, else by the closest fields."""
+        """Picks a union's variant: by the given discriminator, else by the stored one, else by the closest fields."""
         if len(models) == 1:
             return models[0]
 
         def rank(model: Model) -> tuple[int, ...]:
+            """How well a variant fits, with the most important measure first."""
             fields = model.fields
-            ours = {name: given[key] for name, key in self._reader.matched(fields, given).items()}
-            theirs = {name: stored.value[key] for name, key in self._reader.matched(fields, stored.keys).items()}
-            both = theirs | ours
+            new = {name: given[key] for name, key in self._reader.matched(fields, given).items()}
+            old = {name: stored.value[key] for name, key in self._reader.matched(fields, stored.keys).items()}
+            merged = old | new
+            constants = [name for name in new if len(fields[name].values or ()) == 1]
+
+            given_enums_fit = all(_enum_allows(value, fields[name]) for name, value in new.items())
+            discriminator_matches = sum(_enum_allows(new[name], fields[name]) for name in constants)
+            all_enums_fit = all(_enum_allows(value, fields[name]) for name, value in merged.items())
+            changed_fields = sum(not json_equal(value, old.get(name, ABSENT)) for name, value in new.items())
+            has_required = model.required <= merged.keys()
+            fitting_types = sum(fields[name].takes_type_of(_number_as_float(value)) for name, value in merged.items())
             return (
-                all(_enum_allows(value, fields[name]) for name, value in ours.items()),
-                sum(
-                    _enum_allows(value, fields[name])
-                    for name, value in ours.items()
-                    if len(fields[name].values or ()) == 1
-                ),
-                all(_enum_allows(value, fields[name]) for name, value in both.items()),
-                sum(not json_equal(value, theirs.get(name, ABSENT)) for name, value in ours.items()),
-                model.required <= both.keys(),
-                sum(fields[name].takes_type_of(_number_as_float(value)) for name, value in both.items()),
+                given_enums_fit,
+                discriminator_matches,
+                all_enums_fit,
+                changed_fields,
+                has_required,
+                fitting_types,
                 -len(fields),
             )
 
@@ -325,7 +358,8 @@ class Merge:
         names = {key: name for name, key in self._reader.matched(model.fields, stored.keys).items()} if model else {}
         for key in stored.keys:
             child, name = stored.child(key), names.get(key, key)
-            if child.value in (None, child.shown) or (model and key not in names and not model.extras):
+            is_accepted = not model or key in names or model.extras
+            if child.value in (None, child.shown) or not is_accepted:
                 continue
             if child.is_secret or type(child.value) is list:
                 yield (name,)
@@ -340,7 +374,7 @@ class Merge:
                 return False
             given = given[key]
         # A list of objects was shown without its secrets, so sending that list does not supply them.
-        return type(given) is not list or not given or any(type(each) is not dict for each in given)
+        return type(given) is not list or not given or any(type(item) is not dict for item in given)
 
     def _unaccepted_field_error(self, location: Location, accepted: Collection[str], *, is_shown: bool) -> Exception:
         """The error for a field that the body lacks. A hidden field is reported as unknown, so it cannot be guessed."""
@@ -352,9 +386,14 @@ class Merge:
 
 def is_mask(name: str | int, value: Any) -> bool:
     """Whether a declared field's value is certainly a mask. A partial mask counts only under a credential's name."""
-    if type(value) is not str or len(value) >= 300:
+    if type(value) is not str or len(value) >= _MAX_MASK_LENGTH:
         return False
     return bool(_MASK.fullmatch(value) or (_PARTIAL_MASK.fullmatch(value) and is_credential_name(str(name))))
+
+
+def _looks_masked(text: str) -> bool:
+    """Whether a string may be a mask, whatever its field is called."""
+    return bool(_MASK.fullmatch(text) or (len(text) < _MAX_MASK_LENGTH and _PARTIAL_MASK.fullmatch(text)))
 
 
 def _enum_allows(value: Any, shape: Shape) -> bool:
@@ -370,14 +409,31 @@ def _is_id(key: str) -> bool:
     return key.lower() in ("id", "_id")
 
 
+def _index_items(stored: list[Stored], given: list[Any], shape: Shape) -> tuple[dict[str, Stored], list[Stored]]:
+    """Splits a stored list into the items that a given item can match, by their unique keys, and the other items."""
+    groups: dict[str | None, list[Stored]] = {}
+    for item in stored:
+        groups.setdefault(_item_key(item.shown), []).append(item)
+    matchable = {key: group[0] for key, group in groups.items() if key is not None and len(group) == 1}
+    # If the schema has no id field, a caller that follows it sends no ids. That does not mean that its items are new.
+    if shape.models and not any(map(_is_id, shape.fields)) and not any(map(_item_key, given)):
+        matchable = {}
+    unmatchable = [item for key, group in groups.items() if key not in matchable for item in group]
+    return matchable, unmatchable
+
+
 def _item_key(item: Any) -> str | None:
     """The key that matches a given list item to a stored item: an object's `id`, or a string's own text."""
     if type(item) is str:
         return f"text {item}"
-    for key, value in item.items() if type(item) is dict else ():
+    if type(item) is not dict:
+        return None
+    for key, value in item.items():
         if _is_id(key) and type(value) in (int, float, str) and HIDDEN not in str(value):
             # Some hosts write every number as a float.
-            return f"id {int(value) if type(value) is float and value.is_integer() else value}"
+            if type(value) is float and value.is_integer():
+                value = int(value)
+            return f"id {value}"
     return None
 
 

@@ -21,10 +21,8 @@ _ANNOTATIONS = ("title", "description", "deprecated", "examples", "readOnly")
 def edit_description(edit: Edit) -> str:
     """The part of a tool's description that tells the model what happens to the fields that it leaves out."""
     if not edit.reader:
-        has_objects = any(
-            model.fields.keys() - model.required for field in edit.body.fields.values() for model in field.models
-        )
-        return _NOT_MERGED_NOTE if has_objects else ""
+        has_optional_nested_fields = any(field.optional for field in edit.body.fields.values())
+        return _NOT_MERGED_NOTE if has_optional_nested_fields else ""
     kept = "Fields that you leave out of an object" if edit.is_patch else "Fields that you leave out"
     text = f"{kept} keep their values. A list is replaced, so send every item with all of its fields."
     if edit.may_be_reset:
@@ -40,47 +38,80 @@ def edit_input_schema(edit: Edit, schema: Schema) -> Schema:
 
     Such a field also accepts null, because a host in strict mode makes its model send a value for every field.
     """
-    originals = schema.get("$defs", {})
-    definitions = {name: rewrite(each, partial(_make_secrets_optional, edit)) for name, each in originals.items()}
+    relaxer = _SchemaRelaxer(edit, schema.get("$defs", {}))
+    properties, required = dict(schema["properties"]), list(schema.get("required", ()))
+    for name, field in schema["properties"].items():
+        if name == edit.whole_body_name:
+            properties[name] = relaxer.relax(field, ())
+        elif name in edit.field_arguments:
+            path = (edit.field_arguments[name].wire_name,)
+            if name in required and not edit.stays_required(path):
+                required.remove(name)
+            relaxed = relaxer.relax(field, path)
+            properties[name] = relaxed if name in required else _nullable(relaxed)
+    if edit.clear:
+        properties[edit.clear] = _CLEAR_SCHEMA
 
-    def optional(node: Schema, at: FieldPath) -> Schema:
+    result = schema | {"properties": properties, "$defs": relaxer.definitions}
+    result.pop("required", None)
+    if required:
+        result["required"] = required
+    return result
+
+
+class _SchemaRelaxer:
+    """Makes the fields of merged objects optional, and collects the `$defs` that the new schemas refer to.
+
+    An object in a list or a map is replaced, not merged, so there only its secrets become optional. A class can be
+    used in both ways, so the merged form gets a separate definition, `<name>.edit`.
+    """
+
+    def __init__(self, edit: Edit, originals: dict[str, Schema]) -> None:
+        self._edit = edit
+        self._originals = originals
+        self.definitions = {name: self._relax_secrets(schema) for name, schema in originals.items()}
+
+    def relax(self, node: Schema, path: FieldPath) -> Schema:
+        """Returns a relaxed copy of the schema at `path` in the body."""
         node = dict(node)
         if "$ref" in node:
-            name = node["$ref"].removeprefix(DEFS)
-            node["$ref"] = f"{DEFS}{name}.edit"
-            if f"{name}.edit" not in definitions:
-                definitions[f"{name}.edit"] = {}
-                definitions[f"{name}.edit"] = optional(originals[name], at)
-        # With fewer fields, a value may fit several choices.
+            node["$ref"] = self._relax_reference(node["$ref"], path)
+        # `oneOf` becomes `anyOf`, because a value with fewer fields may fit several choices.
         for keyword, renamed in (("oneOf", "anyOf"), ("anyOf", "anyOf"), ("allOf", "allOf")):
             if keyword in node:
-                node[renamed] = [optional(choice, at) for choice in node.pop(keyword)]
+                node[renamed] = [self.relax(choice, path) for choice in node.pop(keyword)]
         for keyword in ("items", "additionalProperties"):
             if isinstance(node.get(keyword), dict):
-                node[keyword] = rewrite(node[keyword], partial(_make_secrets_optional, edit))
+                node[keyword] = self._relax_secrets(node[keyword])
         if "properties" in node:
-            required = [name for name in node.pop("required", ()) if edit.stays_required((*at, name))]
-            fields = {name: optional(field, (*at, name)) for name, field in node["properties"].items()}
-            node["properties"] = {name: each if name in required else _nullable(each) for name, each in fields.items()}
-            node |= {"required": required} if required else {}
+            required = [name for name in node.pop("required", ()) if self._edit.stays_required((*path, name))]
+            properties = {}
+            for name, field in node["properties"].items():
+                relaxed = self.relax(field, (*path, name))
+                properties[name] = relaxed if name in required else _nullable(relaxed)
+            node["properties"] = properties
+            if required:
+                node["required"] = required
         return node
 
-    properties, required = dict(schema["properties"]), list(schema.get("required", ()))
-    for name in properties.keys() & {edit.whole_body_name, *edit.field_arguments}:
-        at = (edit.field_arguments[name].wire_name,) if name in edit.field_arguments else ()
-        properties[name] = optional(properties[name], at)
-        if at and name in required and not edit.stays_required(at):
-            required.remove(name)
-        if at and name not in required:
-            properties[name] = _nullable(properties[name])
-    properties |= {edit.clear: _CLEAR_SCHEMA} if edit.clear else {}
-    schema = {keyword: value for keyword, value in schema.items() if keyword != "required"}
-    return schema | {"properties": properties, "$defs": definitions} | ({"required": required} if required else {})
+    def _relax_reference(self, reference: str, path: FieldPath) -> str:
+        name = reference.removeprefix(DEFS)
+        relaxed_name = f"{name}.edit"
+        if relaxed_name not in self.definitions:
+            # Reserve the name first, or a recursive schema would recurse forever.
+            self.definitions[relaxed_name] = {}
+            self.definitions[relaxed_name] = self.relax(self._originals[name], path)
+        return DEFS + relaxed_name
+
+    def _relax_secrets(self, schema: Schema) -> Schema:
+        return rewrite(schema, partial(_make_secrets_optional, self._edit))
 
 
 def _make_secrets_optional(edit: Edit, node: Schema) -> Schema:
     """Makes an object's secret fields optional. A model must send a list item whole, but cannot know its secrets."""
-    for name in filter(edit.may_be_secret, node.get("properties", ()) if edit.reader else ()):
+    if not edit.reader:
+        return node
+    for name in filter(edit.may_be_secret, node.get("properties", ())):
         node["properties"][name] = _nullable(node["properties"][name])
         if "required" in node:
             node["required"] = [other for other in node["required"] if other != name]
