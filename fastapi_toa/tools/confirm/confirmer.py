@@ -92,12 +92,13 @@ class Confirmer:
     ) -> Confirmation | None:
         """Reads the answer in a retried call. Returns None unless it is unused, unexpired and for these `digests`."""
         response = answer.responses.get(_CONFIRM_FIELD) if isinstance(answer.responses, dict) else None
-        state = None
-        if response is not None and isinstance(answer.state, str) and answer.state.startswith(STATE_PREFIX):
-            state = sealer.open(answer.state.removeprefix(STATE_PREFIX), seconds=APPROVAL_SECONDS)
-        if state and state[:2] == digests and await self._is_first_use(context, state[2]):
-            return CONFIRMED if _is_yes(response) else _declined()
-        return None
+        if response is None or not isinstance(answer.state, str) or not answer.state.startswith(STATE_PREFIX):
+            return None
+        # The state is the two digests, and then a nonce.
+        state = sealer.open(answer.state.removeprefix(STATE_PREFIX), seconds=APPROVAL_SECONDS)
+        if not state or state[:2] != digests or not await self._is_first_use(context, state[2]):
+            return None
+        return CONFIRMED if _is_yes(response) else _declined()
 
     async def _is_first_use(self, context: CallContext, nonce: str) -> bool:
         """Marks an answer as used, and returns whether it was unused. Always true without the sign-in store."""
@@ -106,7 +107,10 @@ class Confirmer:
 
 def _ask_with_form(sealer: Sealer, question: Question, caller: str) -> Confirmation:
     """Builds the `input_required` result. Its sealed state ties the answer to this call and this caller."""
-    rows = [f"{row.label}: {'' if row.before is None else f'{row.before} → '}{row.value}" for row in question.rows]
+    rows = []
+    for row in question.rows:
+        value = row.value if row.before is None else f"{row.before} → {row.value}"
+        rows.append(f"{row.label}: {value}")
     call = [f"Tool: {question.tool}", *(f"{name}: {text}" for name, text in question.arguments)]
     parts = [question.text, "\n".join(rows), question.note, "\n".join(call)]
     params = {"mode": "form", "message": "\n\n".join(filter(None, parts)), "requestedSchema": _FORM_SCHEMA}
@@ -121,7 +125,8 @@ def _ask_with_form(sealer: Sealer, question: Question, caller: str) -> Confirmat
 def _is_yes(response: Any) -> bool:
     if not isinstance(response, dict) or response.get("action") != "accept":
         return False
-    return isinstance(content := response.get("content"), dict) and content.get(_CONFIRM_FIELD) is True
+    content = response.get("content")
+    return isinstance(content, dict) and content.get(_CONFIRM_FIELD) is True
 
 
 def _declined() -> Confirmation:

@@ -95,28 +95,48 @@ def _is_default(value: Any, shape: Shape) -> bool:
 
 
 def _canonical(value: Any, shape: Shape, *, drops_defaults: bool) -> Any:
-    if type(value) is dict:
-        return {
-            key: _canonical(member, shape.member(key), drops_defaults=drops_defaults)
-            for key, member in value.items()
-            # A key that no model declares is ignored.
-            if not shape.models or shape.member(key).choices
-            if not (drops_defaults and key in shape.optional and _is_default(member, shape.member(key)))
-        }
-    if type(value) is list:
-        return [_canonical(each, shape.items, drops_defaults=drops_defaults) for each in value]
-    types = shape.types - {"null"}
     if value is None:
         return None
-    if types == {"array"} and shape.items.types != {"array"}:
+    if type(value) is dict:
+        canonical = {}
+        for key, member in value.items():
+            field = shape.member(key)
+            # The app ignores a key that no model declares.
+            if shape.models and not field.choices:
+                continue
+            if drops_defaults and key in shape.optional and _is_default(member, field):
+                continue
+            canonical[key] = _canonical(member, field, drops_defaults=drops_defaults)
+        return canonical
+    if type(value) is list:
+        return [_canonical(item, shape.items, drops_defaults=drops_defaults) for item in value]
+    if shape.types - {"null"} == {"array"} and shape.items.types != {"array"}:
         return [_canonical(value, shape.items, drops_defaults=drops_defaults)]
+    return _canonical_scalar(value, shape)
+
+
+def _canonical_scalar(value: Any, shape: Shape) -> Any:
+    types = shape.types - {"null"}
+    # The formats `uuid1` to `uuid5` are all parsed as `uuid`.
+    kind = "boolean" if types == {"boolean"} else str(shape.says("format")).rstrip("1345")
     with suppress(ValueError, ArithmeticError):
-        if adapter := _PARSERS.get("boolean" if types == {"boolean"} else str(shape.says("format")).rstrip("1345")):
-            read = adapter.validate_python(value)
-            return str(read.astimezone(UTC) if isinstance(read, datetime) and read.tzinfo else read)
+        if parser := _PARSERS.get(kind):
+            parsed = parser.validate_python(value)
+            if isinstance(parsed, datetime) and parsed.tzinfo:
+                parsed = parsed.astimezone(UTC)
+            return str(parsed)
         if types & {"integer", "number"}:
-            sign, digits, exponent = Decimal(int(value) if type(value) is bool else str(value)).as_tuple()
-            significant = "".join(map(str, digits)).rstrip("0")
-            scale = exponent + len(digits) - len(significant) if isinstance(exponent, int) else exponent
-            return [sign, significant, scale] if significant else 0
+            return _canonical_number(value)
     return value if type(value) is str else json.dumps(value)
+
+
+def _canonical_number(value: Any) -> Any:
+    """The sign, significant digits and exponent, which are the same for `50`, `50.0` and `"5e1"`."""
+    sign, digits, exponent = Decimal(int(value) if type(value) is bool else str(value)).as_tuple()
+    significant = "".join(map(str, digits)).rstrip("0")
+    if not significant:
+        return 0
+    # The exponent of NaN or infinity is a letter.
+    if isinstance(exponent, int):
+        exponent += len(digits) - len(significant)
+    return [sign, significant, exponent]

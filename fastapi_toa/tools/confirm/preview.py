@@ -33,13 +33,15 @@ def with_preview(
 
     `found` is the reader's response (for an edit, only the record in it), or the Problem if the read failed.
     """
-    reader, edit = definition.record_reader and definition.record_reader.reader, definition.edit
-    if isinstance(found, Problem) or found is NOTHING or not reader:
+    if isinstance(found, Problem) or found is NOTHING or not definition.record_reader:
         cause = found if isinstance(found, Problem) else "it was not found"
         return replace(question, note=f"The record could not be read: {cause}. {question.note}".strip())
-    rows, note = _change_rows(reader, change, found) if change and definition.reader else _record_rows(reader, found)
+    reader, edit = definition.record_reader.reader, definition.edit
     if edit and edit.reader and change:
+        rows, note = _change_rows(reader, change, found)
         note += f" {loss_warning(edit, change, found)}"
+    else:
+        rows, note = _record_rows(reader, found)
     return replace(question, rows=rows, note=spell_out_invisible(note.strip()))
 
 
@@ -52,45 +54,52 @@ def _record_rows(reader: Reader, response: Stored) -> tuple[tuple[PreviewRow, ..
 
 def _change_rows(reader: Reader, change: Change, record: Stored) -> tuple[tuple[PreviewRow, ...], str]:
     """The rows and the note that show each change of an edit, under the record's name if it has one."""
-
-    def changes(given: Any, stored: Stored, shape: Shape, titles: FieldPath) -> Iterator[PreviewRow]:
-        if type(given) is dict and shape.models:
-            given_as, stored_as = reader.matched(shape.fields, given), reader.matched(shape.fields, stored.keys)
-            names = {key: name for name, key in given_as.items()}
-            for key, value in given.items():
-                name = str(names.get(key, key))
-                field = shape.member(name)
-                yield from changes(value, stored.child(stored_as.get(name, key)), field, (*titles, _title(name, field)))
-        # A hidden field is always a change, or a right guess of its value would show.
-        elif not json_equal(given, stored.shown):
-            is_hidden = stored.shown is ABSENT and stored.value is not ABSENT
-            before = (
-                HIDDEN
-                if is_hidden
-                else "(not set)"
-                if stored.shown is ABSENT
-                else _format_value(stored.shown, _MAX_CHANGED_VALUE_LENGTH)
-            )
-            yield PreviewRow(_label(titles), _format_value(given, _MAX_CHANGED_VALUE_LENGTH), before)
-
-    rows = list(changes(change.fields, record, reader.body, ()))
+    changes = list(_changed_fields(reader, change.fields, record, reader.body, ()))
     for path in change.cleared:
-        stored, shape, titles = record, reader.body, []
-        for name in path:
-            if members := stored.list_items():
-                # Without a position, it is every member's field.
-                is_member = name.isdecimal() and name in map(str, range(len(members)))
-                stored, shape = (members[int(name)], shape.items) if is_member else (stored, shape)
-            else:
-                stored, shape = stored.child(reader.matched([name], stored.keys).get(name)), shape.member(name)
-            titles.append(name if members else _title(name, shape))
-        rows += changes(None, stored, shape, tuple(titles))
-    naming = [
-        key for key in vocabulary.NAMING_FIELDS if type(record.child(key).shown) is str and key not in change.fields
-    ]
-    named = [PreviewRow(key.title(), _format_value(record.child(key).shown, _MAX_VALUE_LENGTH)) for key in naming[:1]]
-    shown, note = _limit_rows(iter(named + rows))
-    return shown, note if rows else "No field of the record would change."
+        changes += _cleared_field(reader, record, path)
+    heading = []
+    for key in vocabulary.NAMING_FIELDS:
+        name = record.child(key).shown
+        if type(name) is str and key not in change.fields:
+            heading.append(PreviewRow(key.title(), _format_value(name, _MAX_VALUE_LENGTH)))
+            break
+    rows, note = _limit_rows(iter(heading + changes))
+    return rows, note if changes else "No field of the record would change."
+
+
+def _changed_fields(
+    reader: Reader, given: Any, stored: Stored, shape: Shape, titles: FieldPath
+) -> Iterator[PreviewRow]:
+    """Yields a row for each given value that differs from the stored value."""
+    if type(given) is dict and shape.models:
+        field_names = {key: name for name, key in reader.matched(shape.fields, given).items()}
+        stored_keys = reader.matched(shape.fields, stored.keys)
+        for key, value in given.items():
+            name = str(field_names.get(key, key))
+            field, child = shape.member(name), stored.child(stored_keys.get(name, key))
+            yield from _changed_fields(reader, value, child, field, (*titles, _title(name, field)))
+    # A hidden field always counts as changed. Otherwise the preview would reveal a correct guess of its value.
+    elif not json_equal(given, stored.shown):
+        if stored.shown is not ABSENT:
+            before = _format_value(stored.shown, _MAX_CHANGED_VALUE_LENGTH)
+        else:
+            before = "(not set)" if stored.value is ABSENT else HIDDEN
+        yield PreviewRow(_label(titles), _format_value(given, _MAX_CHANGED_VALUE_LENGTH), before)
+
+
+def _cleared_field(reader: Reader, record: Stored, path: FieldPath) -> Iterator[PreviewRow]:
+    """The row for a path in `clear`, unless the field is already null."""
+    stored, shape, titles = record, reader.body, []
+    for name in path:
+        if items := stored.list_items():
+            # Without an index, the path means a field of every item, and the row shows the whole list.
+            if name.isdecimal() and name in map(str, range(len(items))):
+                stored, shape = items[int(name)], shape.items
+            titles.append(name)
+        else:
+            stored, shape = stored.child(reader.matched([name], stored.keys).get(name)), shape.member(name)
+            titles.append(_title(name, shape))
+    return _changed_fields(reader, None, stored, shape, tuple(titles))
 
 
 def _limit_rows(rows: Iterator[PreviewRow]) -> tuple[tuple[PreviewRow, ...], str]:

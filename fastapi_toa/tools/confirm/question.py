@@ -23,28 +23,24 @@ _MAX_ARGUMENTS_LENGTH = 10_000
 def question_for(call: BoundCall) -> Question:
     """Builds the question. Raises a Problem if the call would be refused, or its arguments are too long to show."""
     definition, arguments, change = call.definition, call.given, call.change
-    tool, bound = definition.tool, call.request_parts()
+    request = call.request_parts()
     texts = {name: _format_argument(definition, name, value) for name, value in arguments.items()}
-    if sum(map(len, (*texts, *texts.values()))) > _MAX_ARGUMENTS_LENGTH:
-        raise _too_long()
+    if sum(len(name) + len(text) for name, text in texts.items()) > _MAX_ARGUMENTS_LENGTH:
+        raise unavailable(f"its arguments are too long to show: the limit is {_MAX_ARGUMENTS_LENGTH} characters")
     shown = {name: spell_out_invisible(text) for name, text in texts.items()}
-    in_sentence = dict.fromkeys(definition.arguments, "(not given)") | {
-        name: text[1:-1] if isinstance(arguments[name], str) else text for name, text in shown.items()
-    }
-    # `str.format` would treat an argument named `0` as a position.
-    parts = Formatter().parse(tool.question or "")
-    sentence = "".join(literal + (in_sentence[name] if name else "") for literal, name, _, _ in parts)
-    target = [str(definition.operation), tool.name, tool.fixed]
+
+    # These values go into stored digests. See `digests.py`.
+    target = [str(definition.operation), definition.tool.name, definition.tool.fixed]
     places = {name: argument.place for name, argument in definition.arguments.items()}
     body = {name: value for name, value in arguments.items() if places.get(name, Place.FIELD) in IN_BODY}
     head = [
-        bound.path,
-        sorted(bound.query, key=lambda pair: pair[0]),
-        ascii(sorted(bound.headers, key=lambda pair: pair[0])),
+        request.path,
+        sorted(request.query, key=lambda pair: pair[0]),
+        ascii(sorted(request.headers, key=lambda pair: pair[0])),
     ]
     return Question(
-        tool=tool.name,
-        text=sentence,
+        tool=definition.tool.name,
+        text=_fill_template(call, shown),
         arguments=tuple((_format_name(name, definition), text) for name, text in shown.items()),
         digest=digest_of([target, head, body, bool(change and change.ignores_null)]),
         denial_digest=digest_of([target, canonical_arguments(definition, arguments)]),
@@ -59,8 +55,14 @@ def unavailable(cause: str) -> Problem:
     return Problem(403, detail, code="confirmation_unavailable")
 
 
-def _too_long() -> Problem:
-    return unavailable(f"its arguments are too long to show: the limit is {_MAX_ARGUMENTS_LENGTH} characters")
+def _fill_template(call: BoundCall, shown: dict[str, str]) -> str:
+    """Puts the formatted arguments into the tool's question. Strings go in without their quotes."""
+    values = dict.fromkeys(call.definition.arguments, "(not given)")
+    for name, text in shown.items():
+        values[name] = text[1:-1] if isinstance(call.given[name], str) else text
+    # `str.format` would treat an argument named `0` as a position.
+    parts = Formatter().parse(call.definition.tool.question or "")
+    return "".join(literal + (values[name] if name else "") for literal, name, _, _ in parts)
 
 
 def _format_name(name: str, definition: Definition) -> str:
@@ -74,7 +76,8 @@ def _format_argument(definition: Definition, name: str, value: Any) -> str:
     place = argument.place if argument else Place.FIELD
     if body is None or place not in IN_BODY:
         return _json(value)
-    body = body_for(body, value if place is Place.WHOLE_BODY else {argument.wire_name if argument else name: value})
+    wire_name = argument.wire_name if argument else name
+    body = body_for(body, value if place is Place.WHOLE_BODY else {wire_name: value})
     if body.encoding == "bytes":
         return _format_part(value)
     if body.media_type != "multipart/form-data":
@@ -82,7 +85,7 @@ def _format_argument(definition: Definition, name: str, value: Any) -> str:
     if place is Place.WHOLE_BODY and isinstance(value, dict):
         fields = (f"{_json(key)}: {_format_form_field(field, body.fields.get(key))}" for key, field in value.items())
         return "{" + ", ".join(fields) + "}"
-    return _format_form_field(value, body.fields.get(argument.wire_name if argument else name))
+    return _format_form_field(value, body.fields.get(wire_name))
 
 
 def _format_form_field(value: Any, declared: Argument | None) -> str:
