@@ -1,0 +1,70 @@
+"""Edits of one record run one after another."""
+
+import asyncio
+from typing import Annotated
+
+import httpx2
+import pytest
+from fastapi import BackgroundTasks, Depends
+from pydantic import create_model
+
+from tests.support.wire import request, serve
+from tests.tools.edit.apps import PAGE, Page
+
+
+@pytest.mark.anyio
+async def test_edits_of_one_record_run_in_turn(app):
+    counts, entered = {"a": 0, "b": 0, "c": 0}, asyncio.Event()
+    counted = create_model("Counts", **dict.fromkeys(counts, (int, 0)))
+
+    async def transaction():
+        pending = {}
+        yield pending
+        await asyncio.sleep(0.01)
+        counts.update(pending)
+
+    @app.get("/counts/{id}")
+    async def read(id: int):
+        if id == 2:
+            await entered.wait()
+        found = dict(counts)
+        await asyncio.sleep(0.01)
+        return found
+
+    @app.put("/counts/{id}")
+    async def save(id: int, given: counted, pending: Annotated[dict, Depends(transaction)]):
+        entered.set()
+        pending.update(given.model_dump() if id == 1 else {})
+
+    @app.patch("/counts/{id}")
+    async def patch(id: int, given: counted):
+        counts.update(given.model_dump(exclude_unset=True))
+
+    serve(app)
+    calls = [
+        ("save", {"id": 2}),
+        ("save", {"id": 1, "a": 1}),
+        ("patch", {"id": 1, "c": 3}),
+        ("save", {"id": "1", "b": 2}),
+    ]
+    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost") as client:
+        posts = [request("tools/call", {"name": name, "arguments": arguments}) for name, arguments in calls]
+        await asyncio.wait_for(asyncio.gather(*(client.post("/mcp", json=each) for each in posts)), 20)
+    assert counts == {"a": 1, "b": 2, "c": 3}
+
+
+@pytest.mark.anyio
+async def test_a_background_task_does_not_hold_up_the_next_edit(app, monkeypatch):
+    monkeypatch.setattr("fastapi_toa.tools.edit.lock.RELEASE_TIMEOUT", 0.02)
+    second = asyncio.Event()
+    app.get("/it")(lambda: PAGE)
+
+    @app.put("/it")
+    async def save(page: Page, tasks: BackgroundTasks):
+        tasks.add_task(second.wait) if page.title == "first" else second.set()
+
+    serve(app)
+    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost") as client:
+        posts = [request("tools/call", {"name": "save", "arguments": {"title": each}}) for each in ("first", "second")]
+        replies = await asyncio.wait_for(asyncio.gather(*(client.post("/mcp", json=each) for each in posts)), 20)
+    assert [reply.json()["result"]["isError"] for reply in replies] == [False, False]

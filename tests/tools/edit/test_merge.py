@@ -1,0 +1,171 @@
+"""A PUT beside a GET is an edit: what a model leaves out keeps its value."""
+
+import json
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+import jsonschema
+import pytest
+from fastapi import Request, Response
+from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic.alias_generators import to_camel
+
+from tests.support.wire import JSON, request, serve
+from tests.tools.edit.apps import PAGE, SOUP, Page, pair
+
+
+def test_fields_that_are_left_out_keep_their_values(recipes, db):
+    outcome = recipes.tool("save", {"key": 1, "servings": 4, "settings": {"locked": False}})
+    assert db[1] == SOUP | {"servings": 4, "settings": SOUP["settings"] | {"locked": False}}
+    assert recipes.methods() == ["GET", "PUT"]
+    assert outcome.value["servings"] == 4
+
+
+def test_a_procedure_is_the_plain_put(recipes, db):
+    recipes.procedure("recipes._key.PUT", {"key": 1, "name": "Soup"})
+    assert (db[1]["steps"], recipes.methods()) == ([], ["PUT"])
+
+
+@pytest.mark.parametrize(
+    ("given", "detail"),
+    [
+        ('{"servings": 1}', "key: Field required"),
+        ('{"key": "one"}', "since key is not valid"),
+        ('{"key": 1, "servings": NaN}', "holds NaN"),
+        ('{"key": 1, "labels": {"a": "\\ud800"}}', "surrogate"),
+        ('{"key": 1, "settings": "{public"}', "not valid JSON"),
+        ('{"key": 1, "settings": 5}', "settings: Input should be"),
+        ('{"key": 1, "steps": [null, {"id": []}]}', "steps.0: Input should be"),
+    ],
+    ids=range(7),
+)
+def test_bad_input_is_refused_with_its_cause(recipes, db, given, detail):
+    message = json.dumps(request("tools/call", {"name": "save", "arguments": "@"})).replace('"@"', given)
+    assert detail in recipes.http.post("/mcp", content=message, headers=JSON).text
+    assert db == {1: SOUP}
+
+
+def test_the_records_names_may_be_aliases_of_the_bodys(app):
+    class Part(BaseModel):
+        model_config = ConfigDict(alias_generator=to_camel)
+        part_name: str = ""
+
+    class In(BaseModel):
+        model_config = ConfigDict(alias_generator=to_camel)
+        full_name: str
+        shade: str = Field("", alias="colour")
+        size: int = 0
+        all_parts: list[Part] = []
+
+    class Out(BaseModel):
+        full_name: str
+        shade: str = Field(serialization_alias="color")
+        size: int = Field(serialization_alias="bigness")
+        all_parts: list[dict]
+
+    stored = {"full_name": "Al", "shade": "red", "size": 3, "all_parts": [{"part_name": "a"}]}
+    wire, sent = pair(app, In, stored, Out)
+    wire.tool("save", {"fullName": "Bo"})
+    wire.tool("save", wire.tool("get_it").value | {"color": "red", "all_parts": [{"part_name": "b"}]})
+    kept = {"fullName": "Al", "colour": "red", "size": 3}
+    assert sent == [
+        kept | {"fullName": "Bo", "allParts": [{"partName": "a"}]},
+        kept | {"allParts": [{"partName": "b"}]},
+    ]
+    assert "may be reset" not in wire.tools()["save"]["description"]
+
+
+def test_numbers_keep_their_digits(app):
+    price, seen = "1234567.123456789012345678", []
+
+    @app.get("/it")
+    def read():
+        text = f'{{"price": {price}, "ratio": {price}, "big": {2**70}, "name": "a"}}'
+        return Response(text, media_type="application/json")
+
+    @app.put("/it")
+    async def save(it: create_model("It", price=Decimal, ratio=float, big=int, name=str), request: Request):
+        seen.append((it.price, it.big, price in (await request.body()).decode().partition("ratio")[2]))
+
+    wire = serve(app)
+    wire.tool("save", {"name": "b"})
+    wire.tool("save", {"name": "b", "price": float(price)})
+    assert seen == [(Decimal(price), 2**70, True)] * 2
+
+
+class Card(BaseModel):
+    kind: Literal["card"]
+    holder: str
+    limit: int = 0
+    last4: str
+
+
+class Bank(BaseModel):
+    kind: Literal["bank"]
+    holder: str
+    limit: list[int] = []
+    iban: str
+
+
+CARD = {"kind": "card", "holder": "Al", "limit": 5, "last4": "4242"}
+Method = Annotated[Card | Bank, Field(discriminator="kind")]
+
+
+@pytest.mark.parametrize("is_root", [False, True])
+def test_a_unions_new_variant_keeps_the_fields_that_it_also_declares(app, is_root):
+    body = Method if is_root else create_model("It", body=Method, size=(int, 0))
+    inner = (lambda value: value) if is_root else lambda value: {"body": value}
+    wire, sent = pair(app, body, inner(CARD), body)
+    for given in ({"holder": "Bo"}, {"kind": "bank", "iban": "DE1"}):
+        jsonschema.validate({"body": given}, wire.tools()["save"]["inputSchema"])
+        assert wire.tool("save", {"body": given}).status == 200
+    assert [each.get("body", each) for each in sent] == [
+        CARD | {"holder": "Bo"},
+        {"kind": "bank", "holder": "Al", "iban": "DE1"},
+    ]
+
+
+def test_a_recursive_model_merges_at_every_depth(app):
+    class Node(BaseModel):
+        name: str
+        next: "Node | None" = None
+
+    wire, sent = pair(app, Node, {"name": "a", "next": {"name": "b", "next": {"name": "c"}}}, Node)
+    given = {"next": {"next": {"name": "d"}}}
+    jsonschema.validate(given, wire.tools()["save"]["inputSchema"])
+    wire.tool("save", given)
+    assert sent == [{"name": "a", "next": {"name": "b", "next": {"name": "d", "next": None}}}]
+
+
+@pytest.mark.parametrize(
+    ("stored", "lost"),
+    [
+        ({"owner": {"id": 1}}, "owner"),
+        ({"tags": [{"name": "a"}]}, "tags"),
+        ({"email": "j***@example.com"}, "email"),
+        ({"extra": {"password": "***"}}, "extra.password"),
+    ],
+    ids=str,
+)
+def test_a_value_that_turns_out_not_to_fit_is_not_dropped_in_silence(app, stored, lost):
+    fields = {"owner": (int | None, None), "tags": (list[str], []), "email": (str, ""), "extra": (dict[str, Any], {})}
+    wire, sent = pair(app, create_model("It", name=str, **fields), {"name": "a"} | stored)
+    assert (wire.tool("save", {"name": "b"}).problem["fields"], sent) == ([lost], [])
+
+
+def test_extra_fields_are_kept_but_not_the_servers_own(app):
+    class Open(BaseModel, extra="allow"):
+        name: str
+
+    stored = {"id": 1, "name": "a", "color": "red", "body": {"x": 1}}
+    wire, sent = pair(app, Open, stored, create_model("Out", __base__=Open, id=int, color=str))
+    wire.tool("save", {"id": 1, "size": 2})
+    assert wire.tool("save", {"body": {"name": "b"}}).status == 422
+    assert sent == [{"name": "a", "color": "red", "body": {"x": 1}, "size": 2}]
+
+
+def test_a_fixed_field_wins_over_the_stored_one(app):
+    wire, sent = pair(app, Page, PAGE, write={"fixed": {"status": "draft"}})
+    wire.tool("save", PAGE)
+    assert wire.tool("save", {"status": "gone"}).status == 422
+    assert sent == [{"title": "Home", "status": "draft"}]

@@ -1,0 +1,68 @@
+"""The description and the input schema that a model sees."""
+
+import jsonschema
+import pytest
+from pydantic import SecretStr, create_model
+
+from fastapi_toa import tool
+from tests.support.wire import serve
+from tests.tools.edit.apps import PAGE, Page, Recipe, Settings, pair
+
+
+def test_the_listing_says_what_is_kept(recipes):
+    listed = recipes.tools()["save"]
+    schema = listed["inputSchema"]
+    assert "keep their values" in listed["description"]
+    assert "A list is replaced" in listed["description"]
+    assert schema["required"] == ["key"]
+    assert "default" not in schema["properties"]["servings"]
+    jsonschema.validate({"key": 1, "settings": {"public": None}, "steps": [{"text": "x"}], "clear": None}, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"key": 1, "steps": [{"minutes": 1}]}, schema)
+
+
+def test_what_the_reader_cannot_supply_stays_required_or_is_named(app):
+    body = create_model("In", name=str, pin=str, owner=int, hint=(str, ""), tags=(list[str], []), key=(str, ""))
+    answer = create_model("Out", name=str, owner=Page, tags=list[Page], key=SecretStr)
+    wire, sent = pair(app, body, {"name": "a", "owner": PAGE, "tags": [PAGE], "key": "k"}, answer)
+    listed = wire.tools()["save"]
+    assert listed["inputSchema"]["required"] == ["pin", "owner"]
+    assert "may be reset unless you send them: hint, tags, key." in listed["description"]
+    wire.tool("save", {"pin": "1", "owner": 2})
+    assert sent == [{"name": "a", "pin": "1", "owner": 2}]
+
+
+@pytest.mark.parametrize("why", ["turned off", "no GET", "a list", "no field shared", "needs more"])
+def test_any_other_put_is_as_in_rest_and_says_so(app, why):
+    answer = {"a list": list[Page], "no field shared": Settings}.get(why, Page)
+    read = (lambda lang: PAGE) if why == "needs more" else lambda: PAGE
+    app.get("/other" if why == "no GET" else "/it", response_model=answer)(read)
+
+    @app.put("/it")
+    @tool(edit=False if why == "turned off" else None)
+    def save(page: Page):
+        return page
+
+    wire = serve(app)
+    listed = wire.tools()["save"]
+    assert ("may be reset" in listed["description"], listed["inputSchema"]["required"]) == (True, ["title"])
+    assert wire.tool("save", {"title": "Start"}).value["status"] == "draft"
+
+
+@pytest.mark.parametrize(
+    ("body", "warns"),
+    [(dict, True), (create_model("Outer", page=Page), True), (create_model("Whole", title=str), False)],
+    ids=["free", "nested", "all required"],
+)
+def test_only_a_put_that_can_reset_a_field_says_so(app, body, warns):
+    @app.put("/it")
+    def save(it: body): ...
+
+    assert ("may be reset" in serve(app).tools()["save"]["description"]) == warns
+
+
+def test_a_patch_with_no_reader_says_that_it_does_not_merge_an_object(app):
+    @app.patch("/it")
+    def save(recipe: Recipe): ...
+
+    assert "reset the fields that you leave out of it" in serve(app).tools()["save"]["description"]
