@@ -308,3 +308,30 @@ def test_a_writers_hidden_field_is_hidden_whichever_route_has_a_wrapper(app, met
     app.api_route("/it", methods=[method])(tool(name="write", confirm=True, preview=True, hide=[hide])(function))
     asked = message(result_in(send(serve(app, secret_key=KEY), params_for("write", arguments), meta=FORMS)))
     assert ('Name: "a"' in asked, "70001" in asked) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("method", "given", "fields"),
+    [
+        ("PUT", {"name": "b"}, "hint, login.pin"),
+        ("PUT", {"hint": "x", "login": {"user": "bo"}}, "login.pin"),
+        ("PUT", {"hint": "x", "login": None}, "login.pin"),
+        ("PUT", {"login": {"pin": 1}}, "hint"),
+        ("PUT", {"login": {"pin": 1}, "clear": ["hint"]}, ""),
+        ("PATCH", {"name": "b"}, ""),
+        ("PATCH", {"login": {"user": "bo"}}, "login.pin"),
+    ],
+    ids=str,
+)
+def test_the_user_is_told_which_unreadable_fields_an_edit_may_reset(app, method, given, fields):
+    login = create_model("Login", user=str, pin=(int, 0))
+    body = create_model("In", name=(str, ""), hint=(str | None, None), login=(login | None, None))
+    response = create_model("Out", name=str, login=create_model("PublicLogin", user=str))
+    app.get("/it", response_model=response)(lambda: {"name": "a", "login": {"user": "al"}})
+
+    @app.api_route("/it", methods=[method])
+    @tool(confirm=True)
+    def save(it: body): ...
+
+    asked = message(result_in(send(serve(app, secret_key=KEY), params_for("save", given), meta=FORMS)))
+    assert asked.partition("may be reset: ")[2].partition(".\n")[0] == fields

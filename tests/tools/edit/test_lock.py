@@ -68,3 +68,87 @@ async def test_a_background_task_does_not_hold_up_the_next_edit(app, monkeypatch
         posts = [request("tools/call", {"name": "save", "arguments": {"title": each}}) for each in ("first", "second")]
         replies = await asyncio.wait_for(asyncio.gather(*(client.post("/mcp", json=each) for each in posts)), 20)
     assert [reply.json()["result"]["isError"] for reply in replies] == [False, False]
+
+
+async def save_all(app, titles):
+    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost") as client:
+        posts = [request("tools/call", {"name": "save", "arguments": {"title": title}}) for title in titles]
+        await asyncio.wait_for(asyncio.gather(*(client.post("/mcp", json=post) for post in posts)), 20)
+
+
+@pytest.mark.anyio
+async def test_the_next_edit_waits_as_long_as_the_write_has_not_responded(app, monkeypatch):
+    monkeypatch.setattr("fastapi_toa.tools.edit.lock.RELEASE_TIMEOUT", 0)
+    events = []
+
+    @app.get("/it")
+    async def read():
+        events.append("read")
+        await asyncio.sleep(0.02)
+        return PAGE
+
+    @app.put("/it")
+    async def save(page: Page):
+        events.append("write")
+
+    serve(app)
+    await save_all(app, "abc")
+    assert events == ["read", "write"] * 3
+
+
+@pytest.mark.anyio
+async def test_an_edit_that_arrives_during_a_background_task_is_not_held_up(app, monkeypatch):
+    monkeypatch.setattr("fastapi_toa.tools.edit.lock.RELEASE_TIMEOUT", 0)
+    in_background, saved_again = asyncio.Event(), asyncio.Event()
+    app.get("/it")(lambda: PAGE)
+
+    async def background():
+        in_background.set()
+        await saved_again.wait()
+
+    @app.put("/it")
+    async def save(page: Page, tasks: BackgroundTasks):
+        tasks.add_task(background) if page.title == "first" else saved_again.set()
+
+    serve(app)
+    first = asyncio.create_task(save_all(app, ["first"]))
+    await in_background.wait()
+    await save_all(app, ["second"])
+    await first
+    assert saved_again.is_set()
+
+
+@pytest.mark.anyio
+async def test_an_edit_that_is_cancelled_while_it_waits_leaves_the_others_in_order(app):
+    reading, may_read, titles = asyncio.Semaphore(0), asyncio.Semaphore(0), []
+
+    @app.get("/it")
+    async def read():
+        reading.release()
+        await may_read.acquire()
+        return PAGE
+
+    @app.put("/it")
+    async def save(page: Page):
+        titles.append(page.title)
+
+    async def start(title):
+        task = asyncio.create_task(save_all(app, [title]))
+        # Let the call run until it blocks.
+        for _ in range(200):
+            await asyncio.sleep(0)
+        return task
+
+    serve(app)
+    first = await start("first")
+    await reading.acquire()
+    second, cancelled, last = await start("second"), await start("cancelled"), await start("last")
+    may_read.release()
+    await reading.acquire()
+    cancelled.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await cancelled
+    may_read.release()
+    may_read.release()
+    await asyncio.gather(first, second, last)
+    assert titles == ["first", "second", "last"]

@@ -169,3 +169,30 @@ def test_a_fixed_field_wins_over_the_stored_one(app):
     wire.tool("save", PAGE)
     assert wire.tool("save", {"status": "gone"}).status == 422
     assert sent == [{"title": "Home", "status": "draft"}]
+
+
+def test_null_for_a_required_field_keeps_its_value(app):
+    wire, sent = pair(app, Page, PAGE, Page)
+    wire.tool("save", {"title": None, "status": "draft"})
+    assert sent == [{"title": "Home", "status": "draft"}]
+
+
+def test_a_fixed_field_may_be_sent_back_under_the_records_name(app):
+    body = create_model("It", title=str, site=(str, Field(alias="x-site")))
+    wire, sent = pair(app, body, {"title": "Home", "x-site": "a"}, write={"fixed": {"x_site": "b"}})
+    wire.tool("save", {"title": "Start", "x-site": "a"})
+    assert wire.tool("save", {"x_site": "a"}).status == 422
+    assert sent == [{"title": "Start", "x-site": "b"}]
+
+
+def test_a_path_variable_in_the_record_is_not_written_as_an_extra_field(app):
+    class Open(BaseModel, extra="allow"):
+        title: str
+
+    app.get("/pages/{slug}")(lambda slug: {"slug": slug, "title": "Home", "color": "red"})
+
+    @app.put("/pages/{slug}")
+    def save(slug: str, page: Open):
+        return page
+
+    assert serve(app).tool("save", {"slug": "home", "title": "Start"}).value == {"title": "Start", "color": "red"}

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import jsonschema
 import pytest
-from pydantic import create_model
+from fastapi import Request
+from pydantic import BaseModel, create_model
 
-from tests.tools.edit.apps import SOUP, pair
+from tests.support.wire import record_requests, serve
+from tests.tools.edit.apps import PAGE, SOUP, Page, Settings, pair
 
 
 def test_a_patch_reads_only_to_merge_an_object(recipes, db):
@@ -26,3 +29,49 @@ def test_a_patch_keeps_the_credentials_in_a_map_that_it_replaces(app, kind):
     wire, sent = pair(app, body, stored, method="PATCH")
     wire.tool("save", holding({"HOST": "y"}))
     assert sent == [holding({"HOST": "y", "DB_PASSWORD": "hunter2"})]
+
+
+def test_a_patch_does_not_read_to_clear_a_top_level_field(recipes, db):
+    recipes.tool("patch", {"key": 1, "clear": ["note"]})
+    assert (recipes.methods(), db[1]) == (["PATCH"], SOUP | {"note": None})
+
+
+@pytest.mark.parametrize("hide", ["rows.cost", "*.cost", "**.cost"])
+def test_a_patch_keeps_what_any_path_hides_in_a_list_that_it_replaces(app, hide):
+    body = create_model("It", rows=(list[dict[str, int]], []))
+    wire, sent = pair(app, body, {"rows": [{"id": 1, "cost": 70001}]}, read={"hide": [hide]}, method="PATCH")
+    wire.tool("save", {"rows": [{"id": 1}]})
+    assert sent == [{"rows": [{"id": 1, "cost": 70001}]}]
+
+
+def test_a_patch_does_not_read_for_values_that_cannot_hold_a_secret(app):
+    class Open(BaseModel, extra="allow"):
+        sizes: list[int] = []
+        limits: dict[str, int] = {}
+
+    seen = record_requests(app)
+    wire, sent = pair(app, Open, {"id": 1, "sizes": [1]}, method="PATCH")
+    wire.tool("save", {"sizes": [2], "limits": {"cpu": 1}, "color": "red"})
+    assert [method for method, _, form in seen if form] == ["PATCH"]
+    wire.tool("save", {"id": 1, "sizes": [3]})
+    assert sent == [{"sizes": [2], "limits": {"cpu": 1}, "color": "red"}, {"sizes": [3]}]
+
+
+@pytest.mark.parametrize("has_reader", [True, False])
+def test_a_patch_requires_a_nested_field_only_if_it_cannot_read_the_field(app, has_reader):
+    body = create_model("It", name=str, page=(Page | None, None))
+    wire, _ = pair(app, body, {"name": "a", "page": PAGE}, body, write={"edit": has_reader}, method="PATCH")
+    schema = jsonschema.Draft202012Validator(wire.tools()["save"]["inputSchema"])
+    assert schema.is_valid({"name": "b", "page": PAGE})
+    assert not schema.is_valid({"page": PAGE})
+    assert schema.is_valid({"name": "b", "page": {"status": "draft"}}) == has_reader
+
+
+def test_an_optional_body_with_no_fields_is_not_sent(app):
+    @app.patch("/it")
+    async def save(request: Request, settings: Settings | None = None):
+        return {"body": (await request.body()).decode()}
+
+    wire = serve(app)
+    assert wire.tool("save").value == {"body": ""}
+    assert wire.tool("save", {"locked": True}).value == {"body": '{"locked":true}'}

@@ -4,8 +4,8 @@ import json
 from typing import Annotated
 
 import pytest
-from fastapi import Body, Request
-from fastapi.responses import JSONResponse
+from fastapi import Body, Depends, Query, Request
+from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import create_model
 
 from fastapi_toa import ConfigurationError, tool
@@ -191,3 +191,80 @@ def test_a_wrapper_is_not_taken_for_the_record_whose_fields_it_shares(app, answe
     body = create_model("It", name=(str, ""), size=(int, 0), status=(str, "draft"), message=(str, ""))
     wire, sent = pair(app, body, answer)
     assert (wire.tool("save", {"name": "b"}).status, sent) == (200 if written else 409, written)
+
+
+def test_the_read_takes_a_query_parameter_that_is_named_like_a_path_variable(app):
+    def language(slug: Annotated[str, Query(alias="name")] = "en"):
+        return slug
+
+    @app.get("/pages/{name}")
+    def read(name: str, lang: Annotated[str, Depends(language)]):
+        return {"title": f"{name} {lang}", "status": "live"}
+
+    @app.put("/pages/{name}", dependencies=[Depends(language)])
+    def save(name: str, page: Page):
+        return page
+
+    assert serve(app).tool("save", {"name": "home", "query": {"name": "fr"}}).value["title"] == "home fr"
+
+
+@pytest.mark.parametrize("header", ["idempotency-key", "x-idempotency-key"])
+def test_a_header_that_is_meant_for_the_write_is_not_sent_with_the_read(app, header):
+    seen = []
+
+    def note(request: Request):
+        seen.append((request.method, header in request.headers))
+
+    app.router.dependencies.append(Depends(note))
+    wire, _ = pair(app, Page, PAGE)
+    wire.tool("save", {"title": "Start"}, headers={header: "a"})
+    assert seen == [("GET", False), ("PUT", True)]
+
+
+UUID = "0a1b2c3d-0000-4000-8000-00000000abcd"
+
+
+@pytest.mark.parametrize(
+    ("variable", "stored", "status"),
+    [
+        ("page_id", {}, 200),
+        ("page_id", {"id": UUID.upper().replace("-", "")}, 200),
+        ("page_id", {"id": "other", "page_id": UUID}, 200),
+        ("page_id", {"id": UUID, "page_id": "other"}, 409),
+        ("slug", {"id": "other"}, 200),
+        ("slug", {"slug": "other"}, 409),
+    ],
+    ids=str,
+)
+def test_a_named_readers_record_is_refused_only_if_its_id_differs(app, variable, stored, status):
+    app.get("/own")(lambda: PAGE | stored)
+
+    @app.put(f"/pages/{{{variable}}}")
+    @tool(edit="own.GET")
+    def save(page: Page): ...
+
+    assert serve(app).tool("save", {variable: UUID, "title": "Start"}).status == status
+
+
+@pytest.mark.parametrize(("given", "status"), [({}, 200), ({"id": 1}, 200), ({"id": 2}, 409)])
+def test_with_no_path_variable_the_id_in_the_body_must_match_the_record(app, given, status):
+    wire, _ = pair(app, create_model("It", __base__=Page, id=int), PAGE | {"id": 1})
+    assert wire.tool("save", {"title": "Start"} | given).status == status
+
+
+@pytest.mark.parametrize(
+    ("response", "cause"),
+    [
+        (PlainTextResponse("Home"), "(the response is not JSON)"),
+        (JSONResponse({"code": "invalid_arguments"}, 422, media_type="application/problem+json"), "(status 422)"),
+        (JSONResponse({"errors": [{"argument": "id"}]}, 500, media_type="application/problem+json"), "(status 500)"),
+    ],
+    ids=range(3),
+)
+def test_a_failed_read_gives_its_cause(app, response, cause):
+    app.get("/pages/{id}")(lambda id: response)
+
+    @app.put("/pages/{id}")
+    def save(id: int, page: Page): ...
+
+    assert cause in serve(app).tool("save", {"id": 1, "title": "Start"}).problem["detail"]

@@ -2,7 +2,7 @@
 
 import jsonschema
 import pytest
-from pydantic import SecretStr, create_model
+from pydantic import Field, SecretStr, create_model
 
 from fastapi_toa import tool
 from tests.support.wire import serve
@@ -66,3 +66,48 @@ def test_a_patch_with_no_reader_says_that_it_does_not_merge_an_object(app):
     def save(recipe: Recipe): ...
 
     assert "reset the fields that you leave out of it" in serve(app).tools()["save"]["description"]
+
+
+def test_an_optional_field_accepts_null_once_and_has_no_default(recipes):
+    properties = recipes.tools()["save"]["inputSchema"]["properties"]
+    assert properties["note"]["anyOf"] == [{"type": "string"}, {"type": "null"}]
+    assert properties["servings"]["anyOf"] == [{"type": "integer"}, {"type": "null"}]
+
+
+def test_an_optional_field_keeps_its_annotations(app):
+    annotations = {"title": "Portions", "description": "How many", "deprecated": True, "examples": [2]}
+    wire, _ = pair(app, create_model("It", size=(int, Field(1, **annotations))), {"size": 1})
+    size = wire.tools()["save"]["inputSchema"]["properties"]["size"]
+    assert size == {"anyOf": [{"type": "integer"}, {"type": "null"}]} | annotations
+
+
+def test_a_nested_field_that_cannot_be_read_stays_required(app):
+    body = create_model("In", name=str, login=create_model("Login", user=str, pin=str))
+    response = create_model("Out", name=str, login=create_model("PublicLogin", user=str))
+    wire, _ = pair(app, body, {}, response)
+    schema = jsonschema.Draft202012Validator(wire.tools()["save"]["inputSchema"])
+    assert schema.is_valid({"login": {"pin": "1"}})
+    assert not any(map(schema.is_valid, [{}, {"login": {"user": "al"}}, {"login": {"pin": None}}]))
+
+
+@pytest.mark.parametrize("has_reader", [True, False])
+def test_a_secret_in_a_list_or_a_map_is_optional_if_it_can_be_kept(app, has_reader):
+    row = create_model("Row", id=int, password=str)
+    body = create_model("It", rows=(list[row], []), by_name=(dict[str, row], {}))
+    wire, _ = pair(app, body, {}, body, write={"edit": has_reader}, method="PATCH" if has_reader else "PUT")
+    schema = jsonschema.Draft202012Validator(wire.tools()["save"]["inputSchema"])
+    assert schema.is_valid({"rows": [{"id": 1}], "by_name": {"a": {"id": 1}}}) == has_reader
+    assert not schema.is_valid({"rows": [{"password": "x"}]})
+
+
+@pytest.mark.parametrize(("count", "ending"), [(30, "f28, f29."), (32, "f28, f29, and 2 more.")])
+def test_a_description_names_at_most_30_fields(app, count, ending):
+    body = create_model("In", title=str, **{f"f{n}": (int, 0) for n in range(count)})
+    wire, _ = pair(app, body, PAGE, Page)
+    assert wire.tools()["save"]["description"].endswith(ending)
+
+
+@pytest.mark.parametrize(("response", "warns"), [(None, True), (Page, False)])
+def test_a_description_warns_if_the_reader_declares_no_fields(app, response, warns):
+    wire, _ = pair(app, Page, PAGE, response)
+    assert ("does not return when the record is read" in wire.tools()["save"]["description"]) == warns
