@@ -75,3 +75,8 @@ def test_an_optional_body_with_no_fields_is_not_sent(app):
     wire = serve(app)
     assert wire.tool("save").value == {"body": ""}
     assert wire.tool("save", {"locked": True}).value == {"body": '{"locked":true}'}
+
+
+def test_a_required_body_with_no_fields_is_sent_empty(app):
+    wire, sent = pair(app, Settings, {"public": False}, method="PATCH")
+    assert (wire.tool("save").status, sent) == (200, [{}])
