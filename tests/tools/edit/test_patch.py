@@ -78,5 +78,9 @@ def test_an_optional_body_with_no_fields_is_not_sent(app):
 
 
 def test_a_required_body_with_no_fields_is_sent_empty(app):
-    wire, sent = pair(app, Settings, {"public": False}, method="PATCH")
-    assert (wire.tool("save").status, sent) == (200, [{}])
+    # The path and the body share a name, so the tool takes the body as one argument.
+    @app.patch("/it/{theme}")
+    async def save(theme: str, settings: Settings, request: Request):
+        return {"body": await request.json()}
+
+    assert serve(app).tool("save", {"theme": "dark", "body": {}}).value == {"body": {}}

@@ -111,3 +111,8 @@ def test_a_description_names_at_most_30_fields(app, count, ending):
 def test_a_description_warns_if_the_reader_declares_no_fields(app, response, warns):
     wire, _ = pair(app, Page, PAGE, response)
     assert ("does not return when the record is read" in wire.tools()["save"]["description"]) == warns
+
+
+def test_a_description_does_not_warn_of_a_fixed_field_that_cannot_be_read(app):
+    wire, _ = pair(app, create_model("In", title=str, site=(str, "")), PAGE, Page, write={"fixed": {"site": "a"}})
+    assert "may be reset" not in wire.tools()["save"]["description"]
