@@ -213,9 +213,8 @@ def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: Fiel
 def _may_hold_secret(edit: Edit, shape: Shape) -> bool:
     """Whether an object may have a hidden field or a credential. In a map, any string may be a credential."""
     undeclared = [shape.map_values, *(model.extras for model in shape.models)]
-    return any(map(edit.may_be_secret, shape.fields)) or any(
-        values and "string" in values.types for values in undeclared
-    )
+    has_undeclared_strings = any(values and "string" in values.types for values in undeclared)
+    return has_undeclared_strings or any(map(edit.may_be_secret, shape.fields))
 
 
 def _without_indexes(location: Location) -> FieldPath:

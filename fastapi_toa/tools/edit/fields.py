@@ -146,7 +146,7 @@ class Edit:
     @cached_property
     def hidden_names(self) -> frozenset[str]:
         """Every name and wildcard in the tool's `hide` paths. Names are folded, so any spelling matches."""
-        return frozenset(part if "*" in part else fold(part) for path in self.tool.hide for part in split_path(path))
+        return frozenset(fold(part) for path in self.tool.hide for part in split_path(path))
 
     def may_be_secret(self, name: str) -> bool:
         """Whether a field with this name may be hidden from the model, as a credential or by `hide`."""
