@@ -12,7 +12,7 @@ from fastapi import Depends, FastAPI, HTTPException
 from pydantic import create_model
 
 from fastapi_toa import include_toa
-from fastapi_toa.cli.loading import running
+from fastapi_toa.cli.loading import run_lifespan
 from fastapi_toa.testing import LocalIssuer
 
 from . import apps
@@ -96,7 +96,7 @@ async def memory(issuer: LocalIssuer, calls: int) -> list[tuple[int, float, int]
                 yield tool_call(LEGACY, f"unknown-{number}", token=token, expect=b"unknown_tool")
                 yield tool_call(MODERN, token=f"junk-{number}", expect=b"invalid_token")
 
-    async with running(app):
+    async with run_lifespan(app):
         for done, request in enumerate(itertools.islice(mixed(), calls), 1):
             await send(app, request)
             if done % (calls // 5) == 0:

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from operator import truediv
 
-from fastapi_toa.cli.loading import running
+from fastapi_toa.cli.loading import run_lifespan
 
 from .apps import Request
 
@@ -80,6 +80,6 @@ async def measure(cases: dict[str, tuple], rounds: int) -> dict[str, float]:
     async with AsyncExitStack() as stack:
         apps = {build: build() for build, _ in cases.values()}
         for app in apps.values():
-            await stack.enter_async_context(running(app))
+            await stack.enter_async_context(run_lifespan(app))
         jobs = {name: partial(send, apps[build], request) for name, (build, request) in cases.items()}
         return await interleaved(jobs, rounds)

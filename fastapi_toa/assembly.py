@@ -13,14 +13,14 @@ from fastapi.applications import FastAPI
 from .core.problems import ConfigurationError
 from .discovery.explorer import Explorer
 from .discovery.view import DiscoveryView
-from .http.cors import public
+from .http.cors import allow_any_origin
 from .http.gateway import Gateway, View
 from .invoke.checkpoint import install_checkpoints
 from .invoke.invoker import Invoker
 from .listing.plan import Planner
 from .listing.survey import Lister
 from .oauth.config import OAuthConfig
-from .oauth.gate import Gates, metadata_view, outside_gates
+from .oauth.gate import Gates, external_issuer_gates, metadata_view
 from .routes.registry import Registry
 from .routes.selection import Choices
 from .settings import Settings
@@ -55,7 +55,7 @@ class Assembly:
             survey_path=settings.survey_path,
             survey_prefixes=settings.survey_prefixes,
             header_arguments=settings.header_arguments,
-            seconds=settings.limits.stream_seconds,
+            timeout=settings.limits.stream_seconds,
         )
         # Each of these is None if the settings do not call for it.
         self.mcp: McpView | None = None
@@ -81,7 +81,7 @@ class Assembly:
 
         sign_in = self.sign_in
         approvals, links_for = (sign_in.approvals, sign_in.links_for) if sign_in else (None, None)
-        sink = sign_in.note_call if sign_in else None
+        sink = sign_in.record_activity if sign_in else None
         runner = ToolRunner(self.invoker, settings.limits, settings.secret_keys, approvals, links_for)
         self.mcp = McpView(self.app, settings, catalog, server, runner, ToolLister(self.lister), self._gates, sink)
         self.read_tool_list = partial(read_tool_list, catalog, self.mcp.engine)
@@ -91,7 +91,7 @@ class Assembly:
 
             added = partial(added_tools, server, server.default_scopes)
             upload_bytes = settings.limits.upload_bytes
-            tool_access = ToolAccess(catalog, runner, self.read_tool_list, added, sign_in.note_call, upload_bytes)
+            tool_access = ToolAccess(catalog, runner, self.read_tool_list, added, sign_in.record_activity, upload_bytes)
             self._pages = sign_in.pages(tool_access)
 
     def _build_oauth(self, oauth: OAuthConfig, server: Server, mcp_path: str) -> tuple[Gates, SignInServer | None]:
@@ -105,7 +105,7 @@ class Assembly:
             return sorted({*route_scopes, *scopes_of_added(step_up=step_up)})
 
         if not isinstance(oauth.issuer, SignIn):
-            gates = outside_gates(
+            gates = external_issuer_gates(
                 oauth,
                 mcp_path=mcp_path,
                 starting_scopes=partial(scopes, step_up=oauth.step_up),
@@ -179,7 +179,7 @@ class Assembly:
         """Returns the views of the OAuth endpoints, to which the app's CORS does not apply."""
         if self._gates is None:
             return {}
-        metadata = public(partial(metadata_view, self._gates, self.app.title), "GET", "HEAD")
+        metadata = allow_any_origin(partial(metadata_view, self._gates, self.app.title), "GET", "HEAD")
         views = {path: metadata for path, keyword in self.settings.own_paths.items() if keyword == "oauth"}
         if self.sign_in and self._pages:
             views |= self.sign_in.views() | self._pages.views()
@@ -207,7 +207,7 @@ def _choices(settings: Settings) -> Choices:
                 f"Sign-in and {keyword}= both use {path}. Give {keyword}= or SignIn's path= another value."
             )
     password_routes = frozenset({("POST", sign_in.password_path)} if sign_in.password_path else ())
-    return replace(choices, own_paths={**choices.own_paths, **paths}, never_tools=password_routes)
+    return replace(choices, own_paths={**choices.own_paths, **paths}, password_routes=password_routes)
 
 
 def assembly_of(app: FastAPI) -> Assembly | None:

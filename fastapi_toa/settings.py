@@ -92,7 +92,7 @@ class Settings:
             serves_tools=bool(self.mcp),
             header_arguments=self.header_arguments,
             own_paths=self.own_paths,
-            knows_people=oauth is not None,
+            has_oauth=oauth is not None,
             has_secret_key=self.secret_keys is not None,
             read_scope=oauth.read_scope if oauth else None,
             write_scope=oauth.write_scope if oauth else None,

@@ -22,7 +22,7 @@ from ..routes.credentials import is_credential_name
 from ..routes.names import default_name
 from ..routes.operation import Operation
 from ..routes.registry import Catalog
-from ..routes.sensitive import sensitivity
+from ..routes.sensitive import unsafe_reason
 from ..schema.paths import declared_fields
 from ..schema.walk import Schema, own_types, reached_from
 from ..signin.settings import SignIn
@@ -74,7 +74,7 @@ def _check_risks(tools: Sequence[Definition], planner: Planner, *, can_confirm: 
     for definition in tools:
         operation, tool = definition.operation, definition.tool
         route = operation.route
-        if tool.question is None and (reason := sensitivity(operation)):
+        if tool.question is None and (reason := unsafe_reason(operation)):
             yield tool_finding(definition, "sensitive-route", f"may give an agent lasting access: {reason}")
         if definition.resets_fields:
             message = "is a PUT that is not an edit, so it resets any field that a model leaves out"

@@ -21,9 +21,9 @@ async def run(assembly: Assembly, options: Namespace) -> str:
     oauth = assembly.settings.oauth
     if not (assembly.sign_in and oauth and isinstance(oauth.issuer, SignIn)):
         raise UsageError(f"{options.app} has no grants, because its include_toa has no OAuth(issuer=SignIn(...)).")
-    if options.resource is None and oauth.has_several:
+    if options.resource is None and oauth.has_multiple_resources:
         raise UsageError(f"The app has tenants. Pass --resource with one tenant's URL: {', '.join(oauth.urls)}.")
-    if options.resource is not None and not oauth.url_named(options.resource):
+    if options.resource is not None and not oauth.find_resource_url(options.resource):
         raise UsageError(f"--resource must be the URL of a single tenant of {', '.join(oauth.urls)}.")
     database = assembly.sign_in.database
     if database.is_in_memory:

@@ -14,7 +14,7 @@ from ..listing.runner import Access
 from ..listing.survey import Lister
 from ..routes.operation import Operation
 from ..tools.catalog.definition import Definition
-from ..tools.catalog.tool_list import ToolList, rules_of
+from ..tools.catalog.tool_list import ToolList, tool_options
 from ..tools.context import CallContext
 from ..tools.listing import ToolLister
 from ..tools.result.outcome import CallResult
@@ -145,7 +145,7 @@ def _rules(operation: Operation, tool_list: ToolList) -> Row:
     if definition is None:
         return {"disabled": True} if operation.tool else {}
     tool = definition.tool
-    rules: Row = rules_of(tool, is_listed=definition.name in tool_list.entries)
+    rules: Row = tool_options(tool, is_listed=definition.name in tool_list.entries)
     options = {
         "preview": tool.preview,
         "edit": definition.is_edit,

@@ -53,7 +53,7 @@ def load(target: str, directory: str, *, previews_search: bool = False) -> tuple
 
 
 @asynccontextmanager
-async def running(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
+async def run_lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
     """Runs the app's lifespan as a server would, and yields the lifespan's state."""
     state: dict[str, Any] = {}
     to_app: asyncio.Queue[Message] = asyncio.Queue()

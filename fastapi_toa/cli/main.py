@@ -18,7 +18,7 @@ from ..rpc.generators import document_for_generators
 from ..rpc.openrpc import document
 from . import check, grants, inspect
 from .console import UsageError
-from .loading import load, running
+from .loading import load, run_lifespan
 from .report import MAX_SHOWN
 
 _EPILOG = "Exit codes: 0 success; 1 a mistake in set-up, or a warning under --strict; 2 the command could not run."
@@ -67,7 +67,7 @@ async def _run(options: argparse.Namespace) -> tuple[str, int]:
         print(f"note: {options.app} has not called include_toa. This is what {shown}.")
     as_caller = options.command == "inspect" and (options.header or options.anonymous)
     async with AsyncExitStack() as stack:
-        state = await stack.enter_async_context(running(assembly.app)) if options.lifespan or as_caller else {}
+        state = await stack.enter_async_context(run_lifespan(assembly.app)) if options.lifespan or as_caller else {}
         if options.command == "openrpc":
             return _openrpc(assembly, options), 0
         if options.command == "grants":

@@ -33,7 +33,7 @@ _BOOKKEEPING = frozenset(
 )
 
 
-def promise_no_changes(server: FastMCP[Any]) -> None:
+def disable_change_notifications(server: FastMCP[Any]) -> None:
     """Stops the server from offering change notifications, in any revision of MCP."""
     server._mcp_server.notification_options = NotificationOptions()
     # FastMCP 4.1 has no such handler. Later releases can turn it off only for the whole process.
@@ -176,7 +176,7 @@ async def fetch_key_set(verifier: Any) -> Any:
         return None
 
 
-def http_client_of(verifier: Any) -> httpx2.AsyncClient | None:
+def get_http_client(verifier: Any) -> httpx2.AsyncClient | None:
     """Returns the HTTP client that the verifier was configured with, if any."""
     client: httpx2.AsyncClient | None = verifier._http_client
     return client
@@ -184,15 +184,15 @@ def http_client_of(verifier: Any) -> httpx2.AsyncClient | None:
 
 def with_http_client(verifier: T, client: object) -> T:
     """Returns a copy of the verifier that uses this client, and shares the original's cache."""
-    return changed(verifier, _http_client=client)
+    return copy_with(verifier, _http_client=client)
 
 
 def with_each_source(verifier: T, change: Callable[[Any], Any]) -> T:
     """Returns a copy of a `MultiAuth`, with `change` applied to its server and each of its verifiers."""
-    return changed(verifier, _sources=list(map(change, vars(verifier)["_sources"])))
+    return copy_with(verifier, _sources=list(map(change, vars(verifier)["_sources"])))
 
 
-def changed(verifier: T, **attributes: Any) -> T:
+def copy_with(verifier: T, **attributes: Any) -> T:
     """Returns a copy of the verifier with these attributes. Other requests are using the original."""
     clone = copy.copy(verifier)
     vars(clone).update(attributes)

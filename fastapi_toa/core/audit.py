@@ -75,7 +75,7 @@ def log_call(entry: AuditEntry) -> None:
     )
 
 
-def audit(caller: Caller | None, tool: str | None, outcome: str) -> None:
+def log_refusal(caller: Caller | None, tool: str | None, outcome: str) -> None:
     """Logs a refusal that happens before any call is read, such as for an invalid token."""
     _log(caller.subject if caller else None, caller.client_id if caller else None, tool, outcome)
 

@@ -58,7 +58,7 @@ class Bearer:
     caller: Caller
     token: str = field(repr=False)
     # The seconds that this request has spent waiting for the issuer.
-    waited: float = 0.0
+    issuer_seconds: float = 0.0
     # The grant's id. Only a token from `SignIn` has `grant` and `client_name`.
     grant: str | None = None
     client_name: str | None = None

@@ -42,7 +42,7 @@ def encode(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
 
 
-def flaw(value: Any, allowance: int = 0) -> str | None:
+def why_invalid(value: Any, allowance: int = 0) -> str | None:
     """Returns why a parsed value is not valid JSON or is too deep, or None. Python's parser accepts more than JSON.
 
     `allowance` is the number of outer levels that do not count towards the depth.

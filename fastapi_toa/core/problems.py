@@ -82,7 +82,7 @@ def invalid_at(location: Sequence[str | int], message: str) -> Problem:
     return invalid_arguments([argument_error(str(shown[0]), message, shown)])
 
 
-def crashed() -> Problem:
+def internal_error() -> Problem:
     return Problem(500, "The server failed to handle the request. The cause is in the server's log.")
 
 

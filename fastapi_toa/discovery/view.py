@@ -21,7 +21,7 @@ from ..routes.registry import Registry
 from ..schema.paths import declared_fields
 from ..settings import Settings
 from ..tools.catalog.definition import Definition
-from ..tools.catalog.tool_list import ReadToolList, ToolList, rules_of
+from ..tools.catalog.tool_list import ReadToolList, ToolList, tool_options
 from .explorer import Explorer
 
 logger = logging.getLogger("fastapi_toa")
@@ -178,7 +178,7 @@ def _tool_members(definition: Definition, tool_list: ToolList | None) -> Entry:
     """Returns the members of a route's entry that describe its tool."""
     operation, tool = definition.operation, definition.tool
     is_listed = definition.name in tool_list.entries if tool_list else tool.listed
-    members: Entry = {"tool": definition.name, **rules_of(tool, is_listed=is_listed)}
+    members: Entry = {"tool": definition.name, **tool_options(tool, is_listed=is_listed)}
     if definition.is_edit:
         members["edit"] = True
     if credentials := _credential_fields(definition):

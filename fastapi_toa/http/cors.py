@@ -114,7 +114,7 @@ def _send_with_exposed_headers(send: Send, message: Message) -> Awaitable[None]:
     return send(message)
 
 
-def public(view: View, *methods: str) -> View:
+def allow_any_origin(view: View, *methods: str) -> View:
     """Lets any page use these methods, without cookies. Serve the result as a bare view, or the app's CORS wins."""
 
     def inner(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:

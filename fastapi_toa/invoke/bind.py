@@ -21,7 +21,7 @@ _WHOLE_ARGUMENTS = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 
 
 @dataclass(slots=True)
-class Bound:
+class BoundRequest:
     """The parts of a request that come from a call's arguments."""
 
     path: str = ""
@@ -30,13 +30,13 @@ class Bound:
     content: Content | None = None
 
 
-def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bool) -> Bound:
+def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bool) -> BoundRequest:
     """Builds a request from arguments. Raises a Problem for an argument that is unknown or cannot be encoded.
 
     An edit passes its body already encoded, as a `Content` under the key `ENCODED_BODY`.
     """
     signature = operation.signature
-    bound = Bound()
+    bound = BoundRequest()
     variables: dict[str, str] = {}
     fields: dict[str, Any] = {}
     whole_body = None
@@ -92,16 +92,16 @@ def _head_too_long() -> Problem:
 def _match_arguments(
     signature: Signature, given: dict[str, Any] | list[Any], as_tool: bool
 ) -> list[tuple[str, Argument, Any]]:
-    named = signature.named(as_tool=as_tool)
+    named = signature.arguments_by_name(as_tool=as_tool)
     if isinstance(given, list):
         if len(given) > len(named):
             raise invalid_argument(
                 "params", f"{len(given)} values were given; {_describe_accepted(named)}, in that order"
             )
         given = dict(zip(named, given, strict=False))
-    if jsontext.flaw(given):
-        flaws = ((name, jsontext.flaw({name: value})) for name, value in given.items())
-        raise invalid_arguments([argument_error(excerpt(name), cause) for name, cause in flaws if cause])
+    if jsontext.why_invalid(given):
+        causes = ((name, jsontext.why_invalid({name: value})) for name, value in given.items())
+        raise invalid_arguments([argument_error(excerpt(name), cause) for name, cause in causes if cause])
     matched, unknown = [], []
     for name, value in given.items():
         if argument := named.get(name) or _undeclared_argument(signature, name, as_tool):

@@ -20,7 +20,7 @@ def can_overlap(operation: Operation) -> bool:
 
 
 def _can_set_cookie(operation: Operation) -> bool:
-    middleware = (entry.cls for table in operation.node.table.lineage for entry in table.app.user_middleware)
+    middleware = (entry.cls for table in operation.node.table.tables_from_root for entry in table.app.user_middleware)
     has_session = any("session" in getattr(factory, "__name__", "").lower() for factory in middleware)
     endpoint = fastapi_compat.dependant_of(operation.route)
     for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):

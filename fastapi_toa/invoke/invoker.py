@@ -19,7 +19,7 @@ from ..http.request import Credentials, OuterRequest
 from ..routes.operation import Operation
 from .bind import bind
 from .request import AT_ROUTER, CallKind, InnerRequest, RawResponse, ResponseSink, StreamedBody, inner_scope
-from .response import ItemReader, Redact, Result, decompress, read_refusal, read_result
+from .response import ItemReader, Redact, Result, decompress, read_error, read_result
 from .tracing import Tracing, call_span, describe_call, record_outcome, with_current_trace
 
 Outcome = Result | Problem
@@ -31,7 +31,7 @@ _RESEND_STATUSES = frozenset({300, 301, 305, 307, 308})
 
 
 @dataclass(slots=True, repr=False)
-class Origin:
+class CallSource:
     """Where a call comes from: the outer request, the protocol and the caller's credentials."""
 
     outer: OuterRequest
@@ -50,7 +50,7 @@ class Origin:
 class Call:
     """One request to an operation."""
 
-    origin: Origin
+    origin: CallSource
     operation: Operation
     arguments: dict[str, Any] | list[Any]
     # The most bytes of the response to read.
@@ -116,7 +116,7 @@ class Invoker:
         return inner.run(self._app, scope, call.operation)
 
 
-def did_run(problem: Problem, operation: Operation) -> Problem:
+def mark_did_run(problem: Problem, operation: Operation) -> Problem:
     """Adds to a problem that the write has run, so that the caller does not repeat it."""
     if not operation.read_only:
         problem.document["detail"] += " The operation did run."
@@ -141,8 +141,8 @@ def _build_request(call: Call) -> tuple[Scope, bytes | StreamedBody]:
     elif bound.content:
         body = bound.content.data
         scope["headers"] += _body_headers(bound.content.content_type, len(body))
-    is_unambiguous = operation.has_no_rival and not scope.get("root_path")
-    if not is_unambiguous and operation.node.table.lineage[0].resolve(scope) is not operation.node:
+    is_unambiguous = operation.is_always_matched and not scope.get("root_path")
+    if not is_unambiguous and operation.node.table.tables_from_root[0].resolve(scope) is not operation.node:
         raise _wrong_route_error(operation)
     return scope, body
 
@@ -170,7 +170,7 @@ class _RouteCheck:
     async def __call__(self, app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         node = self._operation.node
         if _address(scope) != self._checked_address:
-            table = next((table for table in node.table.lineage if table.app is app), None)
+            table = next((table for table in node.table.tables_from_root if table.app is app), None)
             if not table or table.resolve(scope) is not node or scope["method"] != self._operation.method:
                 return await OuterRequest(scope, receive, send).refuse(_wrong_route_error(self._operation))
         if app is node.table.app:
@@ -212,7 +212,7 @@ def _outcome(call: Call, check: _RouteCheck, response: RawResponse | Problem, sh
         cookies.store(response.headers)
     if isinstance(response, Problem):
         response.headers = for_reply(response.headers)
-        return did_run(response, call.operation) if response.status == 413 else response
+        return mark_did_run(response, call.operation) if response.status == 413 else response
     if not check.succeeded and (problem := _false_success_error(call.operation, response, moved=check.moved)):
         return problem
     if call.sink and response.status < 300:
@@ -226,8 +226,10 @@ def _outcome(call: Call, check: _RouteCheck, response: RawResponse | Problem, sh
             return result
     except Problem as problem:
         if response.status < 400:
-            return did_run(problem, call.operation)
-    return read_refusal(response, call.operation.signature.named(as_tool=call.origin.form == "mcp"), call.redact)
+            return mark_did_run(problem, call.operation)
+    return read_error(
+        response, call.operation.signature.arguments_by_name(as_tool=call.origin.form == "mcp"), call.redact
+    )
 
 
 def _false_success_error(operation: Operation, response: RawResponse, *, moved: bool) -> Problem | None:

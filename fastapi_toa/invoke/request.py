@@ -25,7 +25,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..compat import fastapi as fastapi_compat
 from ..core.caller import CALLER_KEY
 from ..core.headers import is_item_stream, is_json, is_text, media_type_of
-from ..core.problems import Header, Problem, crashed
+from ..core.problems import Header, Problem, internal_error
 from ..http.request import Credentials, OuterRequest
 from .encoding import Joined
 
@@ -205,9 +205,9 @@ class InnerRequest:
                 error.__context__, _ClientDisconnectedError
             ):
                 logger.exception("%s raised an exception", label)
-            await self._end(crashed())
+            await self._end(internal_error())
         else:
-            await self._end(self._response if self._response and self._complete else crashed())
+            await self._end(self._response if self._response and self._complete else internal_error())
 
     async def _receive(self) -> Message:
         if isinstance(body := self._request_body, StreamedBody):

@@ -75,7 +75,7 @@ def read_result(response: RawResponse, *, is_head: bool = False) -> Result:
     return Result(kind, value, json or jsontext.encode(value), status, headers, media_type, all_json, disposition)
 
 
-def filename_in(disposition: str) -> str | None:
+def parse_filename(disposition: str) -> str | None:
     """The file name in a Content-Disposition header. `filename*` wins over `filename` (RFC 6266, section 4.3)."""
     message = Message()
     message["content-disposition"] = disposition
@@ -90,7 +90,7 @@ def typed_by_filename(result: Result, *, with_lines: bool) -> Result:
     """Reads plain text as the type that its file name shows: CSV, or JSON Lines if `with_lines` is set."""
     if result.kind != "text" or result.media_type not in ("", "text/plain"):
         return result
-    filename = (filename_in(result.disposition) or "").lower()
+    filename = (parse_filename(result.disposition) or "").lower()
     if filename.endswith((".csv", ".tsv")):
         return replace(result, media_type="text/csv")
     if with_lines and filename.endswith((".jsonl", ".ndjson")):
@@ -178,7 +178,7 @@ def _read_items(media_type: str, body: bytearray) -> tuple[list[Any], bytes, boo
     return values, b"[%b]" % b",".join(encoded), all_json
 
 
-def read_refusal(
+def read_error(
     response: RawResponse, arguments: Mapping[str, Argument] | None = None, redact: Redact | None = None
 ) -> Problem:
     """Converts an error response to a problem. Validation errors are reported under the names in `arguments`."""

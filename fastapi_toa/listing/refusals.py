@@ -12,7 +12,7 @@ from starlette.types import Message, Send
 from ..compat import fastapi as fastapi_compat
 from ..core.problems import Problem
 from ..invoke.request import RawResponse
-from ..invoke.response import read_refusal
+from ..invoke.response import read_error
 from .plan import Step
 from .request import RequestReads, WatchedRequest
 from .state import run_in_context
@@ -90,7 +90,7 @@ class GuardErrorHandler:
         # A cached exception fails many routes in a row, so the handlers' last response is reused.
         if error is not self._last_error:
             response = await run_in_context(self._request.toa_context, self._handler_response(error))
-            self._last_outcome = (read_refusal(response), response.status) if response else (None, 500)
+            self._last_outcome = (read_error(response), response.status) if response else (None, 500)
             self._last_error = error
         return self._last_outcome
 

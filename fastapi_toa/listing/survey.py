@@ -16,10 +16,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..compat import fastapi as fastapi_compat
 from ..core.headers import PRIVATE
-from ..core.problems import Notice, Problem, crashed
+from ..core.problems import Notice, Problem, internal_error
 from ..http.request import Credentials, OuterRequest
 from ..invoke.request import AT_ROUTER, InnerRequest, RawResponse, inner_scope
-from ..invoke.response import read_refusal
+from ..invoke.response import read_error
 from ..routes.operation import Operation
 from ..routes.registry import Catalog, Registry
 from ..routes.table import RouteTable
@@ -54,7 +54,7 @@ class Lister:
         survey_path: str,
         survey_prefixes: Collection[str],
         header_arguments: Collection[str],
-        seconds: float,
+        timeout: float,
     ) -> None:
         self.planner = planner
         self._app = app
@@ -63,7 +63,7 @@ class Lister:
         longest_first = sorted(survey_prefixes, key=len, reverse=True)
         self._prefixes = [(prefix, _with_trailing_slash(prefix)) for prefix in longest_first]
         self._header_arguments = header_arguments
-        self._timeout = seconds
+        self._timeout = timeout
         self._warn_once: Callable[[str], None] = cache(partial(logger.warning, "%s"))
 
     def read(self, catalog: Catalog) -> Iterator[Notice]:
@@ -94,7 +94,7 @@ class Lister:
             progress,
             granted=granted,
             header_arguments=self._header_arguments,
-            seconds=self._timeout,
+            timeout=self._timeout,
             warn=self._warn_once,
         )
         main_group = _RouteGroup(self._registry.current().routes, None)
@@ -162,7 +162,7 @@ class Survey:
         *,
         granted: frozenset[str] | None,
         header_arguments: Collection[str],
-        seconds: float,
+        timeout: float,
         warn: Callable[[str], None],
     ) -> None:
         self._app = app
@@ -173,9 +173,9 @@ class Survey:
         self._progress = progress
         self._granted = granted
         self._header_arguments = header_arguments
-        self._timeout = seconds
+        self._timeout = timeout
         self._refusals: _Refusals | Problem | None = None
-        self._response: RawResponse | Problem = crashed()
+        self._response: RawResponse | Problem = internal_error()
 
     async def run(self, table: RouteTable, path: str, operations: list[Operation]) -> Problem | None:
         """Adds the outcome of each operation to the listing's progress. Returns middleware's refusal, if any."""
@@ -213,15 +213,15 @@ class Survey:
             if response.status >= 500:
                 logger.error("Middleware answered a listing's request for %s with status %d", path, response.status)
             if response.status >= 500 or response.status == 429:
-                raise read_refusal(response)
-            return read_refusal(response)
+                raise read_error(response)
+            return read_error(response)
         if self._refusals is None or isinstance(response, Problem):
             logger.error(
                 "A listing's request for %s never reached the router, or its response was lost in middleware. "
                 "Check survey_path= and survey_prefixes=.",
                 path,
             )
-            raise crashed()
+            raise internal_error()
         return self._refusals
 
     async def _store_response(self, response: RawResponse | Problem) -> None:
@@ -240,7 +240,7 @@ class Survey:
         """Runs the guards in place of the router. The checkpoint before each app's router calls this."""
         if app is not table.app:
             # Go straight to the mount, because the router might match a route that was declared before it.
-            mounts = (ancestor.mount for ancestor in table.lineage if ancestor.mount)
+            mounts = (ancestor.mount for ancestor in table.tables_from_root if ancestor.mount)
             mount = next(mount for mount in mounts if mount.table.app is app)
             fastapi_compat.note_mount(scope, mount.template.removeprefix(mount.table.prefix))
             return await mount.route.handle(scope, receive, send)
@@ -251,7 +251,7 @@ class Survey:
             self._refusals = limited.problem
         except Exception:
             logger.exception("A listing failed")
-            self._refusals = crashed()
+            self._refusals = internal_error()
         status = self._refusals.status if isinstance(self._refusals, Problem) else 204
         return await OuterRequest(scope, receive, send).reply(status, None, [PRIVATE])
 

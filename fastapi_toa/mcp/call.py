@@ -267,7 +267,7 @@ def _masked_notification(masker: Masker, event: re.Match[bytes]) -> bytes:
     message = jsontext.parse(event[0])
     params = message.get("params", {})
     for name in params.keys() & {"message", "data"}:
-        params[name] = masker.refusal(params[name])
+        params[name] = masker.error(params[name])
     return jsontext.encode(message) if params else event[0]
 
 

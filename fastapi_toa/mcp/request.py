@@ -90,14 +90,14 @@ class McpRequest:
 
 
 def is_id(value: Any) -> bool:
-    return type(value) is int or (type(value) is str and not jsontext.flaw(value))
+    return type(value) is int or (type(value) is str and not jsontext.why_invalid(value))
 
 
 def is_plain_call(request: McpRequest) -> bool:
     arguments = request.params.get("arguments", {})
     if request.message.keys() != _MESSAGE_KEYS or not request.params.keys() <= _CALL_KEYS:
         return False
-    return type(arguments) is dict and not jsontext.flaw(arguments) and _is_well_formed(request, b"tools/call")
+    return type(arguments) is dict and not jsontext.why_invalid(arguments) and _is_well_formed(request, b"tools/call")
 
 
 def is_plain_list(request: McpRequest) -> bool:
@@ -144,4 +144,4 @@ def _is_valid_meta(text: bytes, version: str) -> bool:
         validate_client_request("tools/call", version or HANDSHAKE_PROTOCOL_VERSIONS[-1], params)
     except ValueError:
         return False
-    return not jsontext.flaw(params)
+    return not jsontext.why_invalid(params)

@@ -55,7 +55,7 @@ class Server(FastMCP[Any]):
             request_state_security=RequestStateSecurity(keys=keys),
         )
         # Change notifications need a session, and the server is stateless.
-        fastmcp_compat.promise_no_changes(self)
+        fastmcp_compat.disable_change_notifications(self)
         self.provider_error_strategy = "raise"
         self.providers.insert(0, RouteProvider(catalog))
         self._oauth = settings.oauth
@@ -107,7 +107,7 @@ class Server(FastMCP[Any]):
 
     def _may_list(self, request: FastMcpRequest | None, tool: Tool) -> bool:
         scopes = self.default_scopes.for_tool(tool)
-        return scopes is not None and (request is None or request.context.may_reach(scopes))
+        return scopes is not None and (request is None or request.context.may_use_scopes(scopes))
 
     def _add_security_schemes(self, oauth: OAuthConfig, tool: Tool) -> Tool:
         if route := route_definition(tool):

@@ -8,7 +8,7 @@ from fastmcp.utilities.versions import dedupe_with_versions
 from ..core import jsontext
 from ..routes.operation import Operation
 from ..tools.catalog.definition import Definition
-from ..tools.catalog.tool_list import ToolList, as_declared
+from ..tools.catalog.tool_list import ToolList, untransformed_tool_list
 from ..tools.catalog.toolbox import ToolCatalog
 from ..tools.search.entries import SEARCH_ENTRIES
 from .engine import Engine
@@ -25,8 +25,10 @@ async def read_tool_list(catalog: ToolCatalog, engine: Engine, operations: Seque
     if not engine.is_unchanged:
         return await _as_transformed(engine.server, definitions)
     if engine.has_added_tools:
-        return as_declared(definitions, {tool.name: _encoded(tool) for tool in await _listed(engine.server, [])})
-    return as_declared(definitions, _SEARCH_TOOLS if toolbox.catalog.has_search else {})
+        return untransformed_tool_list(
+            definitions, {tool.name: _encoded(tool) for tool in await _listed(engine.server, [])}
+        )
+    return untransformed_tool_list(definitions, _SEARCH_TOOLS if toolbox.catalog.has_search else {})
 
 
 async def _as_transformed(server: Server, definitions: Sequence[Definition]) -> ToolList:

@@ -11,7 +11,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers
 
 from ..core import jsontext
-from ..core.audit import AuditEntry, AuditSink, audit
+from ..core.audit import AuditEntry, AuditSink, log_refusal
 from ..core.headers import PRIVATE
 from ..core.problems import Problem
 from ..http.cors import McpOrigins
@@ -63,7 +63,7 @@ class McpView:
         own_origin = None
         if settings.oauth:
             # Several resources have no single origin, so a placeholder stands for them.
-            own_origin = "tenant" if settings.oauth.has_several else settings.oauth.origin
+            own_origin = "tenant" if settings.oauth.has_multiple_resources else settings.oauth.origin
         self.origins = McpOrigins(app, settings.origins, own_origin)
         self._search_entries = [
             jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
@@ -104,7 +104,7 @@ class McpView:
             self.origins.check(outer)
         except Problem as problem:
             if self._gates:
-                audit(None, None, problem.code)
+                log_refusal(None, None, problem.code)
             raise
 
     def _handle(self, request: McpRequest, reply: Reply) -> Awaitable[None]:
@@ -163,7 +163,7 @@ class McpView:
         return self._entries[definition]
 
     async def _pass_to_fastmcp(self, request: McpRequest, reply: Reply) -> None:
-        if cause := jsontext.flaw(request.message, allowance=_LEVELS_ABOVE_ARGUMENTS):
+        if cause := jsontext.why_invalid(request.message, allowance=_LEVELS_ABOVE_ARGUMENTS):
             return await _reject(request, reply, PARSE_ERROR, jsontext.unreadable(cause))
         if request.is_modern and request.version not in MODERN_PROTOCOL_VERSIONS:
             # FastMCP reads only the header, and would treat this message as one of an older revision.

@@ -38,14 +38,14 @@ class OAuthConfig(OAuth):
         return Resources(self.urls, self.audiences)
 
     @property
-    def has_several(self) -> bool:
+    def has_multiple_resources(self) -> bool:
         """Whether there is more than one resource."""
-        return self._resources.has_several
+        return self._resources.has_multiple_resources
 
     @property
     def has_tenants(self) -> bool:
         """Whether the `Host` header selects the resource. This is true even for a list of one URL."""
-        return self.has_several or not isinstance(self.resource, str)
+        return self.has_multiple_resources or not isinstance(self.resource, str)
 
     def at(self, url: str) -> OAuthConfig:
         """Returns these settings, narrowed to one resource."""
@@ -54,7 +54,7 @@ class OAuthConfig(OAuth):
     def per_resource(self, build: Callable[[str], T]) -> PerResource[T]:
         return PerResource(self._resources if self.has_tenants else self.url, build)
 
-    def url_named(self, name: str) -> str | None:
+    def find_resource_url(self, name: str) -> str | None:
         """Returns the resource URL that is equivalent to `name`, with any `*` filled in."""
         return self._resources.named_by(name)
 

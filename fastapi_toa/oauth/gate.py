@@ -7,16 +7,16 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from ..core.audit import audit
+from ..core.audit import log_refusal
 from ..core.caller import Bearer, Caller, Secret
 from ..core.headers import for_call
-from ..core.problems import Header, Problem, crashed
+from ..core.problems import Header, Problem, internal_error
 from ..http.request import Credentials, OuterRequest
 from .claims import OPENID_SCOPES, check_chain, token_scopes
 from .config import OAuthConfig
 from .exchange import Exchanger
 from .issuer import REQUEST_TIMEOUT, Issuer
-from .resources import PerResource, host_in
+from .resources import PerResource, host_header_for
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -58,7 +58,7 @@ class Gate:
         candidates = [(name.encode(), b"") for name in (*_FORWARDED_HEADERS, *oauth.forward_headers)]
         self._forwarded_names = {name for name, _ in for_call(candidates)}
         self._forwarded_names_in_batch = {name for name, _ in for_call(candidates, in_batch=True)}
-        self._host = host_in(oauth.url).encode() if oauth.has_tenants else None
+        self._host = host_header_for(oauth.url).encode() if oauth.has_tenants else None
         self._metadata_url = oauth.metadata_url(mcp_path)
 
     async def admit(self, outer: OuterRequest) -> Bearer:
@@ -71,14 +71,14 @@ class Gate:
             bearer = await self._verify(token)
             check_chain(bearer.caller, self._oauth)
         except Problem as problem:
-            audit(bearer.caller if bearer else None, None, problem.code)
+            log_refusal(bearer.caller if bearer else None, None, problem.code)
             raise self.with_challenge(problem) from None
         except Exception:
             logger.exception("Checking a token's claims raised an exception")
-            failure = crashed()
-            audit(None, None, failure.code)
+            failure = internal_error()
+            log_refusal(None, None, failure.code)
             raise failure from None
-        bearer.waited = time.monotonic() - started_at
+        bearer.issuer_seconds = time.monotonic() - started_at
         return bearer
 
     def forwarded(self, outer: OuterRequest, *, in_batch: bool = False) -> list[Header]:
@@ -102,14 +102,16 @@ class Gate:
         return self._exchanger is not None
 
     async def _exchange(self, exchanger: Exchanger, bearer: Bearer) -> Secret:
-        waited, started_at = bearer.waited, time.monotonic()
+        issuer_seconds, started_at = bearer.issuer_seconds, time.monotonic()
         try:
-            return await exchanger.exchange(self._oauth.url, bearer.token, bearer.caller, REQUEST_TIMEOUT - waited)
+            return await exchanger.exchange(
+                self._oauth.url, bearer.token, bearer.caller, REQUEST_TIMEOUT - issuer_seconds
+            )
         except Problem as problem:
             raise self.with_challenge(problem) from None
         finally:
             # The calls in a batch share one timeout, whether they run in sequence or concurrently.
-            bearer.waited = max(bearer.waited, waited + time.monotonic() - started_at)
+            bearer.issuer_seconds = max(bearer.issuer_seconds, issuer_seconds + time.monotonic() - started_at)
 
     async def metadata(self, name: str) -> dict[str, object]:
         """Returns the RFC 9728 document, which leads a client from the MCP endpoint to its issuer."""
@@ -170,7 +172,7 @@ class Gate:
 Gates = PerResource[Gate]
 
 
-def outside_gates(
+def external_issuer_gates(
     oauth: OAuthConfig,
     *,
     mcp_path: str,

@@ -31,7 +31,7 @@ def without_query(url: str) -> str:
     return url if "#" in url else url.partition("?")[0]
 
 
-def host_in(url: str) -> str:
+def host_header_for(url: str) -> str:
     """Returns the `Host` header of a request for this URL."""
     return canonical(url).partition("://")[2].partition("/")[0]
 
@@ -45,17 +45,17 @@ class Resources:
     """A set of resource URLs, each with a different host. A `*` in a host matches any one label."""
 
     def __init__(self, urls: Sequence[str], audiences: Iterable[str] = ()) -> None:
-        self.has_several = len(urls) > 1 or "*" in urlsplit(urls[0]).netloc
+        self.has_multiple_resources = len(urls) > 1 or "*" in urlsplit(urls[0]).netloc
         self._audiences = set(map(canonical, audiences))
         self._exact: dict[str, str] = {}
         self._patterns: list[tuple[re.Pattern[str], str]] = []
-        if len(set(map(host_in, urls))) < len(urls):
+        if len(set(map(host_header_for, urls))) < len(urls):
             raise ConfigurationError(
                 "OAuth(resource=...) has two URLs with the same host. The Host header selects the resource, "
                 "so give each URL its own host."
             )
         for url in urls:
-            host, port = host_in(url), _DEFAULT_PORTS[urlsplit(url).scheme]
+            host, port = host_header_for(url), _DEFAULT_PORTS[urlsplit(url).scheme]
             spellings = [host] if re.search(r":\d+$", host) else [host, host + port]
             if "*" not in host:
                 self._exact |= dict.fromkeys(spellings, url)
@@ -80,7 +80,7 @@ class Resources:
     def named_by(self, name: str) -> str | None:
         """Returns the resource URL that is equivalent to `name`, if there is one."""
         name = without_query(name)
-        url = self.at_host(host_in(name))
+        url = self.at_host(host_header_for(name))
         return url if url and canonical(url) == canonical(name) else None
 
     def is_audience(self, claim: Any) -> bool:

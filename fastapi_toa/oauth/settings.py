@@ -141,7 +141,7 @@ class OAuth:
         self._check_exchange(resources)
 
     def _check_tenants(self, resources: Resources) -> None:
-        if resources.has_several and (self.audiences or self.client_ids):
+        if resources.has_multiple_resources and (self.audiences or self.client_ids):
             raise ConfigurationError(
                 f"OAuth({'audiences' if self.audiences else 'client_ids'}=...) would let one tenant accept another "
                 "tenant's token. With several resources, remove this keyword, and have the issuer put the "

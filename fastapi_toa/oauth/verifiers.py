@@ -65,12 +65,12 @@ class CustomVerification:
 
     async def _call_verifier(self, verifier: AuthProvider, problems: list[Problem], token: str) -> AccessToken | None:
         def wrap(inner: AuthProvider) -> AuthProvider:
-            return fastmcp_compat.changed(inner, verify_token=partial(self._verify, inner, problems))
+            return fastmcp_compat.copy_with(inner, verify_token=partial(self._verify, inner, problems))
 
         if isinstance(verifier, IntrospectionTokenVerifier):
             return await _Introspection(verifier).verify(token)
         if isinstance(verifier, RemoteAuthProvider):
-            verifier = fastmcp_compat.changed(verifier, token_verifier=wrap(verifier.token_verifier))
+            verifier = fastmcp_compat.copy_with(verifier, token_verifier=wrap(verifier.token_verifier))
         elif isinstance(verifier, MultiAuth):
             verifier = fastmcp_compat.with_each_source(verifier, wrap)
         access = await verifier.verify_token(Secret(token).plain())
@@ -84,7 +84,7 @@ class CustomVerification:
             fetch_set = partial(fastmcp_compat.fetch_key_set, verifier)
             self._keys[url] = SigningKeys(fetch_set, fresh_seconds=_KEYS_TTL)
         _, key = await self._keys[url].verify(token)
-        verifier_with_key = fastmcp_compat.changed(verifier, public_key=key.as_pem())  # type: ignore[union-attr]
+        verifier_with_key = fastmcp_compat.copy_with(verifier, public_key=key.as_pem())  # type: ignore[union-attr]
         if await verifier_with_key.verify_token(Secret(token).plain()):
             logger.warning("The token verifier has not yet fetched a key that the issuer publishes")
             raise unavailable()
@@ -106,7 +106,7 @@ class _Introspection:
 
     async def post(self, url: str, **options: Any) -> httpx2.Response:
         self._failure = "no response"
-        if client := fastmcp_compat.http_client_of(self._verifier):
+        if client := fastmcp_compat.get_http_client(self._verifier):
             response = await client.post(url, **options)
         else:
             async with new_client() as client:

@@ -36,7 +36,7 @@ def redact_error(body: Any, masker: Masker, hider: Hider | None, fixed: dict[str
         else:
             body, removed = hider.anywhere(body)
         secrets += texts_in(removed)
-    return masker.refusal(body, [*secrets, *carried])
+    return masker.error(body, [*secrets, *carried])
 
 
 def _without_echoes(value: Any, fixed: dict[str, Any], *, has_secrets: bool) -> Any:

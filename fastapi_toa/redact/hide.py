@@ -13,14 +13,14 @@ from typing import Any
 
 from ..compat import fastapi as fastapi_compat
 from ..core.names import fold
-from ..routes.aliases import models_in, names_of
+from ..routes.aliases import field_names, models_in
 from ..routes.operation import Operation
 from ..routes.vocabulary import WRAPPER_KEYS
 from ..schema.choices import fields_of, objects_at, other_values
 from ..schema.paths import can_hold, through_maps
 from ..schema.walk import Schema
 from ..values.paths import split_path
-from ..values.pathset import ANY_KEY, WILDCARDS, PathSet, without
+from ..values.pathset import ANY_KEY, WILDCARDS, PathSet, without_paths
 from ..values.walk import named_values
 from .mask import change_json_text
 from .placeholder import HIDDEN
@@ -107,12 +107,12 @@ class Hider:
 
     def _remove_by_paths(self, value: Any, paths: PathSet, removed: list[Any]) -> Any:
         def in_text(text: str, remaining: PathSet) -> str:
-            inner = change_json_text(text, lambda parsed: without(parsed, remaining, removed, in_text))
+            inner = change_json_text(text, lambda parsed: without_paths(parsed, remaining, removed, in_text))
             if inner is None and remaining is self._anywhere:
                 return self._name_value_pattern.sub(rf"\1{HIDDEN}", text)
             return text if inner is None else inner
 
-        return without(value, paths, removed, in_text)
+        return without_paths(value, paths, removed, in_text)
 
     @cached_property
     def _name_value_pattern(self) -> re.Pattern[str]:
@@ -171,7 +171,7 @@ def _canonical_names(annotation: Any) -> dict[str, str]:
     groups: dict[str, set[str]] = {}
     for fields in models_in(annotation):
         for name, field in fields.items():
-            names = set(map(fold, names_of(name, field, innermost=True)))
+            names = set(map(fold, field_names(name, field, innermost=True)))
             if len(names) > 1:
                 group = names.union(*(groups.get(alias, ()) for alias in names))
                 groups |= dict.fromkeys(group, group)

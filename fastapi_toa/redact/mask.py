@@ -134,7 +134,7 @@ class Masker:
         """Whether the text contains a secret that we sent, and that may not be revealed."""
         return any(secret.mask(text) != text for secret in (self._secrets if self._reveal is True else self._known))
 
-    def refusal(self, body: Any, extra_secrets: Iterable[str] = ()) -> Any:
+    def error(self, body: Any, extra_secrets: Iterable[str] = ()) -> Any:
         """A masked copy of an error's JSON or text, in which `extra_secrets` are masked too."""
         json = encode_exact(body).decode()
         # One or two characters would be found in any count or id.

@@ -7,16 +7,16 @@ from pydantic import AliasChoices, AliasPath
 from pydantic.fields import FieldInfo
 
 
-def kinds_in(annotation: Any) -> Iterator[Any]:
+def nested_types(annotation: Any) -> Iterator[Any]:
     """Yields the annotation, and each type argument inside it at any depth."""
     yield annotation
     for part in get_args(annotation):
-        yield from kinds_in(part)
+        yield from nested_types(part)
 
 
 def model_fields_in(annotation: Any) -> Iterator[tuple[str, FieldInfo]]:
     """The fields of each model or Pydantic dataclass in an annotation, by their Python names."""
-    for kind in kinds_in(annotation):
+    for kind in nested_types(annotation):
         yield from _pydantic_fields(kind).items()
 
 
@@ -25,14 +25,14 @@ def models_in(annotation: Any) -> list[Mapping[str, FieldInfo]]:
     models: dict[int, Mapping[str, FieldInfo]] = {}
     pending = [annotation]
     while pending:
-        for kind in kinds_in(pending.pop()):
+        for kind in nested_types(pending.pop()):
             if id(kind) not in models and (fields := _pydantic_fields(kind)):
                 models[id(kind)] = fields
                 pending += (field.annotation for field in fields.values())
     return list(models.values())
 
 
-def names_of(name: str, field: FieldInfo, *, innermost: bool = False) -> set[str]:
+def field_names(name: str, field: FieldInfo, *, innermost: bool = False) -> set[str]:
     """A field's Python name and all its aliases.
 
     An `AliasPath` counts as its first key, or with `innermost` as the key that holds the value.

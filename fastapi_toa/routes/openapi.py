@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from ..compat import fastapi as fastapi_compat
 from ..schema.components import Components
 from ..schema.walk import MAX_EXACT_FLOAT, Schema, walk_schema
-from .aliases import kinds_in, model_fields_in
+from .aliases import model_fields_in, nested_types
 from .examples import examples_in
 from .signature import STYLE_KEYWORDS, STYLES
 
@@ -148,6 +148,6 @@ def bytes_sent_as_text(route: APIRoute) -> frozenset[str]:
     fields += [inner for _, parameter in fields for inner in model_fields_in(parameter.annotation)]
     names = set()
     for name, field in fields:
-        if bytes in kinds_in(field.annotation) and not isinstance(field, params.File):
+        if bytes in nested_types(field.annotation) and not isinstance(field, params.File):
             names.add(field.validation_alias if isinstance(field.validation_alias, str) else field.alias or name)
     return frozenset(names)

@@ -97,9 +97,9 @@ class Operation:
         return re.split(r"\{(\w+)\}", self.path)
 
     @cached_property
-    def has_no_rival(self) -> bool:
+    def is_always_matched(self) -> bool:
         """Whether no earlier route can match a request for this operation."""
-        return self.node.table.has_no_rival(self.node, self.method)
+        return self.node.table.is_always_matched(self.node, self.method)
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"

@@ -85,7 +85,7 @@ def _argument_errors(operation: Operation, options: ToolDeclaration) -> Iterator
             known = ", ".join(arguments) or "none"
             yield f"fixed has {name!r}, which is not an argument of the route. The arguments are: {known}."
         try:
-            cause = jsontext.flaw([as_json(value)])
+            cause = jsontext.why_invalid([as_json(value)])
         except (PydanticSerializationError, ValueError):
             cause = "cannot be written as JSON"
         if cause:

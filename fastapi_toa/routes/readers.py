@@ -9,10 +9,8 @@ from dataclasses import dataclass
 
 from ..core.problems import ConfigurationError
 from .operation import Operation, Tool
-from .records import FieldPath, RecordLocator, without_wrapper
+from .records import RecordLocator
 from .signature import Argument, Place
-
-__all__ = ["FieldPath", "Reader", "Readers", "takes_fields", "without_wrapper"]
 
 _WHOLE_PLACES = (Place.WHOLE_QUERY, Place.WHOLE_BODY)
 

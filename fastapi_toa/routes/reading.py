@@ -45,7 +45,7 @@ def read_operations(
 
 
 def _documentation_of(table: RouteTable, warn: Callable[[Notice], None]) -> Callable[[APIRoute, str], Documented]:
-    if any(mounted.app.openapi_url is None for mounted in table.lineage[1:]):
+    if any(mounted.app.openapi_url is None for mounted in table.tables_from_root[1:]):
         return lambda route, method: None
     try:
         document = fastapi_compat.own_openapi(table.app)
@@ -122,7 +122,7 @@ def _shadowing_reason(node: RouteNode, method: str, path: str, convertors: Colle
     if any(type(convertor) is not StringConvertor for convertor in convertors):
         return None
     scope = {"type": "http", "method": method, "path": path, "root_path": "", "headers": [], "query_string": b""}
-    matched = node.table.lineage[0].resolve(scope)
+    matched = node.table.tables_from_root[0].resolve(scope)
     return (
         None if matched in (node, None) else f"the earlier route {matched.template or '/'} matches all of its requests"
     )

@@ -14,7 +14,7 @@ from ..compat import fastapi as fastapi_compat
 from ..core.names import fold
 from ..schema.shape import Shape
 from ..values.paths import split_path
-from .aliases import models_in, names_of
+from .aliases import field_names, models_in
 from .operation import Operation
 from .vocabulary import ALSO_RECORD_KEYS, WRAPPER_KEYS, WRAPPER_STATUS_KEYS
 
@@ -41,7 +41,7 @@ class RecordLocator:
         return self.operation.route
 
     @cached_property
-    def answer(self) -> Shape:
+    def response_shape(self) -> Shape:
         """The declared shape of the GET's response."""
         schema = self.operation.output.schema
         return Shape([schema], schema.get("$defs", {}))
@@ -52,7 +52,7 @@ class RecordLocator:
         return self.writer.signature.body_shape
 
     @property
-    def is_cut(self) -> bool:
+    def excludes_fields(self) -> bool:
         """Whether the GET's route leaves out some fields that its response model declares."""
         return self.route.response_model_include is not None or bool(self.route.response_model_exclude)
 
@@ -61,10 +61,10 @@ class RecordLocator:
     @cached_property
     def declared_record(self) -> tuple[FieldPath, Shape] | None:
         """The path and shape of the record in the response model. None if there is no model, or no record in it."""
-        path = self._find_record(self.answer)
+        path = self._find_record(self.response_shape)
         if path is None:
             return None
-        shape = self.answer
+        shape = self.response_shape
         for key in path:
             shape = shape.fields[key]
         return path, shape
@@ -74,12 +74,12 @@ class RecordLocator:
         """Whether the response model has the record, or allows any object, with or without a wrapper around it."""
         if self.declared_record:
             return True
-        wrapped = [shape for key, shape in self.answer.fields.items() if fold(key) in WRAPPER_KEYS]
-        return any(map(_allows_any_key, (self.answer, *wrapped)))
+        wrapped = [shape for key, shape in self.response_shape.fields.items() if fold(key) in WRAPPER_KEYS]
+        return any(map(_allows_any_key, (self.response_shape, *wrapped)))
 
     def record_path(self, response: Any) -> FieldPath | None:
         """The path of the record in a real response. Middleware may have put a wrapper around the declared model."""
-        if self.declared_record and isinstance(response, dict) and response.keys() <= self.answer.fields.keys():
+        if self.declared_record and isinstance(response, dict) and response.keys() <= self.response_shape.fields.keys():
             declared_path = self.declared_record[0]
             value: Any = response
             for key in declared_path:
@@ -88,10 +88,10 @@ class RecordLocator:
                 return declared_path
         return self._find_record(response)
 
-    def embedding(self, record_keys: Collection[str]) -> str | None:
+    def embedded_field_for(self, record_keys: Collection[str]) -> str | None:
         """The body field that takes a record with these keys. None if the body itself is the record."""
         keys = self.declared_record[1].fields if self.declared_record else record_keys
-        if self._embedded_field and keys and not self.matched(self.body.fields, keys):
+        if self._embedded_field and keys and not self.match_fields(self.body.fields, keys):
             return self._embedded_field
         return None
 
@@ -113,7 +113,7 @@ class RecordLocator:
     def _find_object(self, node: Any, fields: Collection[str], depth: int) -> FieldPath | None:
         """The path of the outermost object in `node` that has one of these fields, and is not a wrapper."""
         members = _members(node)
-        shared = set(self.matched(fields, members).values())
+        shared = set(self.match_fields(fields, members).values())
         may_be_wrapper = _ALL_WRAPPER_KEYS.issuperset(map(fold, shared))
         if not depth or not may_be_wrapper:
             return () if shared else None
@@ -127,7 +127,7 @@ class RecordLocator:
                 continue
             inner_path = self._find_object(member, fields, depth - 1)
             if inner_path is not None:
-                match_counts[key, *inner_path] = len(self.matched(fields, _members(member, inner_path)))
+                match_counts[key, *inner_path] = len(self.match_fields(fields, _members(member, inner_path)))
 
         best = _best_path(match_counts)
         if best:
@@ -141,7 +141,7 @@ class RecordLocator:
 
     # Which of the record's keys is which field of the body
 
-    def matched(self, fields: Collection[str], keys: Collection[str]) -> dict[str, str]:
+    def match_fields(self, fields: Collection[str], keys: Collection[str]) -> dict[str, str]:
         """Maps body fields to the record's keys: by exact name, then ignoring case and separators, then by alias."""
         matches = {name: name for name in fields if name in keys}
         if len(matches) in (len(fields), len(keys)):
@@ -171,7 +171,7 @@ class RecordLocator:
         if not self.declared_record:
             return []
         record = self.declared_record[1]
-        if embedded := self.embedding(record.fields):
+        if embedded := self.embedded_field_for(record.fields):
             return list(self._unreadable_fields(self.body.fields[embedded], record, (embedded,), set()))
         return list(self._unreadable_fields(self.body, record, (), set()))
 
@@ -181,7 +181,7 @@ class RecordLocator:
         if (body, record) in seen or len(path) > _MAX_FIELD_DEPTH:
             return
         seen = seen | {(body, record)}
-        keys = self.matched(body.fields, record.fields)
+        keys = self.match_fields(body.fields, record.fields)
         for name, written in body.fields.items():
             if name not in keys:
                 if not _allows_any_key(record):
@@ -190,34 +190,34 @@ class RecordLocator:
             read = record.fields[keys[name]]
             if written.types - {"null"} == {"array"} and "array" in read.types:
                 written, read = written.items, read.items
-            is_secret_type = read.says("format") == "password" and read.says("writeOnly")
+            is_secret_type = read.keyword("format") == "password" and read.keyword("writeOnly")
             if is_secret_type or _value_types(read).isdisjoint(_value_types(written)):
                 yield (*path, name)
             elif written.models and read.models:
                 yield from self._unreadable_fields(written, read, (*path, name), seen)
 
-    def completed(self, value: Any, shape: Shape | None = None) -> Any:
+    def with_omitted_defaults(self, value: Any, shape: Shape | None = None) -> Any:
         """A response with the nulls or defaults that its route leaves out, since the body's defaults may differ."""
-        route, shape = self.route, shape or self.answer
-        if not (route.response_model_exclude_none or route.response_model_exclude_defaults) or self.is_cut:
+        route, shape = self.route, shape or self.response_shape
+        if not (route.response_model_exclude_none or route.response_model_exclude_defaults) or self.excludes_fields:
             return value
         if type(value) is list:
-            return [self.completed(item, shape.items) for item in value]
+            return [self.with_omitted_defaults(item, shape.items) for item in value]
         if type(value) is not dict or len(shape.models) != 1 or not value.keys() <= shape.fields.keys():
             return value
-        result = {key: self.completed(member, shape.fields[key]) for key, member in value.items()}
+        result = {key: self.with_omitted_defaults(member, shape.fields[key]) for key, member in value.items()}
         if route.response_model_exclude_unset:
             return result
         for name, field in shape.fields.items():
             if name not in value:
-                default = field.says("default") if route.response_model_exclude_defaults else None
+                default = field.keyword("default") if route.response_model_exclude_defaults else None
                 if default is not None or field.takes_null:
                     result[name] = default
         return result
 
     # Dotted paths, carried from one route's response to the other's
 
-    def spellings(self, path: str) -> list[str]:
+    def path_variants(self, path: str) -> list[str]:
         """A dotted path into the GET's response, then the path without its wrapper, with each alias of its field."""
         *parents, name = split_path(path)
         wrapper_keys = set(map(fold, self.declared_record[0])) if self.declared_record else WRAPPER_KEYS
@@ -229,7 +229,7 @@ class RecordLocator:
         last_names = [name, *sorted(aliases - {fold(name)})]
         return [path, *(".".join([*unwrapped, last_name]) for last_name in last_names)]
 
-    def in_answer(self, path: str) -> list[str]:
+    def paths_in_response(self, path: str) -> list[str]:
         """A dotted path into the write's response, then the path without its wrapper, and inside the GET's wrapper."""
         *parents, name = split_path(path)
         unwrapped = [*dropwhile(lambda key: fold(key) in WRAPPER_KEYS and key not in self.body.fields, parents), name]
@@ -241,7 +241,7 @@ class RecordLocator:
         if self.declared_record:
             return self.declared_record[0]
         path: list[str] = []
-        shape = self.answer
+        shape = self.response_shape
         while len(path) < _MAX_WRAPPER_DEPTH:
             key = next((key for key in shape.fields if fold(key) in WRAPPER_KEYS), None)
             if key is None:
@@ -308,7 +308,7 @@ def _aliases_by_model(annotation: Any) -> list[_Aliases]:
     for fields in models_in(annotation):
         aliases: _Aliases = {}
         for python_name, field in fields.items():
-            names = names_of(python_name, field)
+            names = field_names(python_name, field)
             aliases |= {name: set(map(fold, names)) for name in names}
         models.append(aliases)
     return models

@@ -19,7 +19,7 @@ from .names import NameClaim, tool_names
 from .operation import Operation, Tool
 from .options import check_options, question_fits
 from .readers import Readers
-from .sensitive import resets_many, secret_flags, sensitivity
+from .sensitive import resets_many, secret_flags, unsafe_reason
 
 # Procedure names or a predicate. For a tool, `tool(...)` can be given in place of True.
 Selection = Mapping[str, bool | ToolDeclaration] | Callable[[Operation], bool | ToolDeclaration | None]
@@ -43,12 +43,12 @@ class Choices:
     # The paths that fastapi_toa serves and no route may have, each with the keyword that sets it.
     own_paths: Mapping[str, str]
     # Whether OAuth is set up, so that a token shows if an agent acts for a user.
-    knows_people: bool
+    has_oauth: bool
     has_secret_key: bool
     read_scope: str | None
     write_scope: str | None
     # The method and path of each route that checks passwords for the sign-in page.
-    never_tools: frozenset[tuple[str, str]] = frozenset()
+    password_routes: frozenset[tuple[str, str]] = frozenset()
 
 
 class _Function:
@@ -195,7 +195,7 @@ def _functions(
     functions = {operation: by_key[function_key(operation.route)] for operation in operations}
     for operation, function in functions.items():
         function.operations_by_method[operation.method].append(operation)
-        if (operation.method, operation.path) in choices.never_tools:
+        if (operation.method, operation.path) in choices.password_routes:
             function.checks_passwords = True
     for candidate in candidates:
         function, rules = functions[candidate.operation], candidate.shared_rules()
@@ -210,7 +210,7 @@ def _resolve_options(candidate: Candidate, shared_rules: Sequence[SharedRules], 
     check_options(
         candidate.as_operation(),
         candidate.given,
-        has_oauth=choices.knows_people or not choices.serves_tools,
+        has_oauth=choices.has_oauth or not choices.serves_tools,
         has_secret_key=choices.has_secret_key or not choices.serves_tools,
     )
     for rules in shared_rules:
@@ -247,13 +247,13 @@ def _unsafe_reason(operation: Operation, function: _Function, named: Collection[
     """The reason why a rule may not pick this route, or None if it may."""
     if operation in named:
         return None
-    if reason := sensitivity(operation):
+    if reason := unsafe_reason(operation):
         return reason
     aliases = function.operations_by_method[operation.method]
     if len(aliases) > _MAX_ALIASES:
         return None
     for alias in aliases:
-        if alias is not operation and alias not in named and (reason := sensitivity(alias)):
+        if alias is not operation and alias not in named and (reason := unsafe_reason(alias)):
             return f"it runs the same function as {alias}, which is unsafe because {reason}"
     return None
 

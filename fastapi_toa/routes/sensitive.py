@@ -12,7 +12,7 @@ from ..core.names import fold, name_words
 from ..core.problems import excerpt, invalid_argument
 from ..schema.paths import declared_fields
 from ..schema.walk import Schema, rewrite
-from ..values.pathset import PathSet, without
+from ..values.pathset import PathSet, without_paths
 from ..values.walk import walk_value
 from . import vocabulary
 from .credentials import PASSWORD_TERMS, SECRET_TERMS
@@ -36,7 +36,7 @@ class SecretFlags(NamedTuple):
     stored: frozenset[str] = frozenset()
 
 
-def sensitivity(operation: Operation) -> str | None:
+def unsafe_reason(operation: Operation) -> str | None:
     """The reason why a function in `tools=` or `search=` may not pick this route, or None if it may."""
     literal_parts = re.sub(r"\{\w+\}", "/", operation.path).split("/")
     segments = [words for words in map(name_words, literal_parts) if words]
@@ -109,7 +109,9 @@ def without_flags(schema: Schema, withheld: Collection[str]) -> Schema:
     def change(node: Schema) -> Schema:
         if "properties" in node:
             node["properties"] = {name: field for name, field in node["properties"].items() if name not in withheld}
-        return node | {keyword: without(node[keyword], flags) for keyword in node.keys() & {"default", "examples"}}
+        return node | {
+            keyword: without_paths(node[keyword], flags) for keyword in node.keys() & {"default", "examples"}
+        }
 
     flags = PathSet.of(f"**.{name}" for name in withheld)
     return rewrite(schema, change)

@@ -131,11 +131,11 @@ class Signature:
     def body_shape(self) -> Shape:
         return Shape([self.body.schema] if self.body else [], self.definitions)
 
-    def named(self, *, as_tool: bool) -> dict[str, Argument]:
+    def arguments_by_name(self, *, as_tool: bool) -> dict[str, Argument]:
         return self.by_tool_name if as_tool else self.by_name
 
     def schema(self, *, as_tool: bool) -> Schema:
-        named = self.named(as_tool=as_tool)
+        named = self.arguments_by_name(as_tool=as_tool)
         schema: Schema = {
             "type": "object",
             "properties": {name: argument.schema for name, argument in named.items()},

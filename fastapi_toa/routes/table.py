@@ -58,7 +58,7 @@ class RouteTable:
         self.mount = mount
         self.prefix: str = mount.template if mount else ""
         # The tables from the root app's down to this table.
-        self.lineage: tuple[RouteTable, ...] = (*mount.table.lineage, self) if mount else (self,)
+        self.tables_from_root: tuple[RouteTable, ...] = (*mount.table.tables_from_root, self) if mount else (self,)
         self.nodes: list[RouteNode] = []
         self._root = _Branch()
         self._has_custom_routers = fastapi_compat.has_router_with_own_matches(app.routes)
@@ -67,7 +67,7 @@ class RouteTable:
                 continue
             node = RouteNode(route, self, order, routed_scope)
             inner = fastapi_inside(route.app) if isinstance(route, Mount) else None
-            if inner and all(inner is not table.app for table in self.lineage):
+            if inner and all(inner is not table.app for table in self.tables_from_root):
                 node.mounted = RouteTable(inner, node)
             self.nodes.append(node)
             self._index(node)
@@ -98,7 +98,7 @@ class RouteTable:
             return node.mounted.resolve(inner)
         return None
 
-    def has_no_rival(self, node: RouteNode, method: str) -> bool:
+    def is_always_matched(self, node: RouteNode, method: str) -> bool:
         """Whether the router picks this node for every path that fits its template, so calls can skip `resolve`."""
         if self.mount or self._has_custom_routers or not _has_default_matching(node.route):
             return False

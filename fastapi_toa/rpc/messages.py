@@ -50,7 +50,7 @@ def read_request(member: Any) -> Request:
     if not isinstance(member, dict):
         return Request(None, error="A request must be a JSON object.")
     id_ = member.get("id")
-    if id_ is not None and type(id_) is not int and (type(id_) not in (str, float) or jsontext.flaw(id_)):
+    if id_ is not None and type(id_) is not int and (type(id_) not in (str, float) or jsontext.why_invalid(id_)):
         return Request(None, error='"id" must be a string, a number or null.')
     method, params = member.get("method"), member.get("params")
     if member.get("jsonrpc") != "2.0":

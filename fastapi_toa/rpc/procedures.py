@@ -41,7 +41,7 @@ class Procedures:
         self.catalog = catalog
         self._generated: dict[Operation, Operation] = {}
 
-    def named(self, name: str) -> Operation | None:
+    def find(self, name: str) -> Operation | None:
         return self.catalog.procedures.get(name) or self._names.procedures.get(name)
 
     def read_call(self, name: str, operation: Operation, params: Params) -> tuple[Operation, Params]:

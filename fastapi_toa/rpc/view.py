@@ -15,7 +15,7 @@ from ..http.batch import ByteAllowance, Member, Respond, SharedListing, run_batc
 from ..http.cors import cors_refusal
 from ..http.request import Credentials, OuterRequest
 from ..invoke.concurrency import can_overlap
-from ..invoke.invoker import Call, Invoker, Origin, Outcome, did_run
+from ..invoke.invoker import Call, CallSource, Invoker, Outcome, mark_did_run
 from ..invoke.request import result_too_large
 from ..invoke.response import Result
 from ..listing.survey import Lister
@@ -66,7 +66,7 @@ class _Post:
                 return messages.success(request.id, outcome.json), outcome
             outcome = result_too_large(self.allowance.remaining)
             if operation:
-                did_run(outcome, operation)
+                mark_did_run(outcome, operation)
         response = messages.failure(request.id, outcome, kind)
         self.allowance.spend(response)
         return response, outcome
@@ -119,7 +119,7 @@ class RpcView:
             return self._handle(post, request, lambda response, status, headers: respond(response))
 
         def is_concurrent(request: Request) -> bool:
-            operation = post.procedures.named(request.method)
+            operation = post.procedures.find(request.method)
             return operation is None or can_overlap(operation)
 
         def reply(responses: bytes | None) -> Awaitable[None]:
@@ -130,7 +130,7 @@ class RpcView:
         await run_batch([Member(is_concurrent(request), partial(handle, request)) for request in requests], reply)
 
     async def _handle(self, post: _Post, request: Request, send_response: SendResponse) -> None:
-        operation = post.procedures.named(request.method)
+        operation = post.procedures.find(request.method)
 
         def deliver(outcome: Outcome, kind: ErrorKind | None = None) -> Awaitable[None]:
             response, outcome = post.response(request, operation, outcome, kind)
@@ -143,13 +143,13 @@ class RpcView:
         if operation is None:
             return await deliver(post.procedures.unknown(request.method), messages.METHOD_NOT_FOUND)
         if b"origin" in post.outer.headers:
-            apps = [table.app for table in operation.node.table.lineage]
+            apps = [table.app for table in operation.node.table.tables_from_root]
             if refusal := cors_refusal(post.outer, apps, operation.method):
                 return await deliver(refusal)
         if post.listing and not operation.read_only:
             post.listing.expire()
         operation, params = post.procedures.read_call(request.method, operation, request.params)
-        origin = Origin(post.outer, "rpc", post.credentials, request.id, error_code=messages.error_code)
+        origin = CallSource(post.outer, "rpc", post.credentials, request.id, error_code=messages.error_code)
         return await self._invoker.run(Call(origin, operation, params, post.allowance.remaining, deliver))
 
     async def _discover(self, post: _Post, request: Request, lister: Lister) -> Outcome:

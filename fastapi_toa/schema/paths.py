@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..core.names import fold, unique_name
 from ..values.paths import DeadEnd, split_path
-from ..values.pathset import ANY_DEPTH, ANY_KEY, Normalize, PathSet, without
+from ..values.pathset import ANY_DEPTH, ANY_KEY, Normalize, PathSet, without_paths
 from .choices import Definitions, choices_of, fields_of, objects_at, other_values
 from .walk import DEFS, Schema, map_children
 
@@ -17,7 +17,7 @@ _VALUE_KEYWORDS = ("const", "enum", "default", "examples")
 
 
 def schema_without(schema: Schema, paths: PathSet) -> Schema:
-    """The schema of `without(value, paths)`. A definition is copied for each different set of paths that it loses."""
+    """The schema of `without_paths(value, paths)`. A definition is copied for each set of paths that it loses."""
     originals: Mapping[str, Schema] = schema.get("$defs", {})
     names: dict[tuple[str, PathSet], str] = {}
     pending: list[tuple[str, PathSet]] = []
@@ -27,7 +27,7 @@ def schema_without(schema: Schema, paths: PathSet) -> Schema:
             {key: value for key, value in node.items() if key not in _KEY_KEYWORDS},
             lambda child: change(child, node_paths),
         )
-        result |= {keyword: without(node[keyword], node_paths) for keyword in _VALUE_KEYWORDS if keyword in node}
+        result |= {keyword: without_paths(node[keyword], node_paths) for keyword in _VALUE_KEYWORDS if keyword in node}
         if "$ref" in node:
             place = node["$ref"].removeprefix(DEFS), node_paths
             if place not in names:

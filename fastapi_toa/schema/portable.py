@@ -15,8 +15,6 @@ from .choices import choices_of
 from .patterns import portable_pattern
 from .walk import Schema, map_children, reached_from, rewrite
 
-__all__ = ["input_for_hosts", "output_for_hosts", "portable_pattern"]
-
 _INT64_LIMIT = 2**63
 _DESCRIPTIONS = {
     "minimum": "At least {}.",

@@ -128,7 +128,7 @@ class Shape:
             self._members[name] = self._shape_for([schema for shape in shapes if shape for schema in shape._schemas])
         return self._members[name]
 
-    def says(self, keyword: str) -> Any:
+    def keyword(self, keyword: str) -> Any:
         """The value of a keyword such as `title` or `default`, or None."""
         return next((choice[keyword] for choice in (*self._schemas, *self.choices) if keyword in choice), None)
 
@@ -140,17 +140,17 @@ class Shape:
             return "number" in self.types or ("integer" in self.types and value % 1 == 0)
         return kind in self.types
 
-    def takes_as_it_is(self, value: Any) -> bool:
+    def accepts_unchanged(self, value: Any) -> bool:
         """A fast check that each type in a value is allowed and each key is declared. May be false for a union."""
         kind = type(value)
         if kind is list:
-            return "array" in self.types and all(map(self.items.takes_as_it_is, value))
+            return "array" in self.types and all(map(self.items.accepts_unchanged, value))
         if kind is not dict or len(self.models) != 1:
             return kind in self._scalar_classes
         fields = self.fields
         for key, member in value.items():
             field = fields.get(key)
-            if field is None or (type(member) not in field._scalar_classes and not field.takes_as_it_is(member)):
+            if field is None or (type(member) not in field._scalar_classes and not field.accepts_unchanged(member)):
                 return False
         return True
 

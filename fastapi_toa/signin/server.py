@@ -12,7 +12,7 @@ from ..core.approvals import ApprovalStatus, Question
 from ..core.audit import AuditSink
 from ..core.caller import Bearer
 from ..core.problems import ConfigurationError, Notice
-from ..http.cors import public
+from ..http.cors import allow_any_origin
 from ..http.gateway import View
 from ..http.request import OuterRequest
 from ..oauth.config import OAuthConfig
@@ -81,7 +81,7 @@ class SignInServer:
         self._starting_scopes = starting_scopes
         self._app_timeout = settings.limits.stream_seconds
         self.database = attach(sign_in, oauth)
-        self.note_call: AuditSink = self.database.activity.add_call
+        self.record_activity: AuditSink = self.database.activity.add_call
         self._scopes = Scopes(oauth, sign_in, added_scopes)
         self._exchanger = None
         if oauth.exchange is not None:
@@ -96,7 +96,7 @@ class SignInServer:
         self.approvals = _TenantApprovals(lambda bearer: self._tenant_of(bearer).approvals)
 
     def tenant_at(self, url: str) -> Tenant:
-        """Returns the tenant for a resource URL, which must be spelled as `OAuthConfig.url_named` returns it."""
+        """Returns the tenant for a resource URL, spelled as `OAuthConfig.find_resource_url` returns it."""
         return self._tenant_servers.at(url).tenant
 
     def links_for(self, bearer: Bearer) -> FileLinks:
@@ -117,7 +117,7 @@ class SignInServer:
         """Returns the view for each OAuth endpoint, by path."""
         endpoints = _endpoints(self._oauth, self._mcp_path, self._sign_in)
         return {
-            path: public(make_view(partial(self._call_endpoint, method), error_response, methods), *methods)
+            path: allow_any_origin(make_view(partial(self._call_endpoint, method), error_response, methods), *methods)
             for path, (method, methods) in endpoints.items()
         }
 
@@ -129,7 +129,7 @@ class SignInServer:
 
     def _tenant_of(self, bearer: Bearer) -> Tenant:
         """Returns the tenant that issued this token."""
-        return self._tenant_servers.at(self._oauth.url_named(bearer.caller.claims["aud"])).tenant
+        return self._tenant_servers.at(self._oauth.find_resource_url(bearer.caller.claims["aud"])).tenant
 
     def _build(self, url: str) -> _TenantServer:
         oauth, sign_in = self._oauth.at(url), self._sign_in

@@ -178,9 +178,9 @@ class SignIn(OwnIssuer):
         if not configs:
             raise ConfigurationError(f"No app uses this SignIn yet. Call include_toa with it before {method}.")
         known_urls = ", ".join(url for oauth in configs for url in oauth.urls)
-        if resource is None and any(oauth.has_several for oauth in configs):
+        if resource is None and any(oauth.has_multiple_resources for oauth in configs):
             raise TypeError(f"{method} needs resource=, the URL of one tenant, since this SignIn serves {known_urls}.")
-        urls = [oauth.url if resource is None else oauth.url_named(str(resource)) for oauth in configs]
+        urls = [oauth.url if resource is None else oauth.find_resource_url(str(resource)) for oauth in configs]
         if not any(urls):
             raise ValueError(f"{method} was given resource={resource!r}. Give the URL of one tenant of {known_urls}.")
         unique_urls = dict.fromkeys(url.rstrip("/") for url in urls if url)

@@ -15,7 +15,7 @@ from ..assembly import assembly_of
 from ..core.names import as_names
 from ..core.problems import ConfigurationError
 from ..oauth.config import OAuthConfig
-from ..oauth.resources import Resources, host_in
+from ..oauth.resources import Resources, host_header_for
 from ..routes.table import fastapi_inside
 from ..signin.addresses import origin_of, with_query
 from ..signin.settings import SignIn
@@ -173,7 +173,7 @@ def _resource_url(oauth: OAuthConfig, base_url: object) -> str:
     """Returns the URL of the resource that is served at `base_url`."""
     if not oauth.has_tenants:
         return oauth.url
-    url = Resources(oauth.urls).at_host(host_in(str(base_url or oauth.url)))
+    url = Resources(oauth.urls).at_host(host_header_for(str(base_url or oauth.url)))
     if url is None:
         raise ConfigurationError(f"This app has tenants. Give SignedInClient the base_url= of one of {oauth.urls}.")
     return url

@@ -60,8 +60,8 @@ def decode_json_text(name: str, value: Any) -> Any:
     except ValueError as error:
         cause = error if isinstance(error, json.JSONDecodeError) else "an integer has too many digits"
         raise invalid_argument(name, f"is a string that is not valid JSON: {cause}") from None
-    if flaw := jsontext.flaw({name: inner}):
-        raise invalid_argument(name, flaw)
+    if reason := jsontext.why_invalid({name: inner}):
+        raise invalid_argument(name, reason)
     return inner
 
 

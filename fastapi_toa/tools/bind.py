@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.problems import Problem
-from ..invoke.bind import Bound, bind, unknown_arguments
+from ..invoke.bind import BoundRequest, bind, unknown_arguments
 from .arguments import route_arguments
 from .catalog.definition import Definition
 from .edit.body import needs_record, write_arguments
@@ -43,7 +43,7 @@ class BoundCall:
         except UnknownField as unknown:
             raise unknown_arguments([unknown.args[0]], self.definition.input_schema["properties"]) from None
 
-    def request_parts(self) -> Bound:
+    def request_parts(self) -> BoundRequest:
         """The path, query, headers and body, as far as they are known before any read.
 
         Raises the Problem that the call would be refused with, so that no user is asked about such a call.

@@ -98,9 +98,9 @@ class CallContext:
     def may_see(self, tool: Tool) -> bool:
         if self.bearer is None:
             return True
-        return not (tool.person_only and self.bearer.caller.unattended) and self.may_reach(tool.scopes)
+        return not (tool.person_only and self.bearer.caller.unattended) and self.may_use_scopes(tool.scopes)
 
-    def may_reach(self, scopes: Collection[str]) -> bool:
+    def may_use_scopes(self, scopes: Collection[str]) -> bool:
         """Whether the token has these scopes, or the client can ask for them by step-up."""
         return not self.gate or not self.bearer or self.gate.step_up or self.bearer.caller.scopes.issuperset(scopes)
 

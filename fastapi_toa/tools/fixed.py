@@ -8,14 +8,14 @@ from typing import Any
 
 from ..compat import fastapi as fastapi_compat
 from ..core.problems import Problem, argument_error, excerpt, invalid_argument, invalid_arguments
-from ..routes.aliases import model_fields_in, names_of
+from ..routes.aliases import field_names, model_fields_in
 from ..routes.operation import Operation, Tool
 from ..routes.signature import Argument, Place
 
 logger = logging.getLogger("fastapi_toa")
 
 
-class Fixed:
+class FixedArguments:
     """The keys under which a route may read a tool's fixed arguments.
 
     The model can choose some keys freely: a body's extra fields, and the members of an exploded object. None of those
@@ -87,7 +87,7 @@ def _request_keys(argument: Argument, tool: Tool, operation: Operation) -> Itera
         body = fastapi_compat.body_annotation_of(operation.route)
         # If an extra field has a declared field's Python name, `model_dump` returns the extra field's value.
         for name, field in model_fields_in(body):
-            names = names_of(name, field)
+            names = field_names(name, field)
             if argument.wire_name in names:
                 yield from names
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ..core.limits import Limits
 from ..core.problems import Problem
 from ..http.request import Credentials
-from ..invoke.invoker import Call, Invoker, Origin, Outcome
+from ..invoke.invoker import Call, CallSource, Invoker, Outcome
 from ..invoke.response import Result
 from ..redact.redactor import Redactor
 from ..routes.operation import Operation
@@ -132,8 +132,8 @@ async def run_to_end(start: Callable[[Callable[[T], Awaitable[None]]], Awaitable
     return delivered[0]
 
 
-def _origin(context: CallContext, credentials: Credentials) -> Origin:
-    return Origin(context.outer, "mcp", credentials, context.request_id, context.protocol_version, context.meta)
+def _origin(context: CallContext, credentials: Credentials) -> CallSource:
+    return CallSource(context.outer, "mcp", credentials, context.request_id, context.protocol_version, context.meta)
 
 
 def _progress_reporter(observer: Observer, plan: ResultPlan, redactor: Redactor) -> Callable[[bytes], Awaitable[None]]:

@@ -69,7 +69,7 @@ def _after(rest: tuple[str, ...], key: str | None) -> Iterator[tuple[str, ...]]:
         yield rest[len(parts) :]
 
 
-def without(
+def without_paths(
     value: Any, paths: PathSet, removed: list[Any] | None = None, in_text: Callable[[str, PathSet], str] | None = None
 ) -> Any:
     """A copy without the fields at these paths, whose values are added to `removed`.
@@ -79,25 +79,25 @@ def without(
     if not paths.remaining:
         return value
     if type(value) is list:
-        return [without(member, paths, removed, in_text) for member in value]
+        return [without_paths(member, paths, removed, in_text) for member in value]
     if type(value) is not dict:
         return in_text(value, paths) if in_text and type(value) is str else value
     kept = {}
     for key, member in value.items():
         inner_paths = paths.after(key)
         if not inner_paths.is_match:
-            kept[key] = without(member, inner_paths, removed, in_text)
+            kept[key] = without_paths(member, inner_paths, removed, in_text)
         elif removed is not None:
             removed.append(member)
     return kept
 
 
-def only(value: Any, paths: PathSet) -> Any:
+def only_paths(value: Any, paths: PathSet) -> Any:
     """A copy with only the fields at these paths."""
     if paths.is_match:
         return value
     if type(value) is list:
-        return [only(member, paths) for member in value]
+        return [only_paths(member, paths) for member in value]
     if type(value) is not dict:
         return value
-    return {key: only(member, onward) for key, member in value.items() if (onward := paths.after(key)).remaining}
+    return {key: only_paths(member, onward) for key, member in value.items() if (onward := paths.after(key)).remaining}

@@ -15,7 +15,7 @@ from tests.support.wire import LEGACY, MODERN, messages_in, serve
 def test_the_low_level_server_holds_the_notification_options():
     server = FastMCP()
     assert server._mcp_server.create_initialization_options().capabilities.tools.list_changed
-    compat.promise_no_changes(server)
+    compat.disable_change_notifications(server)
     assert not server._mcp_server.create_initialization_options().capabilities.tools.list_changed
 
 

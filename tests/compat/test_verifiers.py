@@ -27,7 +27,7 @@ async def test_a_copy_introspects_through_another_client():
     own = answering(200, {"active": False})
     verifier = IntrospectionTokenVerifier(introspection_url=URL, client_id="a", client_secret="b", http_client=own)
     twin = verifiers.with_http_client(verifier, answering(200, {"active": True, "sub": "ann"}))
-    assert verifiers.http_client_of(verifier) is own
+    assert verifiers.get_http_client(verifier) is own
     assert await verifier.verify_token("token") is None
     assert (await twin.verify_token("token")).claims["sub"] == "ann"
 

@@ -103,7 +103,7 @@ def test_the_model_reads_a_large_result_whole_in_pages(host):
 
 def test_gemini_cli_stays_signed_in_through_a_429_during_a_refresh(tmp_path, monkeypatch):
     # It refreshes a token that has under five minutes left, and forgets the sign-in at any error.
-    monkeypatch.setattr(grants, "ACCESS_SECONDS", 200)
+    monkeypatch.setattr(grants, "ACCESS_TOKEN_TTL", 200)
     port = free_port()
     site, host = Site(f"sqlite:///{tmp_path}/signin.db", origin=f"http://127.0.0.1:{port}"), GeminiCli(tmp_path)
     requested, refused = [], []

@@ -187,15 +187,15 @@ def test_the_app_is_handed_plain_values(make, store, login):
     assert (agent.status(), kinds) == (200, {bytes})
 
 
-def kinds_in(value):
+def nested_types(value):
     """The types of all the text and bytes inside a value."""
     if isinstance(value, str | bytes):
         return {type(value)}
     if isinstance(value, Mapping):
-        return kinds_in(list(value.items()))
+        return nested_types(list(value.items()))
     if isinstance(value, list | tuple | set | frozenset):
-        return set().union(*map(kinds_in, value))
-    return kinds_in(vars(value)) if is_dataclass(value) else set()
+        return set().union(*map(nested_types, value))
+    return nested_types(vars(value)) if is_dataclass(value) else set()
 
 
 def test_no_hidden_text_reaches_the_operators_code(make, caplog):
@@ -221,7 +221,7 @@ def test_no_hidden_text_reaches_the_operators_code(make, caplog):
         agent.refresh(), agent.refresh(first), agent.page().submit(decision="deny")
     finally:
         event.remove(Engine, "before_cursor_execute", note_statement)
-    assert kinds_in([given, [vars(record) for record in caplog.records]]) == {str, bytes}
+    assert nested_types([given, [vars(record) for record in caplog.records]]) == {str, bytes}
 
 
 def test_no_hidden_text_reaches_a_verifier_or_what_follows_it(app, issuer):
@@ -238,4 +238,4 @@ def test_no_hidden_text_reaches_a_verifier_or_what_follows_it(app, issuer):
     wire.toa.mcp.tool(lambda: given.append(get_access_token().model_dump()), name="by_hand")
     assert wire.tool_result("by_hand", headers=bearer(issuer.token()))["isError"] is False
     assert wire.tool("whoami", headers=bearer(issuer.token())).status == 200
-    assert kinds_in(given) == {str}
+    assert nested_types(given) == {str}

@@ -25,7 +25,7 @@ from ...tools.call import ToolRunner
 from ...tools.catalog.tool_list import ReadToolList
 from ...tools.catalog.toolbox import ToolCatalog
 from ...tools.context import CallContext
-from ...tools.files.links import BROWSERS_HEADERS, FileLink
+from ...tools.files.links import BROWSER_HEADERS, FileLink
 from ...tools.result.outcome import CallResult, FileInfo, ToolOutcome
 from ...tools.tool_call import ToolCall
 from ...tools.transfer import Transfer, Upload
@@ -207,7 +207,7 @@ class FilePage:
         if not is_offered or (file_call.download and definition.tool.hide):
             raise _expired()
         # The browser's cookies identify the user. The app must see only what it would see from the agent.
-        headers = [header for header in outer.scope["headers"] if header[0] in BROWSERS_HEADERS]
+        headers = [header for header in outer.scope["headers"] if header[0] in BROWSER_HEADERS]
         headers += [(name.encode(), value.encode("latin-1")) for name, value in file_call.headers]
         agent_request = OuterRequest({**outer.scope, "headers": headers}, outer.receive, outer.send)
         context = CallContext(agent_request, toolbox, self._tenant.gate, bearer, access.sink)

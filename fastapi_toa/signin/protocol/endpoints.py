@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 
 from ...core import jsontext
-from ...core.problems import Problem, crashed
+from ...core.problems import Problem, internal_error
 from ...http.gateway import View
 from ...http.request import OuterRequest
 from ...oauth.config import OAuthConfig
@@ -144,7 +144,7 @@ def make_view(handler: Handler, error_response: Callable[[Problem], Response], m
             return
         except Exception as error:
             log_failure("Sign-in", error)
-            response = error_response(crashed())
+            response = error_response(internal_error())
         await response(outer.scope, outer.receive, outer.send)
 
     return view

@@ -31,7 +31,7 @@ from .clients import ClientInfo, Clients, is_document_id
 logger = logging.getLogger("fastapi_toa")
 
 CODE_SECONDS = 60
-ACCESS_SECONDS = 3600
+ACCESS_TOKEN_TTL = 3600
 # How long a refresh still succeeds while the app cannot confirm that the user has access.
 APP_OUTAGE_GRACE_SECONDS = 900
 # The prefixes let a secret scanner, or anyone who finds a token, tell what it is.
@@ -233,7 +233,7 @@ class Grants:
         grant, now = found[0], int(time.time())
         allowed = self._scopes.with_implied(grant.scope.split()) & self._scopes.with_implied(scope.split())
         scope = scope if allowed.issuperset(scope.split()) else " ".join(sorted(allowed))
-        caller = self._caller(grant, scope, now, int(min(now + ACCESS_SECONDS, grant.ends_at)))
+        caller = self._caller(grant, scope, now, int(min(now + ACCESS_TOKEN_TTL, grant.ends_at)))
         return Bearer(caller, f"grant {grant.id} {scope}", grant=grant.id, client_name=grant.client_name)
 
     def _caller(self, grant: Grant, scope: str, issued_at: int, expires_at: int) -> Caller:
@@ -247,7 +247,7 @@ class Grants:
         """
         now = int(time.time())
         try:
-            user = await self._users.by_caller(outer, self._caller(grant, grant.scope, now, now + ACCESS_SECONDS))
+            user = await self._users.by_caller(outer, self._caller(grant, grant.scope, now, now + ACCESS_TOKEN_TTL))
         except AppRefusedError as refusal:
             cause = (
                 f"with a tool call's credentials (the exchanged token and no cookie), {refusal}. "
@@ -352,7 +352,7 @@ def _token_row(secret: str, kind: TokenKind, grant: Grant) -> Token:
 
 def _access_token_row(secret: str, grant: Grant, scopes: Iterable[str], *, until: float = math.inf) -> Token:
     token = _token_row(secret, "access", grant)
-    expires_at = int(min(token.issued_at + ACCESS_SECONDS, grant.ends_at, until))
+    expires_at = int(min(token.issued_at + ACCESS_TOKEN_TTL, grant.ends_at, until))
     return replace(token, scope=" ".join(scopes), expires_at=expires_at)
 
 

@@ -16,7 +16,7 @@ from ...schema.walk import Schema
 from ..edit.fields import Edit, with_hide_of
 from ..edit.reader import RecordReader
 from ..edit.schema import edit_description, edit_input_schema
-from ..fixed import Fixed
+from ..fixed import FixedArguments
 from .output import ToolOutput
 from .result_arguments import FIELDS, PICK
 from .uploads import required_files, with_uploads
@@ -38,7 +38,7 @@ class Definition:
         self.title = tool.title
         self.redaction = RedactionRules(operation, tool)
         self.output = ToolOutput(operation, tool, self.redaction)
-        self.fixed = Fixed(operation, tool) if tool.fixed else None
+        self.fixed = FixedArguments(operation, tool) if tool.fixed else None
         # The files that a user may upload in the model's place.
         self.uploads = required_files(operation, tool) if takes_uploads else []
         self.edit = None

@@ -27,13 +27,13 @@ class ToolList:
 ReadToolList = Callable[[Sequence[Operation]], Awaitable[ToolList]]
 
 
-def as_declared(definitions: Sequence[Definition], others: Mapping[str, bytes]) -> ToolList:
+def untransformed_tool_list(definitions: Sequence[Definition], others: Mapping[str, bytes]) -> ToolList:
     """Returns the tool list of a server that has no transforms on the routes' tools."""
     listed = {definition.name: definition.encoded for definition in definitions if definition.tool.listed}
     return ToolList({definition.operation: definition for definition in definitions}, listed | dict(others))
 
 
-def rules_of(tool: Tool, *, is_listed: bool) -> dict[str, object]:
+def tool_options(tool: Tool, *, is_listed: bool) -> dict[str, object]:
     """Returns the options that are set on a tool. A fixed value may be a secret, so only its name is included."""
     rules: dict[str, object] = {}
     if not is_listed:

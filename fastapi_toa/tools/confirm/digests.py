@@ -89,7 +89,7 @@ def canonical_arguments(definition: Definition, arguments: Mapping[str, Any]) ->
 
 
 def _is_default(value: Any, shape: Shape) -> bool:
-    if (default := shape.says("default")) is None:
+    if (default := shape.keyword("default")) is None:
         return value in (None, [], {})
     return bool(_canonical(value, shape, drops_defaults=True) == _canonical(default, shape, drops_defaults=True))
 
@@ -118,7 +118,7 @@ def _canonical(value: Any, shape: Shape, *, drops_defaults: bool) -> Any:
 def _canonical_scalar(value: Any, shape: Shape) -> Any:
     types = shape.types - {"null"}
     # The formats `uuid1` to `uuid5` are all parsed as `uuid`.
-    kind = "boolean" if types == {"boolean"} else str(shape.says("format")).rstrip("1345")
+    kind = "boolean" if types == {"boolean"} else str(shape.keyword("format")).rstrip("1345")
     with suppress(ValueError, ArithmeticError):
         if parser := _PARSERS.get(kind):
             parsed = parser.validate_python(value)

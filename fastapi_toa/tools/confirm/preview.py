@@ -47,7 +47,7 @@ def with_preview(
 
 def _record_rows(reader: Reader, response: Stored) -> tuple[tuple[PreviewRow, ...], str]:
     """The rows and the note that show a record as it is now."""
-    record, shape = without_wrapper(response.shown, reader.answer)
+    record, shape = without_wrapper(response.shown, reader.response_shape)
     fields = _filled_fields(record, shape, ()) if type(record) is dict else iter([(("Record",), record)])
     return _limit_rows(PreviewRow(_label(titles), _format_value(value, _MAX_VALUE_LENGTH)) for titles, value in fields)
 
@@ -72,8 +72,8 @@ def _changed_fields(
 ) -> Iterator[PreviewRow]:
     """Yields a row for each given value that differs from the stored value."""
     if type(given) is dict and shape.models:
-        field_names = {key: name for name, key in reader.matched(shape.fields, given).items()}
-        stored_keys = reader.matched(shape.fields, stored.keys)
+        field_names = {key: name for name, key in reader.match_fields(shape.fields, given).items()}
+        stored_keys = reader.match_fields(shape.fields, stored.keys)
         for key, value in given.items():
             name = str(field_names.get(key, key))
             field, child = shape.member(name), stored.child(stored_keys.get(name, key))
@@ -97,7 +97,7 @@ def _cleared_field(reader: Reader, record: Stored, path: FieldPath) -> Iterator[
                 stored, shape = items[int(name)], shape.items
             titles.append(name)
         else:
-            stored, shape = stored.child(reader.matched([name], stored.keys).get(name)), shape.member(name)
+            stored, shape = stored.child(reader.match_fields([name], stored.keys).get(name)), shape.member(name)
             titles.append(_title(name, shape))
     return _changed_fields(reader, None, stored, shape, tuple(titles))
 
@@ -123,7 +123,7 @@ def _title(name: str, field: Shape) -> str:
 
     The schema's title is not used for a model or an enum, because Pydantic takes that title from the class.
     """
-    title = field.says("title")
+    title = field.keyword("title")
     if title and not field.models and not field.values and title != name.title():
         return str(title)
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", " ", name).strip().title() or name

@@ -155,7 +155,7 @@ def _is_given(edit: Edit, change: Change, location: Location) -> bool:
     for name in location:
         if type(value) is not dict:
             break
-        key = edit.reader.matched([str(name)], value).get(str(name))
+        key = edit.reader.match_fields([str(name)], value).get(str(name))
         if key is None:
             return False
         value = value[key]

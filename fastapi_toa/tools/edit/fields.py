@@ -15,7 +15,7 @@ from ...routes.signature import Argument, Place
 from ...schema.shape import Shape
 from ...values.paths import split_path
 from ...values.walk import Location
-from ..fixed import Fixed
+from ..fixed import FixedArguments
 
 # The most field names that one message or description lists.
 MAX_NAMED_FIELDS = 30
@@ -32,7 +32,7 @@ class Edit:
         operation: Operation,
         tool: Tool,
         reader: Reader | None,
-        fixed: Fixed | None,
+        fixed: FixedArguments | None,
     ) -> None:
         # The GET route that reads the record.
         self.reader = reader
@@ -162,7 +162,7 @@ def with_hide_of(reader: Reader | None, tool: Tool) -> Tool:
     """Adds the reader's `hide` paths to the tool, because a write often returns the record that it was sent."""
     if not reader or not reader.hide:
         return tool
-    inherited = (spelling for path in reader.hide for spelling in reader.spellings(path))
+    inherited = (spelling for path in reader.hide for spelling in reader.path_variants(path))
     return replace(tool, hide=tuple(dict.fromkeys((*tool.hide, *inherited))))
 
 

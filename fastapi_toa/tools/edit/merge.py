@@ -167,8 +167,8 @@ class Merge:
     ) -> dict[str, Any]:
         fields = {name: field for name, field in model.fields.items() if not is_set_by_server(name)}
         # The key of each field in `given` and in `stored`, which may be an alias or in another case.
-        given_keys = self._reader.matched(fields, given)
-        stored_keys = self._reader.matched(model.fields, stored.keys)
+        given_keys = self._reader.match_fields(fields, given)
+        stored_keys = self._reader.match_fields(model.fields, stored.keys)
         is_new_variant = len(shape.models) > 1 and model is not self._choose_variant({}, stored, shape.models)
         result = {}
 
@@ -263,7 +263,7 @@ class Merge:
 
     def _keep_stored(self, value: Any, shape: Shape, location: Location, *, is_declared: bool = True) -> Any:
         """Converts a stored value to what the body accepts. If it cannot, notes the loss and returns ABSENT."""
-        if not self._may_hold_mask and shape.takes_as_it_is(value):
+        if not self._may_hold_mask and shape.accepts_unchanged(value):
             return value
         kind = type(value)
         if kind is str and _looks_masked(value):
@@ -292,7 +292,7 @@ class Merge:
         model = self._choose_model({}, Stored(value, value), shape)
         result, stored_keys = {}, {}
         if model:
-            stored_keys = self._reader.matched(model.fields, value)
+            stored_keys = self._reader.match_fields(model.fields, value)
             for name, key in stored_keys.items():
                 result[name] = self._keep_stored(value[key], model.fields[name], (*location, name))
         extras = model.extras if model else shape.map_values
@@ -327,8 +327,8 @@ class Merge:
         def rank(model: Model) -> tuple[int, ...]:
             """How well a variant fits, with the most important measure first."""
             fields = model.fields
-            new = {name: given[key] for name, key in self._reader.matched(fields, given).items()}
-            old = {name: stored.value[key] for name, key in self._reader.matched(fields, stored.keys).items()}
+            new = {name: given[key] for name, key in self._reader.match_fields(fields, given).items()}
+            old = {name: stored.value[key] for name, key in self._reader.match_fields(fields, stored.keys).items()}
             merged = old | new
             constants = [name for name in new if len(fields[name].values or ()) == 1]
 
@@ -355,7 +355,9 @@ class Merge:
         if stored.value == stored.shown or type(stored.value) is not dict:
             return
         model = self._choose_model({}, stored, shape)
-        names = {key: name for name, key in self._reader.matched(model.fields, stored.keys).items()} if model else {}
+        names = (
+            {key: name for name, key in self._reader.match_fields(model.fields, stored.keys).items()} if model else {}
+        )
         for key in stored.keys:
             child, name = stored.child(key), names.get(key, key)
             is_accepted = not model or key in names or model.extras
@@ -369,7 +371,7 @@ class Merge:
     def _supplies(self, given: Any, path: tuple[str, ...]) -> bool:
         """Whether a given list item has its own value for the secret at `path`."""
         for name in path:
-            key = self._reader.matched([name], given).get(name) if type(given) is dict else None
+            key = self._reader.match_fields([name], given).get(name) if type(given) is dict else None
             if key is None or (given[key] is None and self._ignores_null):
                 return False
             given = given[key]

@@ -45,7 +45,7 @@ class RecordReader:
         # Redact what either tool hides. The prefix keeps the two tools' fixed arguments from colliding.
         writer_fixed = {f"writer {name}": value for name, value in tool.fixed.items()}
         writer_secrets = {f"writer {name}" for name in tool.secret_arguments}
-        writer_hide = [spelling for path in tool.hide for spelling in reader.in_answer(path)]
+        writer_hide = [spelling for path in tool.hide for spelling in reader.paths_in_response(path)]
         combined = replace(
             read_tool,
             hide=tuple(dict.fromkeys((*read_tool.hide, *writer_hide))),
@@ -76,7 +76,7 @@ class RecordReader:
             raise Problem(response.status, cause, members=members)
         if response.kind != "json":
             raise Problem(502, "the response is not JSON")
-        value = self.reader.completed(exact_value(response.json, response.value))
+        value = self.reader.with_omitted_defaults(exact_value(response.json, response.value))
         redactor = self._redaction.redactor(credentials)
         try:
             shown = redactor.result(value) if redactor.may_change(response.json.decode()) else value
@@ -95,7 +95,7 @@ class RecordReader:
             record = record.child(key)
         self._check_same_record(record, arguments)
         # With `Body(embed=True)`, the body has the record under one field.
-        field = self.reader.embedding(record.keys) if record.keys else None
+        field = self.reader.embedded_field_for(record.keys) if record.keys else None
         return Stored({field: record.value}, {field: record.shown}) if field else record
 
     def lock_key(self, arguments: Mapping[str, Any]) -> Hashable:

@@ -28,7 +28,7 @@ def edit_description(edit: Edit) -> str:
     if edit.may_be_reset:
         names = edit.format_paths(edit.may_be_reset)
         text += f" These fields cannot be read, so they may be reset unless you send them: {names}."
-    elif not edit.reader.declared_record or edit.reader.is_cut:
+    elif not edit.reader.declared_record or edit.reader.excludes_fields:
         text += " A field that the app does not return when the record is read may be reset."
     return f"{text} {masked_fields_note(edit.may_be_masked)}" if edit.may_be_masked else text
 

@@ -15,7 +15,7 @@ from ..tool_call import ToolCall
 
 LinkState = Literal["pending", "running", "done", "denied"]
 # These headers say where a request comes from, so they are taken from the browser. All others are the agent's.
-BROWSERS_HEADERS = (
+BROWSER_HEADERS = (
     *(b"host", b"forwarded", b"x-forwarded-for", b"x-forwarded-proto", b"x-forwarded-host", b"x-real-ip"),
     *(b"x-request-id", b"traceparent", b"tracestate"),
 )
@@ -56,7 +56,7 @@ class FileLink:
     result: CallResult | None = None
 
     @property
-    def was_taken(self) -> bool | None:
+    def was_accepted(self) -> bool | None:
         """Whether the app accepted the upload. None if that is unknown, as after a crash."""
         if self.result is None:
             return None
@@ -78,7 +78,7 @@ class FileLinks(Protocol):
 def file_call(bearer: Bearer, context: CallContext, call: ToolCall, question: Question) -> FileCall:
     """The call to store for a link, with what is needed to make it later as this agent."""
     forwarded = context.gate.forwarded(context.outer) if context.gate else []
-    headers = [(name.decode(), value.decode("latin-1")) for name, value in forwarded if name not in BROWSERS_HEADERS]
+    headers = [(name.decode(), value.decode("latin-1")) for name, value in forwarded if name not in BROWSER_HEADERS]
     definition, scope = call.definition, bearer.caller.claims["scope"]
     address = str(definition.operation)
     return FileCall(definition.name, address, call.arguments, call.search_options, scope, headers, question)

@@ -6,8 +6,8 @@ from typing import Any
 from ...core import jsontext
 from ...core.headers import media_type_of
 from ...core.problems import Problem, excerpt
-from ...invoke.invoker import did_run
-from ...invoke.response import Result, filename_in
+from ...invoke.invoker import mark_did_run
+from ...invoke.response import Result, parse_filename
 from ...redact.mask import Masker
 from .errors import cannot_hide, does_not_fit, failed_result
 from .outcome import CallResult, FileInfo, text_block
@@ -42,7 +42,7 @@ def file_too_large(content_type: str, disposition: str, shaping: Shaping) -> Cal
     operation = shaping.plan.definition.operation
     detail = f"The response is a file of more than {shaping.plan.file_limit} bytes, which is too large for a result."
     problem = Problem(413, detail, code="result_too_large", members={"content_type": media_type_of(content_type)})
-    result = failed_result(did_run(problem, operation), shaping)
+    result = failed_result(mark_did_run(problem, operation), shaping)
     if operation.read_only and not shaping.redactor.hider:
         result.file = FileInfo(content_type, _filename(disposition, shaping.redactor.masker))
     return result
@@ -70,5 +70,5 @@ def _content_block(content: str, media_type: str, tool_name: str) -> dict[str, A
 
 
 def _filename(disposition: str, masker: Masker) -> str | None:
-    filename = filename_in(disposition)
+    filename = parse_filename(disposition)
     return excerpt(masker.text(filename), _MAX_FILENAME_LENGTH) if filename else None

@@ -34,7 +34,7 @@ class ResultDocument:
         """The value, with every digit of its numbers."""
         return exact_value(self.response.json, self.value) if self.is_unchanged else self.value
 
-    def changed(self, value: Any, before_fields: Any = None, table: Table | None = None) -> "ResultDocument":
+    def with_value(self, value: Any, before_fields: Any = None, table: Table | None = None) -> "ResultDocument":
         return ResultDocument(self.kind, value, self.response, False, before_fields, table)
 
 

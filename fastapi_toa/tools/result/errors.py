@@ -4,7 +4,7 @@ from typing import Any
 
 from ...core import jsontext
 from ...core.problems import Problem, excerpt
-from ...invoke.invoker import did_run
+from ...invoke.invoker import mark_did_run
 from ...invoke.response import Result
 from ...routes.pagination import is_page_argument
 from ...routes.signature import Place
@@ -26,7 +26,7 @@ def failed_result(problem: Problem, shaping: Shaping) -> CallResult:
     own_members = {name: value for name, value in problem.document.items() if name in ("detail", "errors", "location")}
     if "location" in own_members:
         own_members["location"] = redactor.without_hidden_names(own_members["location"])
-    document = problem.document | redactor.masker.refusal(own_members, redactor.carried)
+    document = problem.document | redactor.masker.error(own_members, redactor.carried)
     limit = plan.limit if "response" in document else plan.page_limit
     if shaping.links:
         # The links are sent twice: as a member, and as a block.
@@ -39,7 +39,7 @@ def failed_result(problem: Problem, shaping: Shaping) -> CallResult:
 def with_advice(problem: Problem, plan: ResultPlan) -> Problem:
     """If the response was too long to read, adds the arguments that would make it shorter."""
     if problem.status == 413 and problem.code == "result_too_large":
-        advised = did_run(too_large(plan, plan.read_limit), plan.definition.operation)
+        advised = mark_did_run(too_large(plan, plan.read_limit), plan.definition.operation)
         problem.document["detail"] = advised.document["detail"]
     return problem
 

@@ -9,7 +9,7 @@ from ...routes.pagination import is_page_argument, pagination_fields, points_to_
 from ...routes.vocabulary import WRAPPER_KEYS
 from ...schema.paths import can_hold, declared_dead_end
 from ...values.paths import DottedPath, dead_end, has_path, split_path
-from ...values.pathset import WILDCARDS, PathSet, only
+from ...values.pathset import WILDCARDS, PathSet, only_paths
 from ...values.walk import Location, lists_in
 from ..arguments import decode_json_text
 from ..catalog.definition import Definition
@@ -96,7 +96,7 @@ def select_fields(definition: Definition, value: Any, fields: list[str]) -> Any:
     pagination = pagination_fields(value)
     if pagination and any(_keeps_location(wanted, location) for location in lists_in(value)):
         wanted = PathSet.of([*paths, *pagination])
-    return only(value, wanted)
+    return only_paths(value, wanted)
 
 
 def _paths_in_wrapper(definition: Definition, value: Any, path: str) -> list[str]:

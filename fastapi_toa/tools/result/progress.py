@@ -5,7 +5,7 @@ from pydantic_core import from_json
 from ...core.problems import excerpt
 from ...redact.redactor import Redactor
 from ...values.numbers import encode_exact, exact_value
-from ...values.pathset import PathSet, only
+from ...values.pathset import PathSet, only_paths
 from .plan import ResultPlan
 
 _MAX_MESSAGE_LENGTH = 200
@@ -17,7 +17,7 @@ def progress_message(item: bytes, plan: ResultPlan, redactor: Redactor) -> str:
     if plan.fields or redactor.may_change(text):
         try:
             value = redactor.result(exact_value(item, from_json(item, allow_inf_nan=False)))
-            text = encode_exact(only(value, PathSet.of(plan.fields)) if plan.fields else value).decode()
+            text = encode_exact(only_paths(value, PathSet.of(plan.fields)) if plan.fields else value).decode()
         except ValueError:
             # Fields cannot be removed from an item that is not JSON.
             text = "" if redactor.hider or plan.fields else redactor.masker.text(text)

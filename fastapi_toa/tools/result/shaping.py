@@ -73,5 +73,5 @@ def _redact_headers(values: dict[str, Any], response: Result, redactor: Redactor
         _, removed = redactor.hider.anywhere(response.value)
         hidden = [text for text in texts_in(removed) if len(text) >= MIN_SUBSTRING_SECRET_LENGTH]
     unhidden = {name: redactor.without_hidden_names(value) for name, value in values.items()}
-    masked: dict[str, Any] = redactor.masker.refusal(unhidden, hidden)
+    masked: dict[str, Any] = redactor.masker.error(unhidden, hidden)
     return masked

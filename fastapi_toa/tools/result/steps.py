@@ -9,7 +9,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from ...core.problems import Problem, invalid_argument
-from ...invoke.invoker import Outcome, did_run
+from ...invoke.invoker import Outcome, mark_did_run
 from ...invoke.request import FileTooLarge
 from ...invoke.response import Result
 from ...redact.redactor import Redactor
@@ -66,7 +66,7 @@ def _shape_success(response: Result, shaping: Shaping) -> CallResult:
         return _shape_success(response, replace(shaping, plan=replace(shaping.plan, fields=None, pick=None), note=note))
     if problem.code != "result_does_not_fit":
         problem.document["detail"] = problem.document["detail"].removesuffix(".") + "."
-        did_run(problem, operation)
+        mark_did_run(problem, operation)
     return failed_result(problem, shaping)
 
 
@@ -75,15 +75,15 @@ def _redact(document: ResultDocument, redactor: Redactor) -> ResultDocument:
     kind, value, response = document.kind, document.value, document.response
     if kind == "redirect":
         location = redactor.without_hidden_names(value["location"])
-        return document.changed(redactor.masker.value(value | {"location": location}))
+        return document.with_value(redactor.masker.value(value | {"location": location}))
     if redactor.hider and value and not response.all_json:
         raise cannot_hide()
     if kind == "json" and redactor.may_change(response.json.decode()):
-        return document.changed(redactor.result(document.exact_value))
+        return document.with_value(redactor.result(document.exact_value))
     if kind == "csv":
-        return document.changed(redactor.masker.table(value))
+        return document.with_value(redactor.masker.table(value))
     if kind == "text":
-        return document.changed(redactor.masker.text(value))
+        return document.with_value(redactor.masker.text(value))
     return document
 
 
@@ -119,14 +119,14 @@ def _keep_fields(document: ResultDocument, plan: ResultPlan) -> ResultDocument:
         return document
     if document.kind == "json":
         whole = document.exact_value
-        return document.changed(select_fields(plan.definition, whole, plan.fields), before_fields=whole)
+        return document.with_value(select_fields(plan.definition, whole, plan.fields), before_fields=whole)
     if document.kind == "csv" and document.value:
         table = Table.parse(document.value)
         for name in plan.fields:
             if name not in table.columns:
                 raise invalid_argument("fields", missing_field_message(name, "", table.columns))
         kept = table.only(plan.fields)
-        return document.changed(kept.text, before_fields=table, table=kept)
+        return document.with_value(kept.text, before_fields=table, table=kept)
     return document
 
 
