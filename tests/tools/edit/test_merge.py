@@ -196,3 +196,21 @@ def test_a_path_variable_in_the_record_is_not_written_as_an_extra_field(app):
         return page
 
     assert serve(app).tool("save", {"slug": "home", "title": "Start"}).value == {"title": "Start", "color": "red"}
+
+
+def test_a_fixed_field_does_not_stop_extra_fields_from_being_kept(app):
+    class Open(Page, extra="allow"): ...
+
+    wire, sent = pair(app, Open, PAGE | {"color": "red"}, write={"fixed": {"status": "draft"}})
+    wire.tool("save", {"size": 2})
+    assert sent == [{"title": "Home", "status": "draft", "color": "red", "size": 2}]
+
+
+def test_a_field_beside_the_body_argument_is_refused(app):
+    app.get("/pages/{title}")(lambda title: PAGE)
+
+    @app.put("/pages/{title}")
+    def save(title: str, page: Page): ...
+
+    problem = serve(app).tool("save", {"title": "Home", "status": "draft", "body": {}}).problem
+    assert problem["errors"][0]["argument"] == "status"

@@ -84,3 +84,15 @@ def test_a_required_body_with_no_fields_is_sent_empty(app):
         return {"body": await request.json()}
 
     assert serve(app).tool("save", {"theme": "dark", "body": {}}).value == {"body": {}}
+
+
+def test_a_patch_reads_to_keep_a_value_that_is_sent_back_as_hidden(recipes, db):
+    assert recipes.tool("patch", {"key": 1, "share_token": "[hidden]"}).status == 200
+    assert (recipes.methods(), db[1]) == (["GET", "PATCH"], SOUP)
+
+
+def test_a_patch_does_not_read_to_set_an_object_to_null(app):
+    seen = record_requests(app)
+    wire, sent = pair(app, create_model("It", page=(Page | None, None)), {"page": PAGE}, method="PATCH")
+    wire.tool("save", {"page": None})
+    assert ([method for method, _, form in seen if form], sent) == (["PATCH"], [{"page": None}])

@@ -268,3 +268,16 @@ def test_a_failed_read_gives_its_cause(app, response, cause):
     def save(id: int, page: Page): ...
 
     assert cause in serve(app).tool("save", {"id": 1, "title": "Start"}).problem["detail"]
+
+
+def test_the_read_is_not_sent_a_flag_that_its_own_tool_withholds(app):
+    @app.get("/it")
+    def read(show_secrets: bool = False):
+        return PAGE | {"title": f"secrets: {show_secrets}"}
+
+    @app.put("/it")
+    @tool
+    def save(page: Page, show_secrets: bool = False):
+        return page
+
+    assert serve(app).tool("save", {"show_secrets": True}).value["title"] == "secrets: False"

@@ -1,8 +1,10 @@
 """The description and the input schema that a model sees."""
 
+from typing import Annotated, Literal
+
 import jsonschema
 import pytest
-from pydantic import Field, SecretStr, create_model
+from pydantic import Field, SecretStr, WithJsonSchema, create_model
 
 from fastapi_toa import tool
 from tests.support.wire import serve
@@ -116,3 +118,20 @@ def test_a_description_warns_if_the_reader_declares_no_fields(app, response, war
 def test_a_description_does_not_warn_of_a_fixed_field_that_cannot_be_read(app):
     wire, _ = pair(app, create_model("In", title=str, site=(str, "")), PAGE, Page, write={"fixed": {"site": "a"}})
     assert "may be reset" not in wire.tools()["save"]["description"]
+
+
+def test_the_clear_argument_explains_what_it_does_to_nulls(recipes):
+    assert "leaves that field unchanged" in recipes.tools()["save"]["inputSchema"]["properties"]["clear"]["description"]
+
+
+def test_only_a_field_with_free_text_is_said_to_be_maskable(app):
+    body = create_model("It", password=(str, ""), api_key=(Literal["own", "shared"], "own"), access_token=(int, 0))
+    wire, _ = pair(app, body, {}, body)
+    assert wire.tools()["save"]["description"].endswith("the app may erase it: password.")
+
+
+def test_the_fields_inside_all_of_become_optional_and_keep_their_types(app):
+    parts = [{"type": "object", "properties": {name: {"type": "integer"}}, "required": [name]} for name in "xy"]
+    wire, _ = pair(app, create_model("It", point=Annotated[dict, WithJsonSchema({"allOf": parts})]), {})
+    schema = jsonschema.Draft202012Validator(wire.tools()["save"]["inputSchema"])
+    assert (schema.is_valid({"point": {"x": 1}}), schema.is_valid({"point": {"x": "a"}})) == (True, False)
