@@ -86,9 +86,11 @@ def test_a_required_body_with_no_fields_is_sent_empty(app):
     assert serve(app).tool("save", {"theme": "dark", "body": {}}).value == {"body": {}}
 
 
-def test_a_patch_reads_to_keep_a_value_that_is_sent_back_as_hidden(recipes, db):
-    assert recipes.tool("patch", {"key": 1, "share_token": "[hidden]"}).status == 200
-    assert (recipes.methods(), db[1]) == (["GET", "PATCH"], SOUP)
+def test_a_patch_reads_to_keep_a_value_that_is_sent_back_partly_hidden(app):
+    stored = {"url": "postgres://app:hunter2hunter2@db/app"}
+    wire, sent = pair(app, create_model("It", url=(str, "")), stored, method="PATCH")
+    wire.tool("save", {"url": "postgres://app:[hidden]@db/app"})
+    assert sent == [stored]
 
 
 def test_a_patch_does_not_read_to_set_an_object_to_null(app):
