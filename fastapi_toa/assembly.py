@@ -27,7 +27,7 @@ from .settings import Settings
 from .signin.settings import SignIn
 from .tools.call import ToolRunner
 from .tools.catalog.tool_list import ReadToolList
-from .tools.catalog.toolbox import ToolCatalog
+from .tools.catalog.toolbox import ToolboxCache
 from .tools.context import starting_scopes, unscoped_writes
 from .tools.listing import ToolLister
 
@@ -74,8 +74,8 @@ class Assembly:
         from .mcp.view import McpView
 
         settings, oauth = self.settings, self.settings.oauth
-        catalog = ToolCatalog(self.registry, takes_uploads=oauth is not None and isinstance(oauth.issuer, SignIn))
-        server = Server(catalog, self.app, settings)
+        toolboxes = ToolboxCache(self.registry, takes_uploads=oauth is not None and isinstance(oauth.issuer, SignIn))
+        server = Server(toolboxes, self.app, settings)
         if oauth:
             self._gates, self.sign_in = self._build_oauth(oauth, server, mcp_path)
 
@@ -83,15 +83,17 @@ class Assembly:
         approvals, links_for = (sign_in.approvals, sign_in.links_for) if sign_in else (None, None)
         sink = sign_in.record_activity if sign_in else None
         runner = ToolRunner(self.invoker, settings.limits, settings.secret_keys, approvals, links_for)
-        self.mcp = McpView(self.app, settings, catalog, server, runner, ToolLister(self.lister), self._gates, sink)
-        self.read_tool_list = partial(read_tool_list, catalog, self.mcp.engine)
+        self.mcp = McpView(self.app, settings, toolboxes, server, runner, ToolLister(self.lister), self._gates, sink)
+        self.read_tool_list = partial(read_tool_list, toolboxes, self.mcp.engine)
 
         if sign_in:
             from .signin.pages.files import ToolAccess
 
             added = partial(added_tools, server, server.default_scopes)
             upload_bytes = settings.limits.upload_bytes
-            tool_access = ToolAccess(catalog, runner, self.read_tool_list, added, sign_in.record_activity, upload_bytes)
+            tool_access = ToolAccess(
+                toolboxes, runner, self.read_tool_list, added, sign_in.record_activity, upload_bytes
+            )
             self._pages = sign_in.pages(tool_access)
 
     def _build_oauth(self, oauth: OAuthConfig, server: Server, mcp_path: str) -> tuple[Gates, SignInServer | None]:

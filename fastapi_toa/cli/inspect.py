@@ -77,7 +77,7 @@ async def search(
     """Returns what `search_tools` finds for a caller whose guards allow these routes."""
     if assembly.mcp is None:
         raise UsageError("There is nothing to search: the app has mcp=None.")
-    toolbox = assembly.mcp.catalog.toolbox()
+    toolbox = assembly.mcp.toolboxes.current()
     if not toolbox.catalog.has_search:
         print("note: the app has no search=, so a model cannot search. This is what it would find among its tools.")
     context = CallContext(outer, toolbox, directory=assembly.mcp.engine.server)
@@ -148,7 +148,7 @@ def _rules(operation: Operation, tool_list: ToolList) -> Row:
     rules: Row = tool_options(tool, is_listed=definition.name in tool_list.entries)
     options = {
         "preview": tool.preview,
-        "edit": definition.is_edit,
+        "edit": definition.merges_whole_record,
         "fields": tool.fields,
         "pick": tool.pick,
         "links": tool.links,

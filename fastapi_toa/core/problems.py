@@ -33,6 +33,8 @@ class Problem(Exception):
 
     # Whether a write succeeded, and only its result could not be passed on.
     did_run = False
+    # Whether the arguments could not be made into a request, so the app never saw the call.
+    is_unsent = False
 
     def __init__(
         self,

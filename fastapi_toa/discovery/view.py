@@ -179,7 +179,7 @@ def _tool_members(definition: Definition, tool_list: ToolList | None) -> Entry:
     operation, tool = definition.operation, definition.tool
     is_listed = definition.name in tool_list.entries if tool_list else tool.listed
     members: Entry = {"tool": definition.name, **tool_options(tool, is_listed=is_listed)}
-    if definition.is_edit:
+    if definition.merges_whole_record:
         members["edit"] = True
     if credentials := _credential_fields(definition):
         members["credentials"] = credentials
@@ -189,7 +189,7 @@ def _tool_members(definition: Definition, tool_list: ToolList | None) -> Entry:
         members["tool_arguments"] = renames
     # Include the tool's schema only if it differs from `input`. Including it always would double the document.
     has_own_input = definition.input_schema.get("properties", {}).keys() != operation.signature.by_tool_name.keys()
-    if has_own_input or definition.is_edit or (tool_list and operation in tool_list.transformed):
+    if has_own_input or definition.merges_whole_record or (tool_list and operation in tool_list.transformed):
         members["tool_input"] = definition.input_schema
     return members
 

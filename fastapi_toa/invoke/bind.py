@@ -21,7 +21,7 @@ _WHOLE_ARGUMENTS = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 
 
 @dataclass(slots=True)
-class BoundRequest:
+class RequestParts:
     """The parts of a request that come from a call's arguments."""
 
     path: str = ""
@@ -30,13 +30,13 @@ class BoundRequest:
     content: Content | None = None
 
 
-def bind(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bool) -> BoundRequest:
+def build_parts(operation: Operation, given: dict[str, Any] | list[Any], *, as_tool: bool) -> RequestParts:
     """Builds a request from arguments. Raises a Problem for an argument that is unknown or cannot be encoded.
 
     An edit passes its body already encoded, as a `Content` under the key `ENCODED_BODY`.
     """
     signature = operation.signature
-    bound = BoundRequest()
+    bound = RequestParts()
     variables: dict[str, str] = {}
     fields: dict[str, Any] = {}
     whole_body = None

@@ -17,12 +17,12 @@ from ..core.headers import for_reply, is_item_stream
 from ..core.problems import Problem, argument_error, excerpt, invalid_arguments
 from ..http.request import Credentials, OuterRequest
 from ..routes.operation import Operation
-from .bind import bind
+from .bind import build_parts
 from .request import AT_ROUTER, CallKind, InnerRequest, RawResponse, ResponseSink, StreamedBody, inner_scope
-from .response import ItemReader, Redact, Result, decompress, read_error, read_result
+from .response import ItemReader, Redact, RouteResult, decompress, read_error, read_result
 from .tracing import Tracing, call_span, describe_call, record_outcome, with_current_trace
 
-Outcome = Result | Problem
+RouteOutcome = RouteResult | Problem
 
 # Pydantic repeats the whole input in each error, so an error body can be far longer than what the model sees.
 _MAX_TOOL_ERROR_BYTES = 16 * 1024 * 1024
@@ -47,7 +47,7 @@ class CallSource:
 
 
 @dataclass(slots=True)
-class Call:
+class RouteCall:
     """One request to an operation."""
 
     origin: CallSource
@@ -56,14 +56,14 @@ class Call:
     # The most bytes of the response to read.
     limit: int
     # Awaited once with the outcome, before the route's background tasks run.
-    deliver: Callable[[Outcome], Awaitable[None]]
+    on_response: Callable[[RouteOutcome], Awaitable[None]]
     # Filters the body of an error response before it becomes a problem.
     redact: Redact | None = None
     # Takes each item of a stream as it arrives.
     on_item: Callable[[bytes], Awaitable[None]] | None = None
     # Replaces the body that the arguments would make.
     body: StreamedBody | None = None
-    # Receives a 2xx response. `deliver` then gets an empty Result, or a Problem if the response broke off.
+    # Receives a 2xx response. `on_response` then gets an empty RouteResult, or a Problem if the response broke off.
     sink: ResponseSink | None = None
     # Replaces `limit` for a binary file. The outcome for a larger file is FileTooLarge.
     file_limit: int | None = None
@@ -79,35 +79,38 @@ class Invoker:
         self._stream_seconds = stream_seconds
         self._tracing = Tracing(app)
 
-    def run(self, call: Call) -> Awaitable[None]:
+    def run(self, call: RouteCall) -> Awaitable[None]:
         # An app with no tracer may still read baggage, or pass it on.
         tracer = self._tracing.tracer() or (NoOpTracer() if "baggage" in (call.origin.meta or ()) else None)
         return self._run(call) if tracer is None else self._run_traced(call, tracer)
 
-    async def _run_traced(self, call: Call, tracer: Tracer) -> None:
+    async def _run_traced(self, call: RouteCall, tracer: Tracer) -> None:
         origin = call.origin
         name, attributes = describe_call(origin.form, call.operation, origin.request_id, origin.protocol_version)
         with call_span(tracer, name, attributes, origin.outer, origin.meta or {}) as span:
 
-            async def deliver(outcome: Outcome) -> None:
+            async def on_response(outcome: RouteOutcome) -> None:
                 record_outcome(span, origin.form, outcome, origin.error_code)
-                await call.deliver(outcome)
+                await call.on_response(outcome)
 
             credentials = replace(origin.credentials, headers=with_current_trace(origin.credentials.headers))
-            return await self._run(replace(call, origin=replace(origin, credentials=credentials), deliver=deliver))
+            return await self._run(
+                replace(call, origin=replace(origin, credentials=credentials), on_response=on_response)
+            )
 
-    def _run(self, call: Call) -> Awaitable[None]:
+    def _run(self, call: RouteCall) -> Awaitable[None]:
         try:
             scope, body = _build_request(call)
         except Problem as problem:
-            return call.deliver(problem)
+            problem.is_unsent = True
+            return call.on_response(problem)
         check = scope[AT_ROUTER] = _RouteCheck(call.operation, scope)
         check.request = inner = InnerRequest(
             call.origin.outer,
             body,
             limit=call.limit,
             seconds=self._stream_seconds,
-            finish=lambda response: call.deliver(_outcome(call, check, response, self._shows_etag)),
+            finish=lambda response: call.on_response(_outcome(call, check, response, self._shows_etag)),
             on_chunk=_item_reporter(call.on_item) if call.on_item else None,
             sink=call.sink,
             file_limit=call.file_limit,
@@ -124,9 +127,9 @@ def mark_did_run(problem: Problem, operation: Operation) -> Problem:
     return problem
 
 
-def _build_request(call: Call) -> tuple[Scope, bytes | StreamedBody]:
+def _build_request(call: RouteCall) -> tuple[Scope, bytes | StreamedBody]:
     origin, operation = call.origin, call.operation
-    bound = bind(operation, call.arguments, as_tool=origin.form == "mcp")
+    bound = build_parts(operation, call.arguments, as_tool=origin.form == "mcp")
     query = bound.query
     if operation.credential_keys:
         query = query + origin.credentials.query_credentials(operation.credential_keys)
@@ -207,7 +210,7 @@ def _wrong_route_error(operation: Operation) -> Problem:
     return invalid_arguments(errors or [argument_error(None, message, ["request"])])
 
 
-def _outcome(call: Call, check: _RouteCheck, response: RawResponse | Problem, shows_etag: bool) -> Outcome:
+def _outcome(call: RouteCall, check: _RouteCheck, response: RawResponse | Problem, shows_etag: bool) -> RouteOutcome:
     if (cookies := call.origin.credentials.cookies) is not None:
         cookies.store(response.headers)
     if isinstance(response, Problem):
@@ -216,7 +219,7 @@ def _outcome(call: Call, check: _RouteCheck, response: RawResponse | Problem, sh
     if not check.succeeded and (problem := _false_success_error(call.operation, response, moved=check.moved)):
         return problem
     if call.sink and response.status < 300:
-        return Result("empty", None, b"null", response.status, for_reply(response.headers), response.media_type)
+        return RouteResult("empty", None, b"null", response.status, for_reply(response.headers), response.media_type)
     try:
         decompress(response, call.limit)
         if response.status < 400:

@@ -1,4 +1,4 @@
-"""Reads a route's response: a success as a Result, and an error of any shape as an RFC 9457 problem."""
+"""Reads a route's response: a success as a RouteResult, and an error of any shape as an RFC 9457 problem."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _MEMBER_TYPES: dict[str, tuple[type, ...]] = {
 
 
 @dataclass(slots=True)
-class Result:
+class RouteResult:
     """A successful response."""
 
     kind: Kind
@@ -55,7 +55,7 @@ class Result:
     disposition: str = ""
 
 
-def read_result(response: RawResponse, *, is_head: bool = False) -> Result:
+def read_result(response: RawResponse, *, is_head: bool = False) -> RouteResult:
     status, media_type = response.status, response.media_type
     kind: Kind
     json, all_json = None, False
@@ -72,7 +72,7 @@ def read_result(response: RawResponse, *, is_head: bool = False) -> Result:
         all_json = kind == "json"
     headers = for_reply(response.headers)
     disposition = response.header(b"content-disposition") if kind in ("binary", "text") else ""
-    return Result(kind, value, json or jsontext.encode(value), status, headers, media_type, all_json, disposition)
+    return RouteResult(kind, value, json or jsontext.encode(value), status, headers, media_type, all_json, disposition)
 
 
 def parse_filename(disposition: str) -> str | None:
@@ -86,7 +86,7 @@ def parse_filename(disposition: str) -> str | None:
     return message.get_filename()
 
 
-def typed_by_filename(result: Result, *, with_lines: bool) -> Result:
+def typed_by_filename(result: RouteResult, *, with_lines: bool) -> RouteResult:
     """Reads plain text as the type that its file name shows: CSV, or JSON Lines if `with_lines` is set."""
     if result.kind != "text" or result.media_type not in ("", "text/plain"):
         return result

@@ -13,7 +13,7 @@ from ..core.problems import Header, Problem, excerpt
 from ..http.request import OuterRequest
 from ..routes.operation import Operation
 from .request import CallKind
-from .response import Result
+from .response import RouteResult
 
 
 class Tracing:
@@ -119,7 +119,7 @@ def with_current_trace(headers: list[Header]) -> list[Header]:
 
 
 def record_outcome(
-    span: Span, call_kind: CallKind, outcome: Result | Problem, error_code: Callable[[Problem], int] | None
+    span: Span, call_kind: CallKind, outcome: RouteResult | Problem, error_code: Callable[[Problem], int] | None
 ) -> None:
     span.set_attribute("http.response.status_code", outcome.status)
     if not isinstance(outcome, Problem):

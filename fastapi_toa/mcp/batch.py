@@ -33,7 +33,7 @@ class Batch:
         self._unauthorized: dict[McpRequest, Problem] = {}
 
     async def run(self, batch: McpRequest) -> None:
-        context = replace(batch.context, refused_in_search=self._refused_in_search)
+        context = replace(batch.context, in_batch=True, refused_in_search=self._refused_in_search)
         requests = [McpRequest(replace(context), message) for message in batch.message]
         members = [Member(self._can_overlap(request), partial(self._run_member, request)) for request in requests]
 

@@ -28,7 +28,7 @@ from ..core.problems import Header, Problem
 from ..redact.mask import Masker
 from ..tools.call import ToolRunner
 from ..tools.catalog.definition import Definition
-from ..tools.confirm.question import unavailable
+from ..tools.confirm.question import confirmation_unavailable
 from ..tools.listing import ToolLister
 from ..tools.result.outcome import CallResult, InputRequired, ToolOutcome, error_result
 from ..tools.tool_call import ToolCall
@@ -58,7 +58,7 @@ class CallRefusedError(ToolError):
 
     def __init__(self, outcome: Problem | InputRequired) -> None:
         self.outcome = outcome
-        problem = outcome if isinstance(outcome, Problem) else unavailable(_NOT_PASSED_ON)
+        problem = outcome if isinstance(outcome, Problem) else confirmation_unavailable(_NOT_PASSED_ON)
         super().__init__(jsontext.encode(problem.document).decode(), log_level=logging.INFO)
 
 
@@ -99,6 +99,7 @@ class FastMcpRequest:
         self._writes: list[str] = []
         # The writes that the app refused or redirected.
         self._refused_writes: list[str] = []
+        # `Engine.serve` has already called `request.extract_answer()`.
         self._answer = request.answer
         self._has_asked = False
 
@@ -169,7 +170,7 @@ class FastMcpRequest:
         if definition.tool.question is not None:
             # The client answers by sending the message again, which repeats everything before the question.
             if self._writes or self._has_asked:
-                refusal = unavailable(_AFTER_A_WRITE)
+                refusal = confirmation_unavailable(_AFTER_A_WRITE)
                 self.context.audit(definition.name, refusal.code, refusal.status)
                 return self.to_tool_result(refusal, fastmcp_call)
             call.answer, self._has_asked = self._answer, True
@@ -238,7 +239,7 @@ class FastMcpRequest:
         """Returns the result of an outermost call that stopped at an inner call's refusal or question."""
         outcome = refused.outcome
         if isinstance(outcome, InputRequired) and self._writes:
-            outcome = unavailable(_AFTER_A_WRITE)
+            outcome = confirmation_unavailable(_AFTER_A_WRITE)
         return self.to_tool_result(outcome, call)
 
     def keep_exact_numbers(self, call: FastMcpCall, result: object) -> None:

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ..compat import fastmcp as fastmcp_compat
 from ..core import jsontext
 from ..tools.call import ToolRunner
-from ..tools.catalog.toolbox import ToolCatalog
+from ..tools.catalog.toolbox import ToolboxCache
 from ..tools.confirm.confirmer import STATE_PREFIX
 from ..tools.listing import ToolLister
 from .call import FastMcpRequest
@@ -35,7 +35,7 @@ class Engine:
     """The FastMCP lane of the MCP endpoint."""
 
     def __init__(
-        self, server: Server, catalog: ToolCatalog, runner: ToolRunner, lister: ToolLister, request_bytes: int
+        self, server: Server, toolboxes: ToolboxCache, runner: ToolRunner, lister: ToolLister, request_bytes: int
     ) -> None:
         self.server = server
         fastmcp_compat.set_input_schema_lookup(server, _InputSchemaMiddleware.lookup)
@@ -43,7 +43,7 @@ class Engine:
         # The `_meta` that names the server in each result of the modern revision.
         self.meta = jsontext.encode({"io.modelcontextprotocol/serverInfo": info})
         self.is_unchanged = fastmcp_compat.Unchanged(server, server.providers[0])
-        self._catalog = catalog
+        self._toolboxes = toolboxes
         self._runner = runner
         self._lister = lister
         self._request_bytes = request_bytes
@@ -58,7 +58,7 @@ class Engine:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Keep FastMCP's lifespan open for as long as the app's."""
-        toolbox = self._catalog.toolbox()
+        toolbox = self._toolboxes.current()
         self.names.check_additions(toolbox.catalog)
         await self.names.check_sources(toolbox, at_start_up=True)
         async with AsyncExitStack() as stack:
@@ -72,7 +72,7 @@ class Engine:
         self.server.guard_caches()
         request.context.directory = self.server
         name, toolbox = request.tool_name, request.context.toolbox
-        await self.names.check_sources(self._catalog.toolbox())
+        await self.names.check_sources(self._toolboxes.current())
         if name and await self._is_confirmation_answer(request, name):
             request.extract_answer()
         # An added tool may log or report progress without being asked.

@@ -13,7 +13,7 @@ from fastmcp.tools.tool_transform import TransformedTool
 from pydantic import PrivateAttr
 
 from ..tools.catalog.definition import Definition
-from ..tools.catalog.toolbox import Toolbox, ToolCatalog
+from ..tools.catalog.toolbox import Toolbox, ToolboxCache
 from ..tools.search.entries import FORWARDING_TOOLS, SEARCH_ENTRIES
 from ..tools.search.tools import Forward, Search
 from .call import FastMcpRequest, current_request
@@ -104,13 +104,13 @@ def route_definition(tool: Tool | None) -> Definition | None:
 
 
 class RouteProvider(Provider):
-    def __init__(self, catalog: ToolCatalog) -> None:
+    def __init__(self, toolboxes: ToolboxCache) -> None:
         super().__init__()
-        self._tool_catalog = catalog
+        self._toolboxes = toolboxes
 
     def _toolbox(self) -> Toolbox:
         request = current_request()
-        return request.context.toolbox if request else self._tool_catalog.toolbox()
+        return request.context.toolbox if request else self._toolboxes.current()
 
     async def _list_tools(self) -> Sequence[Tool]:
         if isinstance(step := current_step.get(), InternalListing):

@@ -53,7 +53,7 @@ class HttpReply:
         self._request = request
         self._outer = request.outer
 
-    def begin(self) -> None:
+    def start_keep_alive(self) -> None:
         if self._timer is None and self._request.accepts_events:
             self._timer = _KeepAliveTimer.watch(self)
 
@@ -182,8 +182,8 @@ class MemberReply:
         self._collect = collect
         self._on_refusal = on_refusal
 
-    def begin(self) -> None:
-        self._batch.begin()
+    def start_keep_alive(self) -> None:
+        self._batch.start_keep_alive()
 
     async def progress(self, number: int, text: str) -> None:
         """Does nothing, since a batch reports no progress."""

@@ -23,20 +23,23 @@ VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 DEFAULT_VERSION = "2025-03-26"
 
 _CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
-_NO_ANSWER = Answer()
+_EMPTY_ANSWER = Answer()
 _MESSAGE_KEYS = {"jsonrpc", "id", "method", "params"}
 _CALL_KEYS = {"name", "arguments", "_meta"}
 _MAX_META_BYTES = 4096
 
 
 class McpRequest:
-    """One MCP message, which may be any JSON value. A missing or mistyped part is read as empty."""
+    """One MCP message, which may be any JSON value. A missing or mistyped part is read as empty.
+
+    The message's id, `_meta` and revision are copied into `context`, so each message needs a context of its own.
+    """
 
     def __init__(self, context: CallContext, message: Any) -> None:
         self.context = context
         self.outer = outer = context.outer
         self.message = message
-        self._answer = _NO_ANSWER
+        self._answer = _EMPTY_ANSWER
         self.version = outer.header(b"mcp-protocol-version")
         members = message if type(message) is dict else {}
         self.method, params = members.get("method"), members.get("params")
@@ -77,7 +80,7 @@ class McpRequest:
 
     @property
     def answer(self) -> Answer | None:
-        """The message's answer to a confirmation, or None if the client cannot show a form."""
+        """The message's answer to a confirmation, which may be empty. None if the client cannot show a form."""
         return self._answer if self._supports_forms() else None
 
     def _supports_forms(self) -> bool:

@@ -27,7 +27,7 @@ from ..redact.mask import Masker
 from ..redact.redactor import masker_for
 from ..settings import Settings
 from ..tools.catalog.definition import Definition
-from ..tools.catalog.toolbox import ToolCatalog
+from ..tools.catalog.toolbox import ToolboxCache
 from ..tools.context import CallContext
 from ..tools.listing import unknown_tool
 from .cache import GuardedCache
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 class Server(FastMCP[Any]):
     """The FastMCP server. It is also the `Directory` of the routes' tools, after transforms and middleware."""
 
-    def __init__(self, catalog: ToolCatalog, app: FastAPI, settings: Settings) -> None:
+    def __init__(self, toolboxes: ToolboxCache, app: FastAPI, settings: Settings) -> None:
         # Without `secret_key`, only the worker that asked an added tool's question can read the answer.
         keys = settings.secret_keys.derive("request state") if settings.secret_keys else [secrets.token_bytes(32)]
         super().__init__(
@@ -57,7 +57,7 @@ class Server(FastMCP[Any]):
         # Change notifications need a session, and the server is stateless.
         fastmcp_compat.disable_change_notifications(self)
         self.provider_error_strategy = "raise"
-        self.providers.insert(0, RouteProvider(catalog))
+        self.providers.insert(0, RouteProvider(toolboxes))
         self._oauth = settings.oauth
         self.default_scopes = DefaultScopes(settings)
 
@@ -212,7 +212,7 @@ class Server(FastMCP[Any]):
         if refusal := self._scope_refusal(request.context, tool):
             raise CallRefusedError(refusal)
         entry.ran = True
-        request.reply.begin()
+        request.reply.start_keep_alive()
         running = super().call_tool(str(entry.tool), arguments, **options)
         if call.is_outermost:
             if (tool.meta or {}).get("toa/reveal") is True:

@@ -9,7 +9,7 @@ from ..core import jsontext
 from ..routes.operation import Operation
 from ..tools.catalog.definition import Definition
 from ..tools.catalog.tool_list import ToolList, untransformed_tool_list
-from ..tools.catalog.toolbox import ToolCatalog
+from ..tools.catalog.toolbox import ToolboxCache
 from ..tools.search.entries import SEARCH_ENTRIES
 from .engine import Engine
 from .provider import route_definition
@@ -18,9 +18,9 @@ from .server import Server
 _SEARCH_TOOLS = {name: jsontext.encode(entry) for name, entry in SEARCH_ENTRIES.items()}
 
 
-async def read_tool_list(catalog: ToolCatalog, engine: Engine, operations: Sequence[Operation]) -> ToolList:
+async def read_tool_list(toolboxes: ToolboxCache, engine: Engine, operations: Sequence[Operation]) -> ToolList:
     """Returns what the server would list. There is no message, so transforms apply and middleware does not."""
-    toolbox = catalog.toolbox()
+    toolbox = toolboxes.current()
     definitions = list(filter(None, map(toolbox.for_operation, operations)))
     if not engine.is_unchanged:
         return await _as_transformed(engine.server, definitions)

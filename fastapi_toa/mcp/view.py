@@ -21,7 +21,7 @@ from ..settings import Settings
 from ..tools.arguments import decode_arguments
 from ..tools.call import ToolRunner
 from ..tools.catalog.definition import Definition
-from ..tools.catalog.toolbox import Toolbox, ToolCatalog
+from ..tools.catalog.toolbox import Toolbox, ToolboxCache
 from ..tools.context import CallContext
 from ..tools.listing import ToolLister
 from ..tools.search.entries import SEARCH_ENTRIES
@@ -45,14 +45,14 @@ class McpView:
         self,
         app: FastAPI,
         settings: Settings,
-        catalog: ToolCatalog,
+        toolboxes: ToolboxCache,
         server: Server,
         runner: ToolRunner,
         lister: ToolLister,
         gates: Gates | None,
         sink: AuditSink | None,
     ) -> None:
-        self.catalog = catalog
+        self.toolboxes = toolboxes
         self._runner = runner
         self._lister = lister
         self._limits = settings.limits
@@ -69,7 +69,7 @@ class McpView:
             jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
             for name, entry in SEARCH_ENTRIES.items()
         ]
-        self.engine = Engine(server, catalog, runner, lister, int(settings.limits.request_bytes))
+        self.engine = Engine(server, toolboxes, runner, lister, int(settings.limits.request_bytes))
 
     async def __call__(self, outer: OuterRequest) -> None:
         try:
@@ -79,9 +79,9 @@ class McpView:
             bearer = await gate.admit(outer) if gate else None
         except Problem as problem:
             return await outer.refuse(problem)
-        context = CallContext(outer, self.catalog.toolbox(), gate, bearer, self._sink)
+        context = CallContext(outer, self.toolboxes.current(), gate, bearer, self._sink)
         if self._sink:
-            # Every message updates the time at which its grant was last used.
+            # This entry names no tool, so it only updates the time at which the grant was last used.
             self._sink(AuditEntry(bearer, None, "ok"))
         try:
             message = jsontext.parse(await outer.read_post(self._limits.request_bytes))
@@ -131,6 +131,8 @@ class McpView:
     def _call_directly(self, request: McpRequest, reply: Reply, call: ToolCall) -> Awaitable[None]:
         call.observer = reply
         if call.definition.tool.question is not None:
+            # This only says whether the client can show a form. The user's answer comes with `requestState`, so that
+            # message is not plain, and reaches the tool through FastMCP and `FastMcpRequest.call_route`.
             call.answer = request.answer
         return self._runner.call(request.context, call, partial(send_outcome, request, reply, self.engine.meta))
 

@@ -115,5 +115,6 @@ def _question_errors(operation: Operation, options: ToolDeclaration) -> Iterator
         return
     for _, name, format_spec, conversion in parts:
         if name is not None and (name not in offered or format_spec or conversion):
+            written = name + (f"!{conversion}" if conversion else "") + (f":{format_spec}" if format_spec else "")
             placeholders = ", ".join(f"{{{argument}}}" for argument in offered) or "none"
-            yield f"the question has {{{name}}}, but can use only these placeholders: {placeholders}."
+            yield f"the question has {{{written}}}, but can use only these placeholders: {placeholders}."

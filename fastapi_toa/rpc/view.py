@@ -15,9 +15,9 @@ from ..http.batch import ByteAllowance, Member, Respond, SharedListing, run_batc
 from ..http.cors import cors_refusal
 from ..http.request import Credentials, OuterRequest
 from ..invoke.concurrency import can_overlap
-from ..invoke.invoker import Call, CallSource, Invoker, Outcome, mark_did_run
+from ..invoke.invoker import CallSource, Invoker, RouteCall, RouteOutcome, mark_did_run
 from ..invoke.request import result_too_large
-from ..invoke.response import Result
+from ..invoke.response import RouteResult
 from ..listing.survey import Lister
 from ..routes.operation import Operation
 from ..routes.registry import Registry
@@ -46,7 +46,7 @@ class _Post:
     procedures: Procedures
     allowance: ByteAllowance
     # None outside a batch.
-    listing: SharedListing[Outcome] | None
+    listing: SharedListing[RouteOutcome] | None
 
     def reply(self, body: bytes | None, status: int, headers: Sequence[Header]) -> Awaitable[None]:
         if not body:
@@ -55,12 +55,12 @@ class _Post:
         return self.outer.reply(status, body, headers)
 
     def response(
-        self, request: Request, operation: Operation | None, outcome: Outcome, kind: ErrorKind | None
-    ) -> tuple[bytes | None, Outcome]:
+        self, request: Request, operation: Operation | None, outcome: RouteOutcome, kind: ErrorKind | None
+    ) -> tuple[bytes | None, RouteOutcome]:
         """Returns a request's response and final outcome. A result that is over the limit becomes a problem."""
         if request.is_notification:
             return None, outcome
-        if isinstance(outcome, Result):
+        if isinstance(outcome, RouteResult):
             if len(outcome.json) <= self.allowance.remaining:
                 self.allowance.spend(outcome.json)
                 return messages.success(request.id, outcome.json), outcome
@@ -132,7 +132,7 @@ class RpcView:
     async def _handle(self, post: _Post, request: Request, send_response: SendResponse) -> None:
         operation = post.procedures.find(request.method)
 
-        def deliver(outcome: Outcome, kind: ErrorKind | None = None) -> Awaitable[None]:
+        def deliver(outcome: RouteOutcome, kind: ErrorKind | None = None) -> Awaitable[None]:
             response, outcome = post.response(request, operation, outcome, kind)
             return send_response(response, 401 if outcome.status == 401 else 200, outcome.headers)
 
@@ -150,9 +150,9 @@ class RpcView:
             post.listing.expire()
         operation, params = post.procedures.read_call(request.method, operation, request.params)
         origin = CallSource(post.outer, "rpc", post.credentials, request.id, error_code=messages.error_code)
-        return await self._invoker.run(Call(origin, operation, params, post.allowance.remaining, deliver))
+        return await self._invoker.run(RouteCall(origin, operation, params, post.allowance.remaining, deliver))
 
-    async def _discover(self, post: _Post, request: Request, lister: Lister) -> Outcome:
+    async def _discover(self, post: _Post, request: Request, lister: Lister) -> RouteOutcome:
         if request.params:
             return invalid_argument("params", f"{DISCOVER} takes no arguments")
         served = post.procedures.catalog.procedures.values()
@@ -170,7 +170,7 @@ def _procedures_not_chosen() -> Problem:
 
 async def discover(
     app: FastAPI, lister: Lister, outer: OuterRequest, credentials: Credentials, procedures: Iterable[Operation]
-) -> Outcome:
+) -> RouteOutcome:
     """The OpenRPC document of the procedures that this caller may call."""
     if refusal := cors_refusal(outer, [app], "GET"):
         return refusal
@@ -180,4 +180,4 @@ async def discover(
         problem.headers.append(PRIVATE)
         return problem
     document = openrpc.document(app, access.allowed)
-    return Result("json", document, jsontext.encode(document), 200, [PRIVATE])
+    return RouteResult("json", document, jsontext.encode(document), 200, [PRIVATE])

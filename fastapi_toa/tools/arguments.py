@@ -32,9 +32,10 @@ def route_arguments(definition: Definition, given: Mapping[str, Any]) -> dict[st
                 arguments[name] = _clean_value(definition, argument, value)
                 if edit and argument.place is Place.FIELD and _is_emptied(value, arguments[name]):
                     del arguments[name]
-        elif edit and name == edit.clear:
+        elif edit and name == edit.clear_argument:
             arguments[name] = decode_json_text(name, value)
         elif name in definition.result_arguments:
+            # `plan_result` reads `fields` and `pick`.
             continue
         elif _accepts_undeclared(definition, name, value):
             arguments[name] = value

@@ -1,4 +1,4 @@
-"""The record step: one audit entry for each call of a route's tool."""
+"""The audit step: one audit entry for each call of a route's tool."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core.audit import AuditEntry
 from ..core.problems import Problem
+from ..invoke.invoker import RouteOutcome
 from ..redact.mask import Masker
 from ..routes.signature import Place
 from .catalog.definition import Definition
@@ -17,16 +18,20 @@ from .tool_call import ToolCall
 class CallAudit:
     """Collects what is learned about a call while it runs, and logs the entry when the call has its outcome."""
 
-    __slots__ = ("_context", "_definition", "_started_at", "confirmation", "given", "is_upload_lookup")
+    __slots__ = ("_context", "_definition", "_reached_app", "_started_at", "confirmation", "given", "is_upload_lookup")
 
     def __init__(self, context: CallContext, call: ToolCall) -> None:
         self._context = context
         self._definition = call.definition
         self._started_at = time.monotonic()
+        self._reached_app = False
         self.given = call.arguments
         self.confirmation: str | None = None
         # True if the call only returned an upload's link or result, and so sent no request of its own.
         self.is_upload_lookup = False
+
+    def note_response(self, response: RouteOutcome) -> None:
+        self._reached_app = not (isinstance(response, Problem) and response.is_unsent)
 
     def log(self, outcome: ToolOutcome) -> None:
         context, definition, operation = self._context, self._definition, self._definition.operation
@@ -44,10 +49,10 @@ class CallAudit:
             status=None if isinstance(outcome, InputRequired) else outcome.status,
             seconds=time.monotonic() - self._started_at,
             writes=not operation.read_only,
-            ran=isinstance(outcome, CallResult),
+            ran=self._reached_app,
         )
-        if entry.ran and self.is_upload_lookup:
-            entry.ran, entry.method, entry.path = False, None, None
+        if self.is_upload_lookup and isinstance(outcome, CallResult):
+            entry.method, entry.path = None, None
         context.log(entry)
 
     def _outcome_name(self, outcome: ToolOutcome) -> str:
@@ -77,7 +82,7 @@ def _field_names(definition: Definition, given: Mapping[str, Any]) -> Iterator[s
     """
     for name, value in given.items():
         argument = definition.arguments.get(name)
-        if definition.edit and name == definition.edit.clear:
+        if definition.edit and name == definition.edit.clear_argument:
             if type(value) is list:
                 yield from (path for path in value if type(path) is str)
         elif argument and argument.place is Place.WHOLE_BODY and type(value) is dict:

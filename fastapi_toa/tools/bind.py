@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.problems import Problem
-from ..invoke.bind import BoundRequest, bind, unknown_arguments
+from ..invoke.bind import RequestParts, build_parts, unknown_arguments
 from .arguments import route_arguments
 from .catalog.definition import Definition
 from .edit.body import needs_record, write_arguments
@@ -22,7 +22,7 @@ class BoundCall:
     given: Mapping[str, Any]
     # `given`, plus the fixed arguments.
     arguments: dict[str, Any]
-    # Only for an edit or a PATCH.
+    # Only if the definition has an `edit`.
     change: Change | None = None
 
     @property
@@ -30,10 +30,10 @@ class BoundCall:
         edit = self.definition.edit
         return bool(edit and self.change and needs_record(edit, self.change))
 
-    def write_arguments(self, record: Stored | Problem | None = None) -> dict[str, Any]:
-        """The arguments of the route's request. `record` is what the reader returned, if the call `reads_first`.
+    def merged_arguments(self, record: Stored | Problem | None) -> dict[str, Any]:
+        """Merges an edit's change into the record, and returns the request's arguments. Other calls have no merge.
 
-        Raises a Problem if an edit would lose a value.
+        `record` is None unless the call `reads_first`. Raises a Problem if the edit would lose a value.
         """
         edit = self.definition.edit
         if edit is None or self.change is None:
@@ -43,7 +43,11 @@ class BoundCall:
         except UnknownField as unknown:
             raise unknown_arguments([unknown.args[0]], self.definition.input_schema["properties"]) from None
 
-    def request_parts(self) -> BoundRequest:
+    def check_arguments(self) -> None:
+        """Raises a Problem if the arguments cannot be made into a request."""
+        self.request_parts()
+
+    def request_parts(self) -> RequestParts:
         """The path, query, headers and body, as far as they are known before any read.
 
         Raises the Problem that the call would be refused with, so that no user is asked about such a call.
@@ -54,14 +58,18 @@ class BoundCall:
                 declared = definition.operation.signature.by_tool_name
                 arguments = {name: value for name, value in self.arguments.items() if name in declared}
             else:
-                arguments = self.write_arguments()
-            return bind(definition.operation, arguments, as_tool=True)
+                arguments = self.merged_arguments(None)
+            return build_parts(definition.operation, arguments, as_tool=True)
         except Problem as problem:
             raise definition.fixed.remove_from_problem(problem) if definition.fixed else problem from None
 
 
 def bind_call(definition: Definition, sent: Mapping[str, Any]) -> BoundCall:
-    """Checks the model's arguments, and adds the fixed ones. Raises a Problem for an unknown or invalid argument."""
+    """Checks the model's arguments, and adds the fixed ones.
+
+    Raises a Problem for an unknown name, or a value that cannot be decoded. A missing path variable is found when the
+    request is built, and the route itself validates the rest.
+    """
     given, edit, fixed = route_arguments(definition, sent), definition.edit, definition.tool.fixed
     change = read_change(edit, given) if edit else None
     if edit and change:

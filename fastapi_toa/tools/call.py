@@ -10,9 +10,10 @@ from ..core.caller import Bearer
 from ..core.limits import Limits
 from ..core.problems import Problem
 from ..core.sealing import SecretKeys
-from ..invoke.invoker import Invoker, Outcome
+from ..invoke.invoker import Invoker, RouteOutcome
 from ..redact.redactor import Redactor
 from .audit import CallAudit
+from .auth import AppAuth
 from .bind import bind_call
 from .confirm.confirmer import Confirmer
 from .context import CallContext
@@ -24,10 +25,9 @@ from .result.links import response_links
 from .result.outcome import CallResult, ToolOutcome
 from .result.plan import plan_result
 from .result.steps import shape_response
-from .session import Session
 from .tool_call import ToolCall
 
-Deliver = Callable[[ToolOutcome], Awaitable[None]]
+OnOutcome = Callable[[ToolOutcome], Awaitable[None]]
 
 
 class ToolRunner:
@@ -46,32 +46,28 @@ class ToolRunner:
         self._confirmer = Confirmer(self._requester, keys, approvals)
         self._links_for = links_for
 
-    async def call(self, context: CallContext, call: ToolCall, deliver: Deliver) -> None:
-        """Awaits `deliver` once with the outcome, before the route's background tasks run."""
+    async def call(self, context: CallContext, call: ToolCall, on_outcome: OnOutcome) -> None:
+        """Runs the six steps, and awaits `on_outcome` once with the call's outcome.
+
+        The outcome is passed to a callback, and not returned, so that the reply can be sent before the route's
+        background tasks run. The route's response goes to `shape`, then to `finish`, then to `on_outcome`.
+        """
         definition, audit = call.definition, CallAudit(context, call)
 
-        async def shape(response: Outcome, redactor: Redactor) -> None:
-            # 5. Shape: redact the response, and cut it to what the model asked for.
-            links = await response_links(response, bound, context) if definition.tool.links else None
-            result = shape_response(response, plan, redactor, links)
-            if result.file and (file_links := self._file_links(context, call)):
-                result = await download_link(file_links, session, call, bound, result)
-            await finish(result)
-
         def finish(outcome: ToolOutcome) -> Awaitable[None]:
-            # 6. Record, whichever step the call ended at.
+            # 6. Audit. Every way out of the steps below ends here.
             audit.log(outcome)
-            return deliver(outcome)
+            return on_outcome(outcome)
 
         try:
             # 1. Authorize: check the agent's token, and get the credentials that the app will see.
             if refusal := context.refusal(definition.tool):
                 raise refusal
-            session = Session(context, await context.credentials())
+            auth = AppAuth(context, await context.credentials())
 
-            # 2. Bind: read the arguments. A call that lacks its file gets an upload link instead.
+            # 2. Bind: read `fields`, `pick` and the arguments. A call that lacks its file gets an upload link instead.
             plan = plan_result(call, self._limits)
-            if definition.uploads and (upload := await self._upload_outcome(session, call)):
+            if definition.uploads and (upload := await self._upload_outcome(auth, call)):
                 audit.is_upload_lookup = True
                 return await finish(upload)
             bound = bind_call(definition, call.arguments)
@@ -79,22 +75,30 @@ class ToolRunner:
 
             # 3. Confirm: ask the user, or take their answer.
             if definition.tool.question is not None:
-                audit.confirmation, reply = await self._confirmer.confirm(session, call, bound)
+                audit.confirmation, reply = await self._confirmer.confirm(auth, call, bound)
                 if reply:
                     return await finish(reply)
 
-            # 4. Request. The route's response goes to `shape` as soon as it is complete.
-            return await self._requester.send(session, call, bound, plan, shape)
+            async def shape(response: RouteOutcome, redactor: Redactor) -> None:
+                audit.note_response(response)
+                links = await response_links(response, bound, context) if definition.tool.links else None
+                result = shape_response(response, plan, redactor, links)
+                if result.file and (file_links := self._file_links(context, call)):
+                    result = await download_link(file_links, auth, call, bound, result)
+                await finish(result)
+
+            # 4. Request, and 5. Shape: redact the response, and cut it to what the model asked for.
+            return await self._requester.send(auth, call, bound, plan, on_response=shape)
         except Problem as problem:
             return await finish(problem)
 
     async def call_to_end(self, context: CallContext, call: ToolCall) -> ToolOutcome:
         """Makes a call from inside another tool, and also waits for the route's background tasks."""
-        return await run_to_end(lambda deliver: self.call(context, call, deliver))
+        return await run_to_end(lambda on_outcome: self.call(context, call, on_outcome))
 
-    async def _upload_outcome(self, session: Session, call: ToolCall) -> CallResult | Problem | None:
-        file_links = self._file_links(session.context, call)
-        return await upload_outcome(file_links, self._confirmer, session, call) if file_links else None
+    async def _upload_outcome(self, auth: AppAuth, call: ToolCall) -> CallResult | Problem | None:
+        file_links = self._file_links(auth.context, call)
+        return await upload_outcome(file_links, self._confirmer, auth, call) if file_links else None
 
     def _file_links(self, context: CallContext, call: ToolCall) -> FileLinks | None:
         """None without sign-in, and for a call that itself comes from a file link."""

@@ -37,19 +37,16 @@ class CallContext:
     # `gate` and `bearer` are set only under OAuth.
     gate: Gate | None = None
     bearer: Bearer | None = None
-    # Receives the audit entries of writes.
+    # Sign-in's activity record. It stores the entries of writes, and notes from any entry that the grant was used.
     sink: AuditSink | None = None
     # None unless the server renames or disables tools.
     directory: Directory | None = None
+    in_batch: bool = False
     # Only in a batch: the routes that guards refused, shared so that each search does not run every guard again.
     refused_in_search: set[Operation] | None = None
     request_id: str | int | None = None
     protocol_version: str | None = None
     meta: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def in_batch(self) -> bool:
-        return self.refused_in_search is not None
 
     async def find_tool(self, name: str) -> Definition | None:
         """The route's tool that this caller reaches by this name."""

@@ -9,9 +9,9 @@ from ..core.problems import Problem, excerpt
 from ..listing.runner import Access
 from ..listing.survey import Lister
 from ..routes.operation import Operation
+from .auth import AppAuth
 from .catalog.definition import Definition
 from .context import CallContext
-from .session import Session
 
 _MAX_SUGGESTIONS = 3
 _MAX_COMPARED_LENGTH = 128
@@ -38,23 +38,23 @@ class ToolLister:
         return [offered[operation] for operation in access.allowed]
 
     async def _survey(self, context: CallContext, operations: list[Operation], limit: int | None) -> Access:
-        session = Session(context, await context.credentials())
+        auth = AppAuth(context, await context.credentials())
 
         async def survey() -> Access | Problem:
             try:
                 access = await self._lister.survey(
-                    context.outer, session.credentials, operations, granted=context.granted, limit=limit
+                    context.outer, auth.credentials, operations, granted=context.granted, limit=limit
                 )
             except Problem as problem:
-                session.note_refusal(problem)
+                auth.note_refusal(problem)
                 return problem
             if unauthorized := [
                 refusal.problem for refusal in access.refused.values() if refusal.problem.status == 401
             ]:
-                session.note_refusal(unauthorized[0])
+                auth.note_refusal(unauthorized[0])
             return access
 
-        outcome = await session.retrying(survey)
+        outcome = await auth.retrying(survey)
         if isinstance(outcome, Problem):
             raise outcome
         return outcome

@@ -1,17 +1,17 @@
 """The request step: sends a call to its route, after the read that an edit needs."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import count
 from typing import Any, TypeVar
 
 from ..core.limits import Limits
 from ..core.problems import Problem
 from ..http.request import Credentials
-from ..invoke.invoker import Call, CallSource, Invoker, Outcome
-from ..invoke.response import Result
+from ..invoke.invoker import CallSource, Invoker, RouteCall, RouteOutcome
 from ..redact.redactor import Redactor
 from ..routes.operation import Operation
+from .auth import AppAuth
 from .bind import BoundCall
 from .context import CallContext
 from .edit.lock import EditLock
@@ -19,13 +19,12 @@ from .edit.merge import Stored
 from .edit.reader import read_credentials
 from .result.plan import ResultPlan
 from .result.progress import progress_message
-from .session import Session
 from .tool_call import Observer, ToolCall
 
 T = TypeVar("T")
 
 # Takes the route's response, and the redactor for the request that was sent.
-Respond = Callable[[Outcome, Redactor], Awaitable[None]]
+OnResponse = Callable[[RouteOutcome, Redactor], Awaitable[None]]
 
 
 class Requester:
@@ -36,72 +35,91 @@ class Requester:
         self._limits = limits
 
     def send(
-        self, session: Session, call: ToolCall, bound: BoundCall, plan: ResultPlan, respond: Respond
+        self, auth: AppAuth, call: ToolCall, bound: BoundCall, plan: ResultPlan, on_response: OnResponse
     ) -> Awaitable[None]:
-        """Awaits `respond` before the route's background tasks run. Raises a Problem if no request is sent."""
-        call.begin()
+        """Awaits `on_response` before the route's background tasks run. Raises a Problem if an edit is refused."""
+        call.start_keep_alive()
         if bound.change:
-            return self._send_edit(session, call, bound, plan, respond)
-        return session.retrying(lambda: self._send(session, call, bound, plan, respond, None))
+            return self._send_edit(auth, call, bound, plan, on_response)
+        return auth.retrying(lambda: self._send(auth, call, bound, plan, on_response, bound.arguments))
 
-    async def read_record(self, session: Session, bound: BoundCall, *, to_edit: bool) -> Stored | Problem:
-        """The reader's response, or with `to_edit` the record in it. Returns a Problem if the read fails."""
-        reader = bound.definition.record_reader
-        if reader is None:
-            return Problem(404, "no route reads it")
+    async def read_record(self, auth: AppAuth, bound: BoundCall) -> Stored | Problem:
+        """Reads the record that an edit changes. Returns a Problem if the read fails."""
+        response, read_plan = await self.read_response(auth, bound), bound.definition.read_plan
+        if isinstance(response, Problem) or read_plan is None:
+            return response
+        try:
+            return read_plan.find_record(response, bound.arguments)
+        except Problem as problem:
+            return problem
+
+    async def read_response(self, auth: AppAuth, bound: BoundCall) -> Stored | Problem:
+        """Calls the GET route for the call's record, and returns the whole response, or a Problem if the read fails.
+
+        The Problem's detail completes the sentence "The record could not be read: ...".
+        """
+        read_plan = bound.definition.read_plan
+        if read_plan is None:
+            return Problem(404, "no GET route returns it")
 
         async def read() -> Stored | Problem:
             try:
-                reader.check_allowed(session.context.refusal(reader.tool))
-                response = await self._read(session, reader.reader.operation, reader.read_arguments(bound.arguments))
-                stored = reader.read_response(response, session.credentials)
-                return reader.record_in(stored, bound.arguments) if to_edit else stored
+                read_plan.check_allowed(auth.context.refusal(read_plan.tool))
+                arguments = read_plan.read_arguments(bound.arguments)
+                response = await self._read(auth, read_plan.reader.operation, arguments)
+                return read_plan.parse_response(response, auth.credentials)
             except Problem as problem:
-                session.note_refusal(problem)
+                auth.note_refusal(problem)
                 return problem
 
-        return await session.retrying(read)
+        return await auth.retrying(read)
 
     async def _send_edit(
-        self, session: Session, call: ToolCall, bound: BoundCall, plan: ResultPlan, respond: Respond
+        self, auth: AppAuth, call: ToolCall, bound: BoundCall, plan: ResultPlan, on_response: OnResponse
     ) -> None:
-        definition = bound.definition
-        reader = definition.record_reader if definition.reader else None
-        if reader is None:
-            return await self._send(session, call, bound, plan, respond, None)
-        async with EditLock(reader.lock_key(bound.arguments)) as lock:
+        """Locks the record, reads it, merges the change into it, and writes it."""
+        read_plan = bound.definition.read_plan if bound.definition.edit_reader else None
+        if read_plan is None:
+            # This is a PATCH with no GET route, so there is nothing to merge.
+            return await self._send(auth, call, bound, plan, on_response, bound.merged_arguments(None))
+        async with EditLock(read_plan.lock_key(bound.arguments)) as lock:
 
-            def release_and_respond(response: Outcome, redactor: Redactor) -> Awaitable[None]:
+            def unlock_and_respond(response: RouteOutcome, redactor: Redactor) -> Awaitable[None]:
                 lock.release_soon()
-                return respond(response, redactor)
+                return on_response(response, redactor)
 
-            record = await self.read_record(session, bound, to_edit=True) if bound.reads_first else None
+            record = await self.read_record(auth, bound) if bound.reads_first else None
             if isinstance(record, Problem):
-                # If a wrong path variable made the read fail, that error is the more useful one.
-                bound.request_parts()
-            return await self._send(session, call, bound, plan, release_and_respond, record)
+                # If a missing or unusable path variable made the read fail, that error is the more useful one.
+                bound.check_arguments()
+            arguments = bound.merged_arguments(record)
+            secrets = record.secrets() if isinstance(record, Stored) else None
+            return await self._send(auth, call, bound, plan, unlock_and_respond, arguments, secrets)
 
     def _send(
         self,
-        session: Session,
+        auth: AppAuth,
         call: ToolCall,
         bound: BoundCall,
         plan: ResultPlan,
-        respond: Respond,
-        record: Stored | Problem | None,
+        on_response: OnResponse,
+        arguments: dict[str, Any],
+        secrets: Iterable[Any] | None = None,
     ) -> Awaitable[None]:
+        """Sends the request. `secrets` are hidden values that an edit writes back, and the response may repeat."""
         operation = bound.definition.operation
-        arguments = bound.write_arguments(record)
-        redactor = bound.definition.redaction.redactor(session.credentials)
-        if isinstance(record, Stored):
-            redactor = redactor.carrying(record.secrets())
+        redactor = bound.definition.redaction.redactor(auth.credentials)
+        if secrets is not None:
+            redactor = redactor.carrying(secrets)
 
-        async def deliver(response: Outcome) -> None:
-            # A write is never repeated.
-            if isinstance(response, Result) or not session.note_refusal(response, may_retry=operation.read_only):
-                await respond(response, redactor)
+        async def respond(response: RouteOutcome) -> None:
+            # After a 401 on a read, nothing is reported: `auth.retrying` sends the read again with a new token.
+            # A write is never repeated, so its 401 is reported.
+            will_retry = isinstance(response, Problem) and auth.note_refusal(response, may_retry=operation.read_only)
+            if not will_retry:
+                await on_response(response, redactor)
 
-        request = Call(_origin(session.context, session.credentials), operation, arguments, plan.read_limit, deliver)
+        request = RouteCall(_source(auth.context, auth.credentials), operation, arguments, plan.read_limit, respond)
         request.redact, request.file_limit = redactor.error, plan.file_limit
         if call.observer and call.observer.wants_progress:
             request.on_item = _progress_reporter(call.observer, plan, redactor)
@@ -109,30 +127,30 @@ class Requester:
             call.transfer.attach(request, bound.request_parts().content)
         return self._invoker.run(request)
 
-    def _read(self, session: Session, operation: Operation, arguments: dict[str, Any]) -> Awaitable[Outcome]:
-        origin = _origin(session.context, read_credentials(session.credentials))
+    def _read(self, auth: AppAuth, operation: Operation, arguments: dict[str, Any]) -> Awaitable[RouteOutcome]:
+        source = _source(auth.context, read_credentials(auth.credentials))
         limit = self._limits.rpc_reply_bytes
-        return run_to_end(lambda deliver: self._invoker.run(Call(origin, operation, arguments, limit, deliver)))
+        return run_to_end(lambda keep: self._invoker.run(RouteCall(source, operation, arguments, limit, keep)))
 
 
 async def run_to_end(start: Callable[[Callable[[T], Awaitable[None]]], Awaitable[None]]) -> T:
-    """What a call delivers, once the call has ended and released its connections.
+    """Returns what a call passes to its callback, once the call has ended and released its connections.
 
     The call runs in a task of its own, so that its context variables do not reach the caller.
     """
-    delivered: list[T] = []
+    outcomes: list[T] = []
 
     async def keep(outcome: T) -> None:
-        delivered.append(outcome)
+        outcomes.append(outcome)
 
     async def run() -> None:
         await start(keep)
 
     await asyncio.create_task(run())
-    return delivered[0]
+    return outcomes[0]
 
 
-def _origin(context: CallContext, credentials: Credentials) -> CallSource:
+def _source(context: CallContext, credentials: Credentials) -> CallSource:
     return CallSource(context.outer, "mcp", credentials, context.request_id, context.protocol_version, context.meta)
 
 

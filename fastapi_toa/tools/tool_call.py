@@ -11,8 +11,8 @@ from .transfer import Transfer
 class Observer(Protocol):
     """A client that waits for a call, and can be told about it before it ends."""
 
-    def begin(self) -> None:
-        """Called once the call is authorized, after which it can no longer fail with an HTTP status."""
+    def start_keep_alive(self) -> None:
+        """Called before a request to the app. A keep-alive sends the HTTP status, so scopes are checked first."""
 
     @property
     def wants_progress(self) -> bool: ...
@@ -35,12 +35,16 @@ class ToolCall:
     arguments: Mapping[str, Any]
     # The `fields` and `pick` of `call_read_tool` or `call_write_tool`. None unless the call came through those.
     search_options: Mapping[str, Any] | None = None
-    # None if the client cannot show a form.
+    # None if the client cannot show a form. Empty if it can, but the message has no answer.
     answer: Answer | None = None
     observer: Observer | None = None
     # Only for a call that a user makes from a file link's page.
     transfer: Transfer | None = None
 
-    def begin(self) -> None:
+    @property
+    def is_through_search(self) -> bool:
+        return self.search_options is not None
+
+    def start_keep_alive(self) -> None:
         if self.observer:
-            self.observer.begin()
+            self.observer.start_keep_alive()

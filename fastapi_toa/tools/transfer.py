@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 from ..invoke.encoding import MEDIA_TYPE, Content
-from ..invoke.invoker import Call
+from ..invoke.invoker import RouteCall
 from ..invoke.request import ResponseSink, StreamedBody
 from .catalog.uploads import FileArgument
 
@@ -47,7 +47,7 @@ class Transfer:
         content_type = file.content_type if MEDIA_TYPE.fullmatch(file.content_type or "") else None
         return {"filename": file.filename, "content_type": content_type, "base64": base64.b64encode(marker).decode()}
 
-    def attach(self, request: Call, content: Content | None) -> None:
+    def attach(self, request: RouteCall, content: Content | None) -> None:
         """Attaches the files to the request. `content` is the encoded body, with the markers in it."""
         request.sink = self.sink
         if self._by_marker and content:

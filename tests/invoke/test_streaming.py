@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from fastapi_toa import Limits
 from fastapi_toa.assembly import assembly_of
 from fastapi_toa.http.request import OuterRequest
-from fastapi_toa.invoke.invoker import Call, CallSource
+from fastapi_toa.invoke.invoker import CallSource, RouteCall
 from fastapi_toa.invoke.request import FileTooLarge, StreamedBody
 
 pytestmark = pytest.mark.anyio
@@ -27,7 +27,7 @@ async def call(app, procedure, **options):
 
     operation = next(each for each in toa.registry if each.procedure == procedure)
     origin = CallSource(outer, "mcp", outer.credentials())
-    await assembly_of(app).invoker.run(Call(origin, operation, {}, 200, deliver, **options))
+    await assembly_of(app).invoker.run(RouteCall(origin, operation, {}, 200, deliver, **options))
     [outcome] = outcomes
     return outcome
 

@@ -103,6 +103,20 @@ def test_writes_are_listed_newest_first_and_outlive_their_grant(shop, any_store,
     assert paths(site) == []
 
 
+@pytest.mark.parametrize("arguments", [{}, {"name": "a/b"}, {"name": ".."}], ids=["missing", "slash", "dots"])
+def test_a_write_that_never_reached_the_app_is_not_listed(shop, arguments):
+    site = shop()
+
+    @site.app.delete("/notes/{name}")
+    @tool()
+    async def delete_note(name: str): ...
+
+    ann = site.connected()
+    assert ann.call("delete_note", arguments).problem["code"] == "invalid_arguments"
+    ann.call("delete_note", {"name": "old"})
+    assert paths(site) == ["/notes/old"]
+
+
 def test_entries_reach_the_store_with_no_lifespan_and_at_shutdown(shop, store, monkeypatch):
     site = shop(store)
     agent = site.connected()

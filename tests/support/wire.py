@@ -106,7 +106,7 @@ class Wire:
         return {tool["name"]: tool for tool in listed}
 
     def listed(self, headers=None, query=None):
-        """The procedures that the asker is listed, on which all views must agree."""
+        """The procedures that are listed for the caller, on which all views must agree."""
         routes = self.http.get(f"{self.prefix}/discovery", headers=headers, params=query).json()["routes"]
         entries = [entry for methods in routes.values() for entry in methods.values()]
         openrpc = self.http.post(f"{self.prefix}/rpc", json=request("rpc.discover"), headers=headers, params=query)

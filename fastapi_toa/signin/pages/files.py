@@ -23,7 +23,7 @@ from ...http.request import OuterRequest
 from ...invoke.request import RawResponse
 from ...tools.call import ToolRunner
 from ...tools.catalog.tool_list import ReadToolList
-from ...tools.catalog.toolbox import ToolCatalog
+from ...tools.catalog.toolbox import ToolboxCache
 from ...tools.context import CallContext
 from ...tools.files.links import BROWSER_HEADERS, FileLink
 from ...tools.result.outcome import CallResult, FileInfo, ToolOutcome
@@ -54,7 +54,7 @@ _DOWNLOAD_HEADERS = [
 class ToolAccess:
     """What the pages need from the MCP endpoint."""
 
-    catalog: ToolCatalog
+    toolboxes: ToolboxCache
     runner: ToolRunner
     read_tool_list: ReadToolList
     # Returns the title and scopes of each tool that is not a route.
@@ -199,7 +199,7 @@ class FilePage:
         """Builds the link's call as its agent would make it now. Raises a Problem if the agent no longer could."""
         access, file_call = self._access, link.call
         bearer = await self._tenant.grants.bearer_for(grant.id, file_call.scope)
-        toolbox = access.catalog.toolbox()
+        toolbox = access.toolboxes.current()
         definition = toolbox.find(file_call.tool)
         if bearer is None or definition is None or str(definition.operation) != file_call.address:
             raise _expired()

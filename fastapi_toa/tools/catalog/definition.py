@@ -13,8 +13,8 @@ from ...routes.sensitive import without_flags
 from ...routes.signature import Argument
 from ...schema.portable import input_for_hosts
 from ...schema.walk import Schema
-from ..edit.fields import Edit, with_hide_of
-from ..edit.reader import RecordReader
+from ..edit.fields import Edit, inherit_reader_hide
+from ..edit.reader import ReadPlan
 from ..edit.schema import edit_description, edit_input_schema
 from ..fixed import FixedArguments
 from .output import ToolOutput
@@ -32,8 +32,8 @@ class Definition:
     ) -> None:
         self.operation = operation
         self._readers = readers
-        self.reader = readers.for_edit(operation, tool) if readers else None
-        self.tool = tool = with_hide_of(self.reader, tool)
+        self.edit_reader = readers.for_edit(operation, tool) if readers else None
+        self.tool = tool = inherit_reader_hide(self.edit_reader, tool)
         self.name = tool.name
         self.title = tool.title
         self.redaction = RedactionRules(operation, tool)
@@ -42,8 +42,8 @@ class Definition:
         # The files that a user may upload in the model's place.
         self.uploads = required_files(operation, tool) if takes_uploads else []
         self.edit = None
-        if self.reader or (operation.method == "PATCH" and takes_fields(operation, tool)):
-            self.edit = Edit(operation, tool, self.reader, self.fixed)
+        if self.edit_reader or (operation.method == "PATCH" and takes_fields(operation, tool)):
+            self.edit = Edit(operation, tool, self.edit_reader, self.fixed)
 
     def shown_as(self, name: str, title: str | None, description: str | None, input_schema: Schema) -> Self:
         """Returns a copy with the name, title, description and schema that a FastMCP transform gave the tool."""
@@ -53,14 +53,14 @@ class Definition:
         return shown
 
     @property
-    def is_edit(self) -> bool:
+    def merges_whole_record(self) -> bool:
         """Whether the given fields are merged into the stored record. A PATCH with a `reader` merges only objects."""
-        return self.reader is not None and self.operation.method != "PATCH"
+        return self.edit_reader is not None and self.operation.method != "PATCH"
 
     @cached_property
     def resets_fields(self) -> bool:
         """Whether this is a PUT that is not an edit, and whose body has fields that the model may leave out."""
-        if self.operation.method != "PUT" or self.is_edit:
+        if self.operation.method != "PUT" or self.merges_whole_record:
             return False
         body = self.operation.signature.body_shape
         fixed = {self.operation.signature.by_tool_name[name].wire_name for name in self.tool.fixed}
@@ -69,10 +69,10 @@ class Definition:
         return is_free_form or any(model.fields.keys() - model.required - fixed for model in models)
 
     @cached_property
-    def record_reader(self) -> RecordReader | None:
+    def read_plan(self) -> ReadPlan | None:
         """The reader for the record that an edit changes, or that a confirmation previews."""
-        reader = self.reader or (self._readers.for_preview(self.operation) if self._readers else None)
-        return RecordReader(reader) if reader else None
+        reader = self.edit_reader or (self._readers.for_preview(self.operation) if self._readers else None)
+        return ReadPlan(reader) if reader else None
 
     @cached_property
     def description(self) -> str:

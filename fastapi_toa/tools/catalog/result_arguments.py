@@ -34,8 +34,8 @@ PICK: Schema = {
             },
         },
         "sort": {"type": "string", "description": "A member's field; -field descends"},
-        "offset": {"type": "integer", "description": "Needs at"},
-        "limit": {"type": "integer", "description": "0 only counts"},
+        "offset": {"type": "integer", "description": "Members to skip. Also send at"},
+        "limit": {"type": "integer", "description": "Most members to return. 0 returns only the counts"},
     },
     "additionalProperties": False,
 }

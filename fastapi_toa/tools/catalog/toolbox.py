@@ -34,7 +34,7 @@ class Toolbox:
         return self.find(name) is not None or name in self.search_tools
 
 
-class ToolCatalog:
+class ToolboxCache:
     """Keeps the toolbox of the registry's current routes."""
 
     def __init__(self, registry: Registry, *, takes_uploads: bool) -> None:
@@ -42,7 +42,7 @@ class ToolCatalog:
         self._takes_uploads = takes_uploads
         self._toolbox: Toolbox | None = None
 
-    def toolbox(self) -> Toolbox:
+    def current(self) -> Toolbox:
         catalog = self._registry.current()
         if self._toolbox is None or self._toolbox.catalog is not catalog:
             definitions = (

@@ -9,16 +9,16 @@ from typing import Any, Literal, NamedTuple
 from ...core.approvals import APPROVAL_SECONDS, Approvals, Question
 from ...core.problems import Problem
 from ...core.sealing import Sealer, SecretKeys
+from ..auth import AppAuth
 from ..bind import BoundCall
 from ..context import CallContext
 from ..edit.merge import Stored
 from ..requests import Requester
 from ..result.outcome import InputRequired
-from ..session import Session
 from ..tool_call import Answer, ToolCall
 from .digests import caller_digest
 from .preview import with_preview
-from .question import question_for, unavailable
+from .question import build_question, confirmation_unavailable
 
 # Marks a `requestState` as ours, and not that of a tool which was added to `toa.mcp` by hand.
 STATE_PREFIX = "toa."
@@ -51,20 +51,23 @@ class Confirmer:
         self._sealer = keys and Sealer(keys, "confirmation")
         self._approvals = approvals
 
-    async def confirm(self, session: Session, call: ToolCall, bound: BoundCall) -> Confirmation:
+    async def confirm(self, auth: AppAuth, call: ToolCall, bound: BoundCall) -> Confirmation:
         """Takes the user's answer, or asks for one. Raises a Problem if the user cannot be asked."""
         if call.transfer:
             # The user has pressed the button on the file link's page, which shows the question.
             return CONFIRMED
-        context, question = session.context, question_for(bound)
+        context, question = auth.context, build_question(bound)
         # The preview reads the record, so it is made only when the user is about to see the question.
-        previewed = partial(self.previewed, question, session, call, bound)
+        previewed = partial(self.add_preview, question, auth, call, bound)
+        # A client that can show a form always has an `answer`, which is empty until the user has been asked.
         if call.answer is not None and self._sealer:
             caller = caller_digest(context, call.definition.operation)
             confirmation = await self._read_form_answer(self._sealer, [question.digest, caller], context, call.answer)
             return confirmation or _ask_with_form(self._sealer, await previewed(), caller)
         if not self._approvals or not context.bearer:
-            raise unavailable("this client cannot ask the user: that needs MCP 2026-07-28 with form elicitation")
+            raise confirmation_unavailable(
+                "this client cannot ask the user: that needs MCP 2026-07-28 with form elicitation"
+            )
         state, url = await self._approvals.ask(context.bearer, question, create=not call.definition.tool.preview)
         if state == "unasked":
             state, url = await self._approvals.ask(context.bearer, await previewed())
@@ -73,18 +76,20 @@ class Confirmer:
         detail = f"Nothing ran. Ask the user to open {url} and allow this call. Then make the same call again."
         return Confirmation("asked", Problem(403, detail, code="confirmation_required", members={"url": url}))
 
-    async def previewed(self, question: Question, session: Session, call: ToolCall, bound: BoundCall) -> Question:
+    async def add_preview(self, question: Question, auth: AppAuth, call: ToolCall, bound: BoundCall) -> Question:
         """Adds a preview of the call's record to the question, if the tool has `preview=True`."""
         definition = bound.definition
         if not definition.tool.preview:
             return question
-        if definition.record_reader:
-            call.begin()
-        is_edit = bool(bound.change and definition.reader)
-        record = await self._requester.read_record(session, bound, to_edit=is_edit)
-        if is_edit and isinstance(record, Stored):
-            # This raises if the edit would be refused, so that the user is not asked in vain.
-            bound.write_arguments(record)
+        if definition.read_plan:
+            call.start_keep_alive()
+        if bound.change and definition.edit_reader:
+            record = await self._requester.read_record(auth, bound)
+            if isinstance(record, Stored):
+                # Try the merge now, so that the user is not asked about an edit that will be refused.
+                bound.merged_arguments(record)
+        else:
+            record = await self._requester.read_response(auth, bound)
         return with_preview(question, definition, bound.change, record)
 
     async def _read_form_answer(

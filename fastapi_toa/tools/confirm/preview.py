@@ -33,10 +33,10 @@ def with_preview(
 
     `found` is the reader's response (for an edit, only the record in it), or the Problem if the read failed.
     """
-    if isinstance(found, Problem) or found is NOTHING or not definition.record_reader:
+    if isinstance(found, Problem) or found is NOTHING or not definition.read_plan:
         cause = found if isinstance(found, Problem) else "it was not found"
         return replace(question, note=f"The record could not be read: {cause}. {question.note}".strip())
-    reader, edit = definition.record_reader.reader, definition.edit
+    reader, edit = definition.read_plan.reader, definition.edit
     if edit and edit.reader and change:
         rows, note = _change_rows(reader, change, found)
         note += f" {loss_warning(edit, change, found)}"

@@ -20,13 +20,15 @@ from .text import spell_out_invisible
 _MAX_ARGUMENTS_LENGTH = 10_000
 
 
-def question_for(call: BoundCall) -> Question:
+def build_question(call: BoundCall) -> Question:
     """Builds the question. Raises a Problem if the call would be refused, or its arguments are too long to show."""
     definition, arguments, change = call.definition, call.given, call.change
     request = call.request_parts()
     texts = {name: _format_argument(definition, name, value) for name, value in arguments.items()}
     if sum(len(name) + len(text) for name, text in texts.items()) > _MAX_ARGUMENTS_LENGTH:
-        raise unavailable(f"its arguments are too long to show: the limit is {_MAX_ARGUMENTS_LENGTH} characters")
+        raise confirmation_unavailable(
+            f"its arguments are too long to show: the limit is {_MAX_ARGUMENTS_LENGTH} characters"
+        )
     shown = {name: spell_out_invisible(text) for name, text in texts.items()}
 
     # These values go into stored digests. See `digests.py`.
@@ -49,7 +51,7 @@ def question_for(call: BoundCall) -> Question:
     )
 
 
-def unavailable(cause: str) -> Problem:
+def confirmation_unavailable(cause: str) -> Problem:
     """The error for a call that needs a confirmation when the user cannot be asked."""
     detail = f"This tool runs only after the user confirms the call, and {cause}. Nothing ran."
     return Problem(403, detail, code="confirmation_unavailable")

@@ -165,6 +165,8 @@ def _is_given(edit: Edit, change: Change, location: Location) -> bool:
 def _cannot_keep_error(edit: Edit, paths: list[FieldPath], read_error: Problem | None, *, has_masks: bool) -> Problem:
     if read_error:
         cause, advice = f"the record could not be read ({read_error})", "Try again later, or also send"
+        if read_error.status == 422:
+            advice = "Correct the arguments, or also send"
     else:
         cause, advice = _CANNOT_KEEP_CAUSE, "Send"
     names = edit.format_paths(paths)
@@ -191,7 +193,7 @@ def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: Fiel
         index = int(rest[0][:9])
         if index >= len(value):
             cause = f"has {edit.dotted_path(path)!r}, but the list has no item at that index"
-            raise invalid_argument(str(edit.clear), cause)
+            raise invalid_argument(str(edit.clear_argument), cause)
         items = list(value)
         items[index] = _with_null(edit, value[index], shape.items, rest[1:], path, has_record=has_record)
         return items
@@ -204,7 +206,8 @@ def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: Fiel
             return value
         if not field.models:
             raise invalid_argument(
-                str(edit.clear), f"has {edit.dotted_path(path)!r}, so also send the whole value of {excerpt(key)}"
+                str(edit.clear_argument),
+                f"has {edit.dotted_path(path)!r}, so also send the whole value of {excerpt(key)}",
             )
         value = value | {key: {}}
     return value | {key: _with_null(edit, value.get(key), field, rest[1:], path, has_record=has_record)}

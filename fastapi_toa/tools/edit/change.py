@@ -43,15 +43,18 @@ def read_change(edit: Edit, given: Mapping[str, Any]) -> Change | None:
             fields[edit.field_arguments[name].wire_name] = value
         elif name in edit.signature.by_tool_name and name not in edit.tool.fixed:
             other_arguments[name] = value
-        elif name != edit.clear:
+        elif name != edit.clear_argument:
             # An extra field, or a field that was sent back from the record. The merge checks which.
             fields[name] = value
     refuse_hidden(other_arguments, ())
-    if edit.clear is None or edit.clear not in given:
+    if edit.clear_argument is None or edit.clear_argument not in given:
         return Change(other_arguments, fields, [], ignores_null=False)
     fields = _without_nulls(fields, edit.body)
     return Change(
-        other_arguments, fields, _cleared_paths(edit, edit.clear, given[edit.clear], fields), ignores_null=True
+        other_arguments,
+        fields,
+        _cleared_paths(edit, edit.clear_argument, given[edit.clear_argument], fields),
+        ignores_null=True,
     )
 
 
@@ -64,7 +67,7 @@ def change_as_arguments(edit: Edit, change: Change) -> dict[str, Any]:
         tool_names = {argument.wire_name: name for name, argument in edit.field_arguments.items()}
         arguments |= {tool_names.get(name, name): value for name, value in change.fields.items()}
     if change.cleared:
-        arguments[str(edit.clear)] = [edit.dotted_path(path) for path in change.cleared]
+        arguments[str(edit.clear_argument)] = [edit.dotted_path(path) for path in change.cleared]
     return arguments
 
 

@@ -65,7 +65,7 @@ class Edit:
                 yield from shape.fields.items()
 
     @cached_property
-    def clear(self) -> str | None:
+    def clear_argument(self) -> str | None:
         """The name of the argument that lists the fields to set to null. None if no field can be null."""
         shapes = [*self._offered_fields.values(), *(shape for _, shape in self._nested_fields())]
         if not any(shape.takes_null for shape in shapes):
@@ -158,7 +158,7 @@ class Edit:
         return ".".join((*map(str, self.prefix), first, *path[1:]))
 
 
-def with_hide_of(reader: Reader | None, tool: Tool) -> Tool:
+def inherit_reader_hide(reader: Reader | None, tool: Tool) -> Tool:
     """Adds the reader's `hide` paths to the tool, because a write often returns the record that it was sent."""
     if not reader or not reader.hide:
         return tool

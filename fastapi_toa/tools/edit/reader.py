@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from ...core.problems import Problem
 from ...http.request import Credentials
-from ...invoke.invoker import Outcome
+from ...invoke.invoker import RouteOutcome
 from ...redact.redactor import RedactionRules
 from ...routes.operation import Operation, Tool
 from ...routes.readers import Reader
@@ -20,10 +20,10 @@ from .merge import NOTHING, Stored
 _WRITE_ONLY_HEADER_PREFIXES = (b"cache-control", b"if-", b"range", b"idempotency-key", b"x-idempotency-key")
 
 
-class RecordReader:
+class ReadPlan:
     """Prepares and interprets the read of the record that a tool writes. The rules of both routes apply to the read.
 
-    `Requester.read_record` calls `check_allowed`, `read_arguments`, `read_response` and, for an edit, `record_in`.
+    `Requester` calls `check_allowed`, `read_arguments`, `parse_response` and, for an edit, `find_record`.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -63,7 +63,7 @@ class RecordReader:
         if self.tool.question is not None:
             raise Problem(403, "the route that reads it needs its own confirmation")
 
-    def read_response(self, response: Outcome, credentials: Credentials) -> Stored:
+    def parse_response(self, response: RouteOutcome, credentials: Credentials) -> Stored:
         """Returns the response's JSON, or NOTHING after a 404.
 
         Raises a Problem for any other failure. The Problem never quotes the response, which may hold hidden values.
@@ -84,7 +84,7 @@ class RecordReader:
             raise Problem(502, "the response is nested too deeply") from None
         return Stored(value, shown)
 
-    def record_in(self, response: Stored, arguments: Mapping[str, Any]) -> Stored:
+    def find_record(self, response: Stored, arguments: Mapping[str, Any]) -> Stored:
         """Finds the record in a response, which may wrap it, and returns the record laid out like the edit's body."""
         is_empty = response is NOTHING or response.value == {}
         path = () if is_empty else self.reader.record_path(response.value)

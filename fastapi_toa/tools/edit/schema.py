@@ -49,8 +49,8 @@ def edit_input_schema(edit: Edit, schema: Schema) -> Schema:
                 required.remove(name)
             relaxed = relaxer.relax(field, path)
             properties[name] = relaxed if name in required else _nullable(relaxed)
-    if edit.clear:
-        properties[edit.clear] = _CLEAR_SCHEMA
+    if edit.clear_argument:
+        properties[edit.clear_argument] = _CLEAR_SCHEMA
 
     result = schema | {"properties": properties, "$defs": relaxer.definitions}
     result.pop("required", None)

@@ -9,13 +9,13 @@ from typing import Any
 from ...core.problems import Problem, invalid_argument
 from ...routes.signature import FILE
 from ..arguments import decode_json_text, route_arguments
+from ..auth import AppAuth
 from ..bind import bind_call
 from ..catalog.definition import Definition
 from ..confirm.confirmer import Confirmer
-from ..confirm.question import question_for
+from ..confirm.question import build_question
 from ..context import CallContext
 from ..result.outcome import CallResult
-from ..session import Session
 from ..tool_call import ToolCall
 from .links import FileCall, FileLink, FileLinks, file_call
 
@@ -32,10 +32,10 @@ _DIFFERENT_ARGUMENTS = (
 
 
 async def upload_outcome(
-    links: FileLinks, confirmer: Confirmer, session: Session, call: ToolCall
+    links: FileLinks, confirmer: Confirmer, auth: AppAuth, call: ToolCall
 ) -> CallResult | Problem | None:
     """Returns an earlier upload's result, or an upload link if a file is missing. None means that the call can run."""
-    context, definition, bearer = session.context, call.definition, session.context.bearer
+    context, definition, bearer = auth.context, call.definition, auth.context.bearer
     assert bearer, "File links need sign-in."
     names = {file.name for file in definition.uploads}
     arguments = {
@@ -66,7 +66,7 @@ async def upload_outcome(
         with_samples = file.put(with_samples, [_SAMPLE_FILE] if file.is_list else _SAMPLE_FILE)
     # The call is checked with the samples, and the user is shown it without them.
     bound = replace(bind_call(definition, with_samples), given=route_arguments(definition, arguments))
-    question = await confirmer.previewed(question_for(bound), session, call, bound)
+    question = await confirmer.add_preview(build_question(bound), auth, call, bound)
     stored_call = replace(file_call(bearer, context, call, question), arguments=arguments, files=missing)
     return _unfinished_upload(
         await links.add(bearer, stored_call), await _offered_name(context, definition), is_new=True

@@ -7,7 +7,7 @@ from ...core import jsontext
 from ...core.headers import media_type_of
 from ...core.problems import Problem, excerpt
 from ...invoke.invoker import mark_did_run
-from ...invoke.response import Result, parse_filename
+from ...invoke.response import RouteResult, parse_filename
 from ...redact.mask import Masker
 from .errors import cannot_hide, does_not_fit, failed_result
 from .outcome import CallResult, FileInfo, text_block
@@ -18,7 +18,7 @@ _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 _MAX_FILENAME_LENGTH = 200
 
 
-def binary_result(response: Result, shaping: Shaping) -> CallResult:
+def binary_result(response: RouteResult, shaping: Shaping) -> CallResult:
     """Builds the result for a binary response. Raises a Problem if the file cannot be shown."""
     plan, masker = shaping.plan, shaping.redactor.masker
     content_type, content = response.value["content_type"], response.value["base64"]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from ...core import jsontext
-from ...invoke.response import Result, typed_by_filename
+from ...invoke.response import RouteResult, typed_by_filename
 from ...values.numbers import encode_exact, exact_value
 from ...values.table import CSV_MEDIA_TYPES, Table
 from .errors import too_large
@@ -21,7 +21,7 @@ class ResultDocument:
 
     kind: Literal["json", "text", "csv", "redirect", "empty", "page"]
     value: Any
-    response: Result
+    response: RouteResult
     # True until a step changes `value`. The route's own bytes are then sent, and no number is parsed exactly.
     is_unchanged: bool = False
     # The value before `fields` narrowed it, which `pick` filters and sorts by. For CSV, a Table.
@@ -38,7 +38,7 @@ class ResultDocument:
         return ResultDocument(self.kind, value, self.response, False, before_fields, table)
 
 
-def read_document(response: Result, plan: ResultPlan) -> ResultDocument:
+def read_document(response: RouteResult, plan: ResultPlan) -> ResultDocument:
     """Makes the document for a response that is not binary."""
     if response.disposition:
         response = typed_by_filename(response, with_lines=plan.is_paged)

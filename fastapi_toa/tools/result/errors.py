@@ -5,7 +5,7 @@ from typing import Any
 from ...core import jsontext
 from ...core.problems import Problem, excerpt
 from ...invoke.invoker import mark_did_run
-from ...invoke.response import Result
+from ...invoke.response import RouteResult
 from ...routes.pagination import is_page_argument
 from ...routes.signature import Place
 from ...values.numbers import encode_exact
@@ -55,7 +55,7 @@ def too_large(plan: ResultPlan, limit: int) -> Problem:
     return Problem(413, detail, code="result_too_large")
 
 
-def does_not_fit(response: Result, members: dict[str, Any]) -> Problem:
+def does_not_fit(response: RouteResult, members: dict[str, Any]) -> Problem:
     """The error for a response that does not fit the output schema.
 
     A client would discard such a result without telling the model that the call ran.

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urljoin, urlsplit
 
 from ...core.problems import Problem
-from ...invoke.bind import bind
-from ...invoke.invoker import Outcome
+from ...invoke.bind import build_parts
+from ...invoke.invoker import RouteOutcome
 from ...routes.signature import Place
 from ..bind import BoundCall
 from ..catalog.definition import Definition
@@ -16,7 +16,7 @@ from ..context import CallContext
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-async def response_links(result: Outcome, call: BoundCall, context: CallContext) -> dict[str, Any] | None:
+async def response_links(result: RouteOutcome, call: BoundCall, context: CallContext) -> dict[str, Any] | None:
     """Returns the `_links` of a successful response. They are sent even if the body is not: a job may have started."""
     if isinstance(result, Problem):
         return None
@@ -83,7 +83,7 @@ def _arguments_for(definition: Definition, path: str, query: list[tuple[str, str
         elif argument.place is Place.QUERY and (values := wanted.get(argument.wire_name)):
             arguments[name] = values if "array" in argument.types else values[0]
     try:
-        bound = bind(operation, {**arguments, **definition.tool.fixed}, as_tool=True)
+        bound = build_parts(operation, {**arguments, **definition.tool.fixed}, as_tool=True)
     except Problem:
         return None
     sent = _group_by_key(bound.query)

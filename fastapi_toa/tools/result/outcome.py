@@ -48,7 +48,7 @@ class InputRequired:
     result: dict[str, Any]
 
 
-# The route's response, a question for the user, or our own refusal before the route ran.
+# The result of the request step, a question for the user, or a refusal by an earlier step.
 ToolOutcome = CallResult | InputRequired | Problem
 
 

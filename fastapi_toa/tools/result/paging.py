@@ -23,13 +23,13 @@ _MIN_SHORTENED_BYTES = 100
 
 @dataclass
 class Pager:
-    """Makes one page of at most `limit` bytes of JSON. The limit is exceeded only if no single key or number fits."""
+    """Makes one page of at most `max_bytes` of JSON, unless no single key or number fits. Call `page` only once."""
 
     # The result after `fields` was applied.
     value: Any
     # The result with all its fields, which `where` and `sort` read.
     before_fields: Any
-    limit: int
+    max_bytes: int
     # Set if the values are the rows of a table. The page is then CSV.
     table: Table | None = None
     note: str | None = None
@@ -42,7 +42,7 @@ class Pager:
 
     def page(self, pick: Pick) -> dict[str, Any]:
         """Returns the page that `pick` asks for. Raises a Problem if the result has no such part."""
-        location = self._largest_list() if pick.at is None else _resolve_at(self.value, pick.at)
+        location = self._locate(pick)
         target, at = value_at(self.value, location), self._path_for(location)
         matched = self._matching_keys(target, location, pick)
         window = matched[pick.offset :][: pick.limit]
@@ -62,6 +62,7 @@ class Pager:
                 info["note"] = self.note
             return info
 
+        # This comes before the room is measured, because it adds to `_shortened`.
         wrap = self._fit_parents(location)
         # The counts are not known yet, so this leaves room for the longest numbers.
         largest_count = max(len(matched), 1000)
@@ -71,7 +72,7 @@ class Pager:
             "shortened": self._shortened,
         }
         empty_page = self._with_page_info(wrap(type(target)()), largest_info)
-        room = self.limit - _size(empty_page) - 1
+        room = self.max_bytes - _size(empty_page) - 1
 
         if self.table and not location and _size(self.table.header) < room // 2:
             part, returned = self._take_csv_lines(self.table, window, room)
@@ -87,6 +88,15 @@ class Pager:
         if self._shortened:
             info["shortened"] = self._shortened
         return self._with_page_info(wrap(part), info)
+
+    def _locate(self, pick: Pick) -> Location:
+        """The location of the list, object or text to page through."""
+        # `""` is the root, but hosts also send it for an argument that was left out. A filter on
+        # `{"items": [...], "total": 9}` is meant for the items, not for the two members of the root.
+        wraps_list = type(self.value) is dict and any(type(member) is list for member in self.value.values())
+        if pick.at is None or (pick.at == "" and wraps_list and (pick.where or pick.sort)):
+            return self._largest_list()
+        return _resolve_at(self.value, pick.at)
 
     def _matching_keys(self, target: Any, location: Location, pick: Pick) -> Sequence[Any]:
         """Returns the target's indexes or keys, filtered by `where` and ordered by `sort`."""
@@ -113,7 +123,7 @@ class Pager:
 
     def _fit_parents(self, location: Location) -> Callable[[Any], Any]:
         """Shortens the objects around `location`, and returns a function that puts a page back inside them."""
-        budget, levels = self.limit // 4, []
+        budget, levels = self.max_bytes // 4, []
         objects_left = sum(type(step) is str for step in location)
         for depth in reversed(range(len(location))):
             node, step, siblings = value_at(self.value, location[:depth]), location[depth], {}

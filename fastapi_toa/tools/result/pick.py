@@ -5,18 +5,16 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
-
-from pydantic_core import from_json
 
 from ...core.problems import Problem, argument_error, excerpt, invalid_arguments
 from ...redact.placeholder import HIDDEN
 from ...routes.credentials import is_credential_name
 from ...values.numbers import Number, encode_exact
 from ...values.paths import DottedPath, dead_end, values_at
+from ..arguments import decode_json_text
 from ..catalog.result_arguments import PICK, PICK_OPERATORS
 
 _ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
@@ -65,12 +63,12 @@ class Pick:
         # Hosts send null or "" for an argument that the model left out.
         if given is None or given == "":
             return None
-        given = _decode_json_text(given)
+        given = decode_json_text("pick", given)
         if not isinstance(given, dict):
             raise invalid_pick(None, 'must be an object, such as {"limit": 10}')
         for name in given.keys() - PICK["properties"].keys():
             raise invalid_pick(None, f"unknown key {excerpt(name)!r}. Use only: {', '.join(PICK['properties'])}")
-        where = _decode_json_text(given.get("where")) or []
+        where = decode_json_text("pick", given.get("where")) or []
         if isinstance(where, dict):
             where = [where]
         if not isinstance(where, list) or len(where) > _MAX_CONDITIONS:
@@ -113,13 +111,6 @@ def missing_field_message(path: str, found: str, names: Iterable[str], *, root: 
     where = f"of {excerpt(found)!r}" if found else root
     listed = excerpt(", ".join(names), _MAX_FIELD_LIST_LENGTH) or "none"
     return f"{excerpt(path)!r} is not in the result. The fields {where} are: {listed}"
-
-
-def _decode_json_text(given: Any) -> Any:
-    """Decodes an object or a list that a host sent as JSON text. Any other value is returned unchanged."""
-    with suppress(ValueError):
-        return from_json(given, allow_inf_nan=False) if isinstance(given, str) else given
-    return given
 
 
 def _parse_path(name: str, given: Any) -> str | None:

@@ -39,9 +39,9 @@ class ResultPlan:
 
 def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
     """Plans how the call's result will be shaped. Raises a Problem for an invalid `fields` or `pick`."""
-    definition, tool = call.definition, call.definition.tool
-    is_through_search = call.search_options is not None
+    definition, tool, is_through_search = call.definition, call.definition.tool, call.is_through_search
     plan = ResultPlan(definition, limits, is_through_search, limits.tool_result_bytes, limits.tool_result_bytes)
+    # A tool that offers `pick` also offers `fields`.
     if not (tool.fields or is_through_search):
         return plan
 

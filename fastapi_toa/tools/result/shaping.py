@@ -5,8 +5,8 @@ from typing import Any
 
 from ...core import jsontext
 from ...core.problems import Problem
-from ...invoke.invoker import Outcome
-from ...invoke.response import Result
+from ...invoke.invoker import RouteOutcome
+from ...invoke.response import RouteResult
 from ...redact.known import MIN_SUBSTRING_SECRET_LENGTH
 from ...redact.redactor import Redactor
 from ...values.walk import texts_in
@@ -50,7 +50,7 @@ class Shaping:
         return document | {free_name("_links", document): self.links}
 
 
-def start_shaping(response: Outcome, plan: ResultPlan, redactor: Redactor, links: Links | None) -> Shaping:
+def start_shaping(response: RouteOutcome, plan: ResultPlan, redactor: Redactor, links: Links | None) -> Shaping:
     """Redacts the links and the ETag, either of which may contain a value that the body hides."""
     shaping = Shaping(plan, redactor)
     if isinstance(response, Problem):
@@ -67,7 +67,7 @@ def start_shaping(response: Outcome, plan: ResultPlan, redactor: Redactor, links
     return shaping
 
 
-def _redact_headers(values: dict[str, Any], response: Result, redactor: Redactor) -> dict[str, Any]:
+def _redact_headers(values: dict[str, Any], response: RouteResult, redactor: Redactor) -> dict[str, Any]:
     hidden = []
     if redactor.hider:
         _, removed = redactor.hider.anywhere(response.value)

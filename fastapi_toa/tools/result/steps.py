@@ -9,9 +9,9 @@ from dataclasses import replace
 from decimal import Decimal
 
 from ...core.problems import Problem, invalid_argument
-from ...invoke.invoker import Outcome, mark_did_run
+from ...invoke.invoker import RouteOutcome, mark_did_run
 from ...invoke.request import FileTooLarge
-from ...invoke.response import Result
+from ...invoke.response import RouteResult
 from ...redact.redactor import Redactor
 from ...values.numbers import encode_exact, exact_value
 from ...values.table import Table
@@ -26,10 +26,10 @@ from .plan import ResultPlan
 from .shaping import Links, Shaping, start_shaping
 
 
-def shape_response(response: Outcome, plan: ResultPlan, redactor: Redactor, links: Links | None) -> CallResult:
+def shape_response(response: RouteOutcome, plan: ResultPlan, redactor: Redactor, links: Links | None) -> CallResult:
     """The result for any response, whether a success or an error."""
     shaping = start_shaping(response, plan, redactor, links)
-    if isinstance(response, Result):
+    if isinstance(response, RouteResult):
         result = _shape_success(response, shaping)
     elif isinstance(response, FileTooLarge):
         result = file_too_large(response.content_type, response.disposition, shaping)
@@ -39,7 +39,7 @@ def shape_response(response: Outcome, plan: ResultPlan, redactor: Redactor, link
     return result
 
 
-def _run_steps(response: Result, shaping: Shaping) -> CallResult:
+def _run_steps(response: RouteResult, shaping: Shaping) -> CallResult:
     if response.kind == "binary":
         return binary_result(response, shaping)
     document = read_document(response, shaping.plan)
@@ -51,7 +51,7 @@ def _run_steps(response: Result, shaping: Shaping) -> CallResult:
     return make_result(document, shaping)
 
 
-def _shape_success(response: Result, shaping: Shaping) -> CallResult:
+def _shape_success(response: RouteResult, shaping: Shaping) -> CallResult:
     operation = shaping.plan.definition.operation
     try:
         return _run_steps(response, shaping)
@@ -152,5 +152,6 @@ def _cut_page(document: ResultDocument, shaping: Shaping) -> ResultDocument:
         note = pagination_note(plan.definition, whole, document.response.headers)
     else:
         note = "This is only part of the result. The operation did run, so do not repeat it to get the rest."
-    pager = Pager(value, whole, shaping.room, table, note, is_read, {"_links": shaping.links} if shaping.links else {})
+    links = {"_links": shaping.links} if shaping.links else {}
+    pager = Pager(value, whole, max_bytes=shaping.room, table=table, note=note, repeatable=is_read, extra_members=links)
     return ResultDocument("page", pager.page(plan.pick or EMPTY_PICK), document.response)

@@ -60,7 +60,7 @@ def shown_result(page):
 def test_search_describe_and_call_as_one(page, served):
     url, _ = served
     page.goto(f"{url}/discovery")
-    expect(page.locator("#tool-list")).to_contain_text("listed 6 tools")
+    expect(page.locator("#tool-list")).to_contain_text("The model sees 6 tools")
     button(page, "As a model").click()
     expect(page.get_by_role("status")).to_have_text("6 tools with no credential")
     open_route(page, "Search tools")

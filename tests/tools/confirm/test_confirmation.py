@@ -251,7 +251,7 @@ class TestWhatTheUserSees:
     ("settings", "said"),
     [
         *(
-            ({"confirm": each}, "It may hold: {id}, {reason}")
+            ({"confirm": each}, "can use only these placeholders: {id}, {reason}")
             for each in ("{ids}", "{}", "{id.real}", "{id!r}", "{ledger}")
         ),
         ({"confirm": "Sure {"}, "lone brace"),

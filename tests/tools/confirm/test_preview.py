@@ -115,7 +115,7 @@ def test_the_form_shows_the_record_without_what_either_route_hides(forms, name, 
     [
         ("delete_order", {"order_id": 2}, "it was not found"),
         ("edit_order", {"order_id": 3, "total": 1}, "status 500"),
-        ("sweep", {}, "no route reads it"),
+        ("sweep", {}, "no GET route returns it"),
     ],
 )
 def test_the_question_says_when_the_record_cannot_be_read(forms, name, arguments, cause):

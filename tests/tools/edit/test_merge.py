@@ -30,7 +30,7 @@ def test_a_procedure_is_the_plain_put(recipes, db):
     ("given", "detail"),
     [
         ('{"servings": 1}', "key: Field required"),
-        ('{"key": "one"}', "since key is not valid"),
+        ('{"key": "one"}', "since key is not valid). Correct the arguments"),
         ('{"key": 1, "servings": NaN}', "holds NaN"),
         ('{"key": 1, "labels": {"a": "\\ud800"}}', "surrogate"),
         ('{"key": 1, "settings": "{public"}', "not valid JSON"),

@@ -56,6 +56,23 @@ def where(field, op, value):
     return [{"field": field, "op": op, "value": value}]
 
 
+@pytest.mark.parametrize("pick", [{"where": where("price", "eq", 9)}, {"sort": "-id", "limit": 1}])
+def test_an_empty_at_filters_the_list_inside_a_wrapper(route, pick):
+    response = {"items": ROWS, "total": 3}
+    result = route(response, at="", **pick)
+    assert result == route(response, **pick)
+    assert (len(result["items"]), result["_page"]["at"]) == (1, "items")
+
+
+def test_an_empty_at_filters_a_map_of_records(route):
+    result = route({row["name"]: row for row in ROWS}, at="", where=where("id", "eq", 2))
+    assert result.keys() == {"bob", "_page"}
+
+
+def test_a_pick_that_is_broken_json_text_names_the_cause(route):
+    assert "not valid JSON" in route.wire.tool("x", {"pick": '{"limit": 1'}).problem["detail"]
+
+
 def test_a_result_that_fits_is_whole_and_one_that_is_picked_says_so(route):
     assert route(ROWS) == route(ROWS, at=None, where=None, sort="", offset=None, limit="") == ROWS
     page = {"at": "", "total": 3, "matched": 3, "offset": 0, "returned": 1, "next_offset": 1}

@@ -10,7 +10,7 @@ from .context import CallContext
 T = TypeVar("T")
 
 
-class Session:
+class AppAuth:
     """Holds the caller's credentials, and renews an exchanged token that the app refuses, once.
 
     The app may have revoked the token, or changed its key, while the token was cached.
