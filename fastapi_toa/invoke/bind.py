@@ -133,22 +133,22 @@ def _path_variable(name: str, value: Any, argument: Argument, may_span: bool) ->
         text = "" if value is None or isinstance(value, (list, dict)) else as_text(name, value, argument)
     if not text:
         raise invalid_argument(name, "must be a number or a non-empty string")
-    segments = text.split("/")
-    if len(segments) > 1 and not may_span:
+    if "/" in text and not may_span:
         raise invalid_argument(name, "must not contain '/'")
-    if "." in segments or ".." in segments:
+    if "." in text and not {".", ".."}.isdisjoint(text.split("/")):
         raise invalid_argument(name, "must not be '.' or '..', or contain either as a path segment")
     return text
 
 
 def _build_path(operation: Operation, variables: dict[str, str]) -> str:
-    names = operation.pattern.groupindex
+    names = operation.path_variables
     if not names:
         return operation.path
     if len(variables) < len(names):
         raise invalid_arguments([argument_error(name, "Field required") for name in names if name not in variables])
-    parts = list(operation.path_parts)
-    parts[1::2] = map(variables.__getitem__, parts[1::2])
+    parts = operation.path_parts.copy()
+    for index in range(1, len(parts), 2):
+        parts[index] = variables[parts[index]]
     path = "".join(parts)
     # Matching the path again catches a value that a converter rejects, or that runs into the next variable.
     read_back = operation.pattern.fullmatch(path)

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import math
 import os
+import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
@@ -42,6 +43,9 @@ AtRouter = Callable[[FastAPI, ASGIApp, Scope, Receive, Send], Awaitable[None]]
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
 # A request without this header accepts any content coding (RFC 9110, section 12.5.3).
 _NO_COMPRESSION = (b"accept-encoding", b"identity")
+_SAFE_IN_PATH = "/:@!$&'()*+,;="
+# `quote` is slow even when it changes nothing.
+_MAY_NEED_QUOTING = re.compile(r"[^A-Za-z0-9/_.-]")
 # How long the app may keep sending after it was told that the client has disconnected.
 _DISCONNECT_GRACE_SECONDS = 5
 _CHUNK_BYTES = 64 * 1024
@@ -59,7 +63,7 @@ def inner_scope(
         "toa": form,
         "method": method,
         "path": path,
-        "raw_path": quote(path, safe="/:@!$&'()*+,;=").encode(),
+        "raw_path": (quote(path, safe=_SAFE_IN_PATH) if _MAY_NEED_QUOTING.search(path) else path).encode(),
         "query_string": _query_string(query) if query else b"",
         "headers": [*credentials.headers, _NO_COMPRESSION],
         "state": dict(outer_scope.get("state", ())),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
@@ -141,7 +142,7 @@ class _KeepAliveTimer:
     def watch(reply: HttpReply) -> _KeepAliveTimer:
         loop = asyncio.get_running_loop()
         timer = _timers.get(loop) or _timers.setdefault(loop, _KeepAliveTimer())
-        reply.next_keep_alive = loop.time() + KEEP_ALIVE_SECONDS
+        reply.next_keep_alive = time.monotonic() + KEEP_ALIVE_SECONDS
         timer.waiting.add(reply)
         if not timer._is_scheduled:
             timer._schedule(loop)
@@ -154,7 +155,7 @@ class _KeepAliveTimer:
             loop.call_later(KEEP_ALIVE_SECONDS / 40, self._tick, loop, context=contextvars.Context())
 
     def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
-        now = loop.time()
+        now = time.monotonic()
         for reply in self.waiting:
             if reply.next_keep_alive <= now:
                 reply.next_keep_alive += KEEP_ALIVE_SECONDS

@@ -97,6 +97,10 @@ class Operation:
         return re.split(r"\{(\w+)\}", self.path)
 
     @cached_property
+    def path_variables(self) -> list[str]:
+        return self.path_parts[1::2]
+
+    @cached_property
     def is_always_matched(self) -> bool:
         """Whether no earlier route can match a request for this operation."""
         return self.node.table.is_always_matched(self.node, self.method)

@@ -153,7 +153,7 @@ def _pair_path_variables(reader: Operation, writer: Operation, *, by_position: b
 
     Without `by_position`, a name that both routes use matches itself, and only the other variables are paired.
     """
-    reader_names, writer_names = reader.path_parts[1::2], writer.path_parts[1::2]
+    reader_names, writer_names = reader.path_variables, writer.path_variables
     if not by_position:
         common = set(reader_names) & set(writer_names)
         reader_names = [name for name in reader_names if name not in common]

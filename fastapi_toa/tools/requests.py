@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -41,7 +42,7 @@ class Requester:
         call.start_keep_alive()
         if bound.change:
             return self._send_edit(auth, call, bound, plan, on_response)
-        return auth.retrying(lambda: self._send(auth, call, bound, plan, on_response, bound.arguments))
+        return auth.retrying(partial(self._send, auth, call, bound, plan, on_response, bound.arguments))
 
     async def read_record(self, auth: AppAuth, bound: BoundCall) -> Stored | Problem:
         """Reads the record that an edit changes. Returns a Problem if the read fails."""

@@ -41,7 +41,7 @@ class Edit:
         self.tool = tool
         self._fixed = fixed
         self.body = operation.signature.body_shape
-        self._path_variables = operation.path_parts[1::2]
+        self._path_variables = operation.path_variables
         arguments = operation.signature.by_tool_name
         # A tool takes its body either as one argument with this name, or as one argument for each field.
         self.whole_body_name = next((name for name, arg in arguments.items() if arg.place is Place.WHOLE_BODY), None)

@@ -151,7 +151,7 @@ class ReadPlan:
 
         For example, `GET /users/self` must not supply the fields of `PUT /users/{id}` for another user.
         """
-        path_variables = self.reader.writer.path_parts[1::2]
+        path_variables = self.reader.writer.path_variables
         place, name = (Place.PATH, path_variables[-1]) if path_variables else (Place.FIELD, "id")
         if any((source.place, source.wire_name) == (place, name) for _, source in self.reader.sources):
             # The read was given this id, so the app has already matched it.

@@ -15,6 +15,7 @@ from ...invoke.response import RouteResult
 from ...redact.redactor import Redactor
 from ...values.numbers import encode_exact, exact_value
 from ...values.table import Table
+from ..catalog.definition import Definition
 from .binary import binary_result, file_too_large
 from .document import ResultDocument, encode_document, make_result, read_document
 from .errors import cannot_hide, does_not_fit, failed_result, with_advice
@@ -46,8 +47,10 @@ def _run_steps(response: RouteResult, shaping: Shaping) -> CallResult:
     # Redaction is first, so that no later step can show, filter by or quote a hidden value.
     document = _redact(document, shaping.redactor)
     _check_schema(document, shaping)
-    document = _keep_fields(document, shaping.plan)
-    document = _cut_page(document, shaping)
+    if shaping.plan.fields:
+        document = _keep_fields(document, shaping.plan.definition, shaping.plan.fields)
+    if shaping.plan.is_paged:
+        document = _cut_page(document, shaping)
     return make_result(document, shaping)
 
 
@@ -113,19 +116,17 @@ def _check_schema(document: ResultDocument, shaping: Shaping) -> None:
     raise does_not_fit(response, {"response": shaping.redactor.masker.value(unhidden)} if removed else {})
 
 
-def _keep_fields(document: ResultDocument, plan: ResultPlan) -> ResultDocument:
+def _keep_fields(document: ResultDocument, definition: Definition, fields: list[str]) -> ResultDocument:
     """Keeps only the fields, or the columns, that the model asked for."""
-    if not plan.fields:
-        return document
     if document.kind == "json":
         whole = document.exact_value
-        return document.with_value(select_fields(plan.definition, whole, plan.fields), before_fields=whole)
+        return document.with_value(select_fields(definition, whole, fields), before_fields=whole)
     if document.kind == "csv" and document.value:
         table = Table.parse(document.value)
-        for name in plan.fields:
+        for name in fields:
             if name not in table.columns:
                 raise invalid_argument("fields", missing_field_message(name, "", table.columns))
-        kept = table.only(plan.fields)
+        kept = table.only(fields)
         return document.with_value(kept.text, before_fields=table, table=kept)
     return document
 
@@ -133,7 +134,7 @@ def _keep_fields(document: ResultDocument, plan: ResultPlan) -> ResultDocument:
 def _cut_page(document: ResultDocument, shaping: Shaping) -> ResultDocument:
     """Applies `pick`, and cuts a result that is too large for one page."""
     plan = shaping.plan
-    if not plan.is_paged or document.kind in ("redirect", "empty"):
+    if document.kind in ("redirect", "empty"):
         return document
     is_picked = plan.pick is not None and (type(document.value) in (list, dict, str) or bool(plan.pick.at))
     if not is_picked and len(encode_document(document, shaping)) <= shaping.room:
