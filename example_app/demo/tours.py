@@ -124,7 +124,7 @@ async def shop_tour(url: str, issuer: str | None) -> None:
         await show_job(alice)
         await show_edit(staff)
         await show_pages(url, staff)
-        print("\nThe tools that each is listed, besides the four for search:")
+        print("\nThe tools that each caller sees, besides the four for search:")
         print(f"  staff     {await tool_names(staff)}")
         print(f"  customer  {await tool_names(alice)}")
     async with agent(mcp, auth=issuer and as_robot(mcp, issuer)) as stranger:
