@@ -125,6 +125,30 @@ def test_a_unions_new_variant_keeps_the_fields_that_it_also_declares(app, is_roo
     ]
 
 
+class Post(BaseModel):
+    kind: Literal["post"]
+    speed: Literal["slow", "fast"] = "slow"
+
+
+class Courier(BaseModel):
+    kind: Literal["courier"]
+    speed: Literal["fast", "same day"] = "fast"
+    floor: int = 0
+
+
+@pytest.mark.parametrize(("speed", "kept"), [("slow", {}), ("fast", {"speed": "fast"})])
+def test_a_unions_new_variant_keeps_only_the_values_that_its_enum_allows(app, speed, kept):
+    wire, sent = pair(app, Post | Courier, {"kind": "post", "speed": speed})
+    wire.tool("save", {"body": {"kind": "courier"}})
+    assert sent == [{"kind": "courier"} | kept]
+
+
+def test_a_unions_same_variant_never_drops_a_value_that_it_cannot_keep(app):
+    wire, sent = pair(app, Post | Courier, {"kind": "courier", "speed": "fast", "floor": [3]})
+    problem = wire.tool("save", {"body": {"speed": "same day"}}).problem
+    assert (problem["code"], problem["fields"], sent) == ("cannot_keep_fields", ["body.floor"], [])
+
+
 def test_a_recursive_model_merges_at_every_depth(app):
     class Node(BaseModel):
         name: str

@@ -10,7 +10,7 @@ from pydantic import Field, create_model
 
 from fastapi_toa import tool
 from tests.support.wire import serve
-from tests.tools.edit.apps import SOUP, TOKEN, pair
+from tests.tools.edit.apps import SOUP, TOKEN, Page, pair
 
 
 def test_the_write_hides_what_its_reader_hides(recipes):
@@ -162,3 +162,10 @@ def test_a_rows_hidden_field_is_kept_when_only_the_reader_has_a_wrapper(app):
 
     assert serve(app).tool("save", {"rows": [{"id": 1}, {"id": 2, "cost": 5}]}).status == 200
     assert db == {"rows": [{"id": 1, "cost": 70001}, {"id": 2, "cost": 5}]}
+
+
+@pytest.mark.parametrize("mask", ["***", "•••", "●●●", "REDACTED", "[redacted]", "(Masked)", "<hidden>"])
+def test_each_spelling_of_a_mask_is_found_when_it_is_the_only_one(app, mask):
+    wire, sent = pair(app, Page, {"title": "Home", "status": mask})
+    problem = wire.tool("save", {"title": "Start"}).problem
+    assert (problem["code"], problem["fields"], sent) == ("cannot_keep_fields", ["status"], [])
