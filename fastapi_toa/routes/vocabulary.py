@@ -38,9 +38,10 @@ IDENTITY_HEADER_PARTS = _words(
     "auth cookie key token secret passw credential session cert user email subject principal identity tenant account "
     "org workspace customer client-id role"
 )
-# Parts of the names of headers that differ between two requests of one caller.
-PER_REQUEST_HEADER_PARTS = _words(
-    "request-id requestid correlation-id correlationid trace baggage idempotency nonce timestamp signature"
+# Endings of the names of headers that differ between two requests of one caller.
+PER_REQUEST_HEADER_ENDINGS = _words(
+    "request-id requestid correlation-id correlationid trace trace-id traceid traceparent tracestate baggage "
+    "idempotency-key idempotency-token nonce timestamp signature"
 )
 # Parts of the names of headers by which a dependency checks access.
 ACCESS_HEADER_PARTS = _words("auth key token secret session signature")

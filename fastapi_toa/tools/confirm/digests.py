@@ -41,7 +41,7 @@ def caller_digest(context: CallContext, operation: Operation) -> str:
     if context.bearer:
         caller = context.bearer.caller
         return digest_of([caller.claims.get("iss"), caller.subject, caller.client_id])
-    declared = _declared_headers(operation)
+    declared = _declared_identity_headers(operation)
     credentials = context.outer.credentials()
     identifying = (
         header for header in credentials.headers if _may_identify_caller(header[0].decode("latin-1"), declared)
@@ -52,12 +52,15 @@ def caller_digest(context: CallContext, operation: Operation) -> str:
     return digest_of([[(name.hex(), value.hex()) for name, value in headers], query])
 
 
-def _declared_headers(operation: Operation) -> set[str]:
-    """The headers that the route, its dependencies and its security schemes declare, with dashes for underscores."""
+def _declared_identity_headers(operation: Operation) -> set[str]:
+    """The route's declared headers that may tell callers apart, with dashes for underscores.
+
+    A security scheme's header always counts, whatever its name.
+    """
     endpoint = fastapi_compat.dependant_of(operation.route)
     names: set[str] = set()
     for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
-        names |= fastapi_compat.needs_of(dependant).headers
+        names |= {name for name in fastapi_compat.needs_of(dependant).headers if not _is_per_request(name)}
         if isinstance(scheme := fastapi_compat.security_scheme_of(dependant), APIKeyHeader):
             names.add(scheme.model.name.lower().replace("_", "-"))
     return names
@@ -66,11 +69,14 @@ def _declared_headers(operation: Operation) -> set[str]:
 def _may_identify_caller(header: str, declared: set[str]) -> bool:
     """Whether a header may tell callers apart. Middleware reads headers that no route declares, so names count too."""
     header = header.replace("_", "-")
-    if any(part in header for part in vocabulary.PER_REQUEST_HEADER_PARTS):
-        return False
-    return header in declared or (
-        header != "user-agent" and any(part in header for part in vocabulary.IDENTITY_HEADER_PARTS)
-    )
+    if header in declared:
+        return True
+    has_identity_word = any(part in header for part in vocabulary.IDENTITY_HEADER_PARTS)
+    return has_identity_word and header != "user-agent" and not _is_per_request(header)
+
+
+def _is_per_request(header: str) -> bool:
+    return header.endswith(tuple(vocabulary.PER_REQUEST_HEADER_ENDINGS))
 
 
 def canonical_arguments(definition: Definition, arguments: Mapping[str, Any]) -> dict[str, Any]:

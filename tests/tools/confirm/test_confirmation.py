@@ -307,8 +307,12 @@ def asking(app, dependency):
         (by_alias, "x-shop"),
         (by_underscore, "my_shop"),
         (by_model, "x-shop"),
+        (APIKeyHeader(name="X-Signature"), "x-signature"),
+        (APIKeyHeader(name="X-Request-ID"), "x-request-id"),
         # As middleware would read them.
         *((lambda: None, name) for name in ("x-api-key", "x-forwarded-user", "x-tenant-id", "x-auth-token")),
+        # These hold the word of a per-request header, but name a credential.
+        *((lambda: None, name) for name in ("x-dynatrace-token", "x-signature-key", "x-nonce-secret")),
     ],
 )
 def test_a_yes_is_bound_to_each_header_that_names_the_caller(app, dependency, header):
