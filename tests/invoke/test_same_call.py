@@ -234,16 +234,16 @@ async def test_a_pool_of_one_in_middleware_does_not_deadlock(app):
 def test_gzip_and_given_middleware_wrap_the_outer_request(app):
     async def stamp(request, call_next):
         response = await call_next(request)
-        response.headers["x-outer request"] = request.url.path
+        response.headers["x-outer"] = request.url.path
         return response
 
     app.get("/big", name="big")(lambda: "x" * 5000)
     wire = serve(app, middleware=[Middleware(BaseHTTPMiddleware, dispatch=stamp)])
     app.add_middleware(GZipMiddleware)
     reply = wire.rpc("big.GET")
-    assert (reply.headers["content-encoding"], reply.headers["x-outer request"]) == ("gzip", "/rpc")
+    assert (reply.headers["content-encoding"], reply.headers["x-outer"]) == ("gzip", "/rpc")
     assert reply.json()["result"] == "x" * 5000
-    assert "x-outer request" not in wire.http.get("/big").headers
+    assert "x-outer" not in wire.http.get("/big").headers
 
 
 def test_a_foreign_origin_gets_only_what_cors_allows_the_route(app):

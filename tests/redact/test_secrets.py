@@ -73,7 +73,7 @@ def test_by_name(echo):
 def test_a_value_that_only_looks_like_a_credential_stays(echo):
     cursors = ["next_token", "nextPageToken", "NEXTPAGETOKEN", "cursor_token", "continuationToken", "sync_token"]
     value = dict.fromkeys(
-        [*cursors, "token_type", "password_hint", "secret_name", "key", "boarding_pass", "pin"], TOKEN
+        [*cursors, "token_type", "password_hint", "secret_name", "key", "id", "boarding_pass", "pin"], TOKEN
     ) | {
         "token": "fifteen-letters",
         "secret": "a sentence of many words",
