@@ -84,3 +84,8 @@ def is_text(media_type: str) -> bool:
     return media_type.startswith("text/") or media_type.endswith(
         ("/csv", "/xml", "+xml", "yaml", "/toml", "/javascript", "/graphql", "/sql", "/x-www-form-urlencoded")
     )
+
+
+def parse_retry_after(value: str) -> int | str:
+    """The seconds in a `Retry-After` header, or its text if it holds a date."""
+    return int(value) if value.isdecimal() else value

@@ -8,7 +8,7 @@ from typing import Any
 from ..core import jsontext
 from ..core.problems import Header, Problem, argument_error, excerpt, invalid_argument, invalid_arguments
 from ..routes.operation import Operation
-from ..routes.signature import IN_BODY, Argument, Place, Signature
+from ..routes.signature import IN_BODY, WHOLE_PLACES, Argument, Place, Signature
 from ..schema.walk import ANY_TYPE
 from .encoding import Content, Pairs, as_pairs, as_text, count_values, encode_body
 
@@ -17,7 +17,6 @@ ENCODED_BODY = ""
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e\xa0-\xff]*")
 # The limit for the path, query and headers together.
 _MAX_HEAD_CHARS = 64 * 1024
-_WHOLE_ARGUMENTS = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 
 
 @dataclass(slots=True)
@@ -36,14 +35,14 @@ def build_parts(operation: Operation, given: dict[str, Any] | list[Any], *, as_t
     An edit passes its body already encoded, as a `Content` under the key `ENCODED_BODY`.
     """
     signature = operation.signature
-    bound = RequestParts()
+    parts = RequestParts()
     variables: dict[str, str] = {}
     fields: dict[str, Any] = {}
     whole_body = None
     count = 0
     if as_tool and type(given) is dict and type(given.get(ENCODED_BODY)) is Content:
         given = dict(given)
-        bound.content = given.pop(ENCODED_BODY)
+        parts.content = given.pop(ENCODED_BODY)
     for name, argument, value in _match_arguments(signature, given, as_tool):
         if isinstance(value, (list, dict)) and argument.place not in IN_BODY:
             # Each value takes at least two characters, so a very long list can be refused before encoding it.
@@ -55,29 +54,29 @@ def build_parts(operation: Operation, given: dict[str, Any] | list[Any], *, as_t
                 may_span = argument.wire_name in operation.spanning_variables
                 variables[argument.wire_name] = _path_variable(name, value, argument, may_span)
             case Place.QUERY:
-                bound.query += _query_pairs(name, argument.wire_name, value, argument, operation)
+                parts.query += _query_pairs(name, argument.wire_name, value, argument, operation)
             case Place.WHOLE_QUERY:
-                bound.query += _whole_query_pairs(name, value, argument, operation, as_tool)
+                parts.query += _whole_query_pairs(name, value, argument, operation, as_tool)
             case Place.HEADER:
-                bound.headers += _header_lines(name, argument, value)
+                parts.headers += _header_lines(name, argument, value)
             case Place.FIELD:
                 fields[argument.wire_name] = value
             case Place.WHOLE_BODY:
                 whole_body = name, value
     # A server would refuse such a request in REST. Each item of a list repeats the name, so count every pair.
     length = 0
-    for key, text in (*variables.items(), *bound.query, *bound.headers):
+    for key, text in (*variables.items(), *parts.query, *parts.headers):
         length += len(key) + len(text) + 2
     if length > _MAX_HEAD_CHARS:
         raise _head_too_long()
-    bound.path = _build_path(operation, variables)
+    parts.path = _build_path(operation, variables)
     if whole_body and fields:
         raise invalid_argument(whole_body[0], "give either the whole body or its separate fields, not both")
     if whole_body:
-        bound.content = encode_body(signature, *whole_body)
-    elif fields or (signature.body and signature.body.flat and signature.body.required and not bound.content):
-        bound.content = encode_body(signature, None, fields)
-    return bound
+        parts.content = encode_body(signature, *whole_body)
+    elif fields or (signature.body and signature.body.flat and signature.body.required and not parts.content):
+        parts.content = encode_body(signature, None, fields)
+    return parts
 
 
 def unknown_arguments(names: Sequence[str], accepted: Collection[str]) -> Problem:
@@ -114,8 +113,8 @@ def _match_arguments(
 
 
 def _undeclared_argument(signature: Signature, name: str, as_tool: bool) -> Argument | None:
-    if name in _WHOLE_ARGUMENTS and not as_tool:
-        return Argument(name, _WHOLE_ARGUMENTS[name], "", {})
+    if name in WHOLE_PLACES and not as_tool:
+        return Argument(name, WHOLE_PLACES[name], "", {})
     # A tool renames `page[size]` to `page_size`. The original name must not then be accepted as an extra field.
     if signature.body and signature.body.extras is not False and name not in signature.by_name:
         return Argument(name, Place.FIELD, name, {}, types=ANY_TYPE)
@@ -146,10 +145,7 @@ def _build_path(operation: Operation, variables: dict[str, str]) -> str:
         return operation.path
     if len(variables) < len(names):
         raise invalid_arguments([argument_error(name, "Field required") for name in names if name not in variables])
-    parts = operation.path_parts.copy()
-    for index in range(1, len(parts), 2):
-        parts[index] = variables[parts[index]]
-    path = "".join(parts)
+    path = operation.fill_path(variables)
     # Matching the path again catches a value that a converter rejects, or that runs into the next variable.
     read_back = operation.pattern.fullmatch(path)
     if read_back is None or read_back.groupdict() != variables:

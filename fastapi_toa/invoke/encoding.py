@@ -157,7 +157,7 @@ def body_for(body: Body, value: Any) -> Body:
         if key in body.upload_only and member is not None:
             return body.upload
         first = member[0] if isinstance(member, list) and member else member
-        if declared.only_files and _is_file(first):
+        if declared.only_files and is_file_object(first):
             return body.upload
     return body
 
@@ -165,7 +165,7 @@ def body_for(body: Body, value: Any) -> Body:
 def encode_body(signature: Signature, name: str | None, value: Any) -> Content | None:
     """Encodes a request body. `name` is the argument that has the whole body, or None if `value` has its fields."""
     body = signature.body and body_for(signature.body, value)
-    if body is None and _is_file(value) and "content_type" in value:
+    if body is None and is_file_object(value) and "content_type" in value:
         return _decode_file("body", value, "")
     if body is None or body.encoding == "json":
         return Content(body.media_type if body else "application/json", jsontext.encode(value))
@@ -215,19 +215,20 @@ def _form_too_large() -> Problem:
 
 def _form_part(name: str, value: Any, declared: Argument | None, multipart: bool) -> tuple[Any, ...]:
     # `bytes = File()` would accept any text, such as a file's path, as the content.
-    if (declared and declared.only_files) or (multipart and _is_file(value)):
+    if (declared and declared.only_files) or (multipart and is_file_object(value)):
         content = _decode_file(name, value, "application/octet-stream")
         return value.get("filename") or "file", content.data, content.content_type
     is_scalar = isinstance(value, str | int | float)
     return None, as_text(name, value, declared).encode() if is_scalar else jsontext.encode(value)
 
 
-def _is_file(value: Any) -> bool:
+def is_file_object(value: Any) -> bool:
+    """Whether a JSON value has the form in which a caller sends a file."""
     return isinstance(value, dict) and "base64" in value and value.keys() <= FILE["properties"].keys()
 
 
 def _decode_file(name: str, value: Any, default_type: str) -> Content:
-    if not _is_file(value) or not all(isinstance(member, str | None) for member in value.values()):
+    if not is_file_object(value) or not all(isinstance(member, str | None) for member in value.values()):
         raise invalid_argument(name, 'must be a file: {"filename": ..., "content_type": ..., "base64": ...}')
     content_type = value.get("content_type") or default_type
     if not MEDIA_TYPE.fullmatch(content_type):

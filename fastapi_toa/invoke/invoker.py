@@ -50,7 +50,7 @@ class CallSource:
 class RouteCall:
     """One request to an operation."""
 
-    origin: CallSource
+    source: CallSource
     operation: Operation
     arguments: dict[str, Any] | list[Any]
     # The most bytes of the response to read.
@@ -81,21 +81,21 @@ class Invoker:
 
     def run(self, call: RouteCall) -> Awaitable[None]:
         # An app with no tracer may still read baggage, or pass it on.
-        tracer = self._tracing.tracer() or (NoOpTracer() if "baggage" in (call.origin.meta or ()) else None)
+        tracer = self._tracing.tracer() or (NoOpTracer() if "baggage" in (call.source.meta or ()) else None)
         return self._run(call) if tracer is None else self._run_traced(call, tracer)
 
     async def _run_traced(self, call: RouteCall, tracer: Tracer) -> None:
-        origin = call.origin
-        name, attributes = describe_call(origin.form, call.operation, origin.request_id, origin.protocol_version)
-        with call_span(tracer, name, attributes, origin.outer, origin.meta or {}) as span:
+        source = call.source
+        name, attributes = describe_call(source.form, call.operation, source.request_id, source.protocol_version)
+        with call_span(tracer, name, attributes, source.outer, source.meta or {}) as span:
 
             async def on_response(outcome: RouteOutcome) -> None:
-                record_outcome(span, origin.form, outcome, origin.error_code)
+                record_outcome(span, source.form, outcome, source.error_code)
                 await call.on_response(outcome)
 
-            credentials = replace(origin.credentials, headers=with_current_trace(origin.credentials.headers))
+            credentials = replace(source.credentials, headers=with_current_trace(source.credentials.headers))
             return await self._run(
-                replace(call, origin=replace(origin, credentials=credentials), on_response=on_response)
+                replace(call, source=replace(source, credentials=credentials), on_response=on_response)
             )
 
     def _run(self, call: RouteCall) -> Awaitable[None]:
@@ -106,7 +106,7 @@ class Invoker:
             return call.on_response(problem)
         check = scope[AT_ROUTER] = _RouteCheck(call.operation, scope)
         check.request = inner = InnerRequest(
-            call.origin.outer,
+            call.source.outer,
             body,
             limit=call.limit,
             seconds=self._stream_seconds,
@@ -114,7 +114,7 @@ class Invoker:
             on_chunk=_item_reporter(call.on_item) if call.on_item else None,
             sink=call.sink,
             file_limit=call.file_limit,
-            error_limit=_MAX_TOOL_ERROR_BYTES if call.origin.form == "mcp" else 0,
+            error_limit=_MAX_TOOL_ERROR_BYTES if call.source.form == "mcp" else 0,
         )
         return inner.run(self._app, scope, call.operation)
 
@@ -128,22 +128,22 @@ def mark_did_run(problem: Problem, operation: Operation) -> Problem:
 
 
 def _build_request(call: RouteCall) -> tuple[Scope, bytes | StreamedBody]:
-    origin, operation = call.origin, call.operation
-    bound = build_parts(operation, call.arguments, as_tool=origin.form == "mcp")
-    query = bound.query
+    source, operation = call.source, call.operation
+    parts = build_parts(operation, call.arguments, as_tool=source.form == "mcp")
+    query = parts.query
     if operation.credential_keys:
-        query = query + origin.credentials.query_credentials(operation.credential_keys)
-    scope = inner_scope(origin.outer, origin.form, origin.credentials, operation.method, bound.path, query)
-    if bound.headers:
-        given = dict(bound.headers)
-        scope["headers"] = [header for header in scope["headers"] if header[0] not in given] + bound.headers
+        query = query + source.credentials.query_credentials(operation.credential_keys)
+    scope = inner_scope(source.outer, source.form, source.credentials, operation.method, parts.path, query)
+    if parts.headers:
+        given = dict(parts.headers)
+        scope["headers"] = [header for header in scope["headers"] if header[0] not in given] + parts.headers
     body: bytes | StreamedBody = b""
     if call.body:
         body = call.body
         scope["headers"] += _body_headers(body.content_type, body.length)
-    elif bound.content:
-        body = bound.content.data
-        scope["headers"] += _body_headers(bound.content.content_type, len(body))
+    elif parts.content:
+        body = parts.content.data
+        scope["headers"] += _body_headers(parts.content.content_type, len(body))
     is_unambiguous = operation.is_always_matched and not scope.get("root_path")
     if not is_unambiguous and operation.node.table.tables_from_root[0].resolve(scope) is not operation.node:
         raise _wrong_route_error(operation)
@@ -195,7 +195,10 @@ class _RouteCheck:
 
 
 def _is_refusal(error: BaseException | None) -> bool:
-    """Whether a redirect caused by this exception refuses the call. Only one that the endpoint raised does not."""
+    """Whether the exception behind a redirect means that the call was refused, as by a login check.
+
+    A redirect that the endpoint itself raises is a success.
+    """
     is_redirect = isinstance(error, HTTPException) and error.status_code < 400
     return error is not None and (not is_redirect or fastapi_compat.was_raised_by_dependency(error))
 
@@ -206,12 +209,12 @@ def _address(scope: Scope) -> tuple[str, str, str | None]:
 
 def _wrong_route_error(operation: Operation) -> Problem:
     message = f"would not reach {operation}, because the request would match another route or no route"
-    errors = [argument_error(name, message) for name in operation.pattern.groupindex]
+    errors = [argument_error(name, message) for name in operation.path_variables]
     return invalid_arguments(errors or [argument_error(None, message, ["request"])])
 
 
 def _outcome(call: RouteCall, check: _RouteCheck, response: RawResponse | Problem, shows_etag: bool) -> RouteOutcome:
-    if (cookies := call.origin.credentials.cookies) is not None:
+    if (cookies := call.source.credentials.cookies) is not None:
         cookies.store(response.headers)
     if isinstance(response, Problem):
         response.headers = for_reply(response.headers)
@@ -231,7 +234,7 @@ def _outcome(call: RouteCall, check: _RouteCheck, response: RawResponse | Proble
         if response.status < 400:
             return mark_did_run(problem, call.operation)
     return read_error(
-        response, call.operation.signature.arguments_by_name(as_tool=call.origin.form == "mcp"), call.redact
+        response, call.operation.signature.arguments_by_name(as_tool=call.source.form == "mcp"), call.redact
     )
 
 

@@ -38,6 +38,8 @@ CallKind = Literal["rpc", "mcp", "survey", "signin"]
 # The scope key of a function that is awaited instead of each router, with (app, router, scope, receive, send).
 AT_ROUTER = "toa.at_router"
 AtRouter = Callable[[FastAPI, ASGIApp, Scope, Receive, Send], Awaitable[None]]
+# The scope keys in which a parent app's middleware stores its signed-in user.
+PARENT_LOGIN_KEYS = ("session", "user", "auth")
 
 # With spec version 2.3 a streaming response listens for a disconnect, which is how we stop the stream.
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
@@ -78,7 +80,7 @@ def inner_scope(
     if credentials.caller:
         scope[CALLER_KEY] = credentials.caller
         # A parent app may have signed a user in by cookie, but only the token identifies an agent.
-        for key in ("user", "auth", "session"):
+        for key in PARENT_LOGIN_KEYS:
             scope.pop(key, None)
     return scope
 

@@ -16,16 +16,15 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from ..core import jsontext
-from ..core.headers import for_reply, is_item_stream, is_json, is_text
+from ..core.headers import for_reply, is_item_stream, is_json, is_text, parse_retry_after
 from ..core.problems import Header, Problem, argument_error, excerpt, invalid_arguments
-from ..routes.signature import Argument, Place
+from ..routes.signature import WHOLE_PLACES, Argument
 from .request import RawResponse, result_too_large
 
 Kind = Literal["json", "empty", "text", "binary", "redirect"]
 # Takes the parsed JSON or the text of an error response, and returns what the caller may see.
 Redact = Callable[[Any], Any]
 
-_WHOLE_PLACES = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 _MAX_DETAIL_CHARS = 2000
 _MEMBER_TYPES: dict[str, tuple[type, ...]] = {
     "type": (str,),
@@ -205,7 +204,7 @@ def read_error(
             problem.document["body"] = body
     # A model, and a member of a batch, never see the reply's headers.
     if retry_after := response.header(b"retry-after"):
-        problem.document.setdefault("retry_after", int(retry_after) if retry_after.isdecimal() else retry_after)
+        problem.document.setdefault("retry_after", parse_retry_after(retry_after))
     return problem
 
 
@@ -250,6 +249,6 @@ def _to_argument_error(error: dict[str, Any], arguments: Mapping[str, Argument])
     for name, argument in arguments.items():
         if argument.place.value == part and path and str(path[0]) == argument.wire_name:
             return argument_error(name, error["msg"], [name, *path[1:]])
-        if argument.place is _WHOLE_PLACES.get(str(part)):
+        if argument.place is WHOLE_PLACES.get(str(part)):
             return argument_error(name, error["msg"], [name, *path])
     return argument_error(None, error["msg"], [part, *path])

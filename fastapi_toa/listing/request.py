@@ -54,7 +54,7 @@ def _route_part_value(part: RoutePart, operation: Operation) -> object:
         return operation.method
     if part == BODY:
         return operation.signature.body is not None
-    return part in operation.pattern.groupindex
+    return part in operation.path_variables
 
 
 # Reported as the key when all keys are read at once.
@@ -226,7 +226,7 @@ class WatchedRequest(Request):
         self.toa_reads.read_arguments |= is_argument
 
     def track_path_read(self) -> None:
-        self.track_read(ROUTE, is_argument=bool(self.toa_operation.pattern.groupindex))
+        self.track_read(ROUTE, is_argument=bool(self.toa_operation.path_variables))
 
     def track_url_read(self) -> None:
         """Tracks a read of the whole URL.
@@ -329,7 +329,7 @@ class _WatchedPathParams(MutableMapping[str, Any]):
         self._request = request
 
     def __getitem__(self, key: str) -> Any:
-        self._request.track_read(key, is_argument=key in self._request.toa_operation.pattern.groupindex)
+        self._request.track_read(key, is_argument=key in self._request.toa_operation.path_variables)
         return self._request.known_path_params[key]
 
     def __setitem__(self, key: str, value: Any) -> None:

@@ -38,7 +38,7 @@ class RouteTasks:
         has_outcome, resumed, ended = anyio.Event(), anyio.Event(), anyio.Event()
         outcomes: list[ToolOutcome] = []
 
-        async def deliver(outcome: ToolOutcome) -> None:
+        async def on_outcome(outcome: ToolOutcome) -> None:
             outcomes.append(outcome)
             self._paused.append(_PausedRoute(resumed, ended))
             has_outcome.set()
@@ -48,7 +48,7 @@ class RouteTasks:
         async def call_route() -> None:
             try:
                 if is_outermost:
-                    await self._runner.call(self._context, call, deliver)
+                    await self._runner.call(self._context, call, on_outcome)
                 else:
                     outcomes.append(await self._runner.call_to_end(self._context, call))
                     has_outcome.set()

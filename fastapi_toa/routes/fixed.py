@@ -1,6 +1,6 @@
 """Finds the `fixed` values that a request cannot carry, so that the route would silently use its default."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..compat import fastapi as fastapi_compat
@@ -23,7 +23,8 @@ def lost_values(operation: Operation, argument: Argument, value: Any) -> Iterato
             yield f"a request cannot carry {part!r} for {parameter.name!r}, and that is not the route's default"
 
 
-def _members(value: Any, names: Any) -> dict[str, Any]:
+def _members(value: Any, names: Iterable[str]) -> dict[str, Any]:
+    """The members of a fixed object. Any other value, such as None, counts as None for each of `names`."""
     return value if isinstance(value, dict) else dict.fromkeys(names)
 
 

@@ -100,6 +100,14 @@ class Operation:
     def path_variables(self) -> list[str]:
         return self.path_parts[1::2]
 
+    def fill_path(self, values: Mapping[str, str]) -> str:
+        """The path with these values in place of its variables. A variable that has no value stays as `{name}`."""
+        parts = self.path_parts.copy()
+        for index in range(1, len(parts), 2):
+            name = parts[index]
+            parts[index] = values.get(name, f"{{{name}}}")
+        return "".join(parts)
+
     @cached_property
     def is_always_matched(self) -> bool:
         """Whether no earlier route can match a request for this operation."""

@@ -14,6 +14,7 @@ from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME, ToolDeclaration
 from ..schema.paths import can_hold, declared_dead_end
 from ..values.paths import split_path
+from ..values.pathset import WILDCARDS
 from .fixed import lost_values
 from .operation import Operation
 
@@ -75,7 +76,7 @@ def _path_errors(operation: Operation, options: ToolDeclaration) -> Iterator[str
 
 
 def _is_valid_segment(part: str) -> bool:
-    return part in ("*", "**") or (bool(part) and part == part.strip() and "*" not in part and "[]" not in part)
+    return part in WILDCARDS or (bool(part) and part == part.strip() and "*" not in part and "[]" not in part)
 
 
 def _argument_errors(operation: Operation, options: ToolDeclaration) -> Iterator[str]:

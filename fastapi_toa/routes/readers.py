@@ -10,9 +10,7 @@ from dataclasses import dataclass
 from ..core.problems import ConfigurationError
 from .operation import Operation, Tool
 from .records import RecordLocator
-from .signature import Argument, Place
-
-_WHOLE_PLACES = (Place.WHOLE_QUERY, Place.WHOLE_BODY)
+from .signature import WHOLE_PLACES, Argument, Place
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +162,7 @@ def _pair_path_variables(reader: Operation, writer: Operation, *, by_position: b
 def _parameters(operation: Operation) -> list[Argument]:
     """The operation's arguments, with each query parameter listed separately, even if one object holds them all."""
     signature = operation.signature
-    single = [argument for argument in signature.arguments if argument.place not in _WHOLE_PLACES]
+    single = [argument for argument in signature.arguments if argument.place not in WHOLE_PLACES.values()]
     if any(argument.place is Place.QUERY for argument in single):
         return single
     return [*single, *signature.query.values()]

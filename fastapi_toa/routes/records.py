@@ -16,7 +16,7 @@ from ..schema.shape import Shape
 from ..values.paths import split_path
 from .aliases import field_names, models_in
 from .operation import Operation
-from .vocabulary import ALSO_RECORD_KEYS, WRAPPER_KEYS, WRAPPER_STATUS_KEYS
+from .vocabulary import ALSO_RECORD_KEYS, MAX_WRAPPER_DEPTH, WRAPPER_KEYS, WRAPPER_STATUS_KEYS
 
 FieldPath = tuple[str, ...]
 # For one model: each name of a field, mapped to all the folded names of that field.
@@ -24,7 +24,6 @@ _Aliases = dict[str, set[str]]
 
 _ALL_WRAPPER_KEYS = WRAPPER_KEYS | WRAPPER_STATUS_KEYS
 _WRAPPER_ONLY_KEYS = _ALL_WRAPPER_KEYS - ALSO_RECORD_KEYS
-_MAX_WRAPPER_DEPTH = 3
 _MAX_FIELD_DEPTH = 5
 
 
@@ -105,9 +104,9 @@ class RecordLocator:
 
     def _find_record(self, response: Any) -> FieldPath | None:
         """The path of the record in a response, which is a Shape or a value."""
-        path = self._find_object(response, self.body.fields, _MAX_WRAPPER_DEPTH)
+        path = self._find_object(response, self.body.fields, MAX_WRAPPER_DEPTH)
         if path is None and self._embedded_field:
-            return self._find_object(response, self.body.fields[self._embedded_field].fields, _MAX_WRAPPER_DEPTH)
+            return self._find_object(response, self.body.fields[self._embedded_field].fields, MAX_WRAPPER_DEPTH)
         return path
 
     def _find_object(self, node: Any, fields: Collection[str], depth: int) -> FieldPath | None:
@@ -242,7 +241,7 @@ class RecordLocator:
             return self.declared_record[0]
         path: list[str] = []
         shape = self.response_shape
-        while len(path) < _MAX_WRAPPER_DEPTH:
+        while len(path) < MAX_WRAPPER_DEPTH:
             key = next((key for key in shape.fields if fold(key) in WRAPPER_KEYS), None)
             if key is None:
                 break

@@ -233,7 +233,7 @@ def _resolve_options(candidate: Candidate, shared_rules: Sequence[SharedRules], 
     question = candidate.options.confirm
     if isinstance(question, str) and not question_fits(candidate.as_operation(), candidate.options):
         # The question was written for another address's arguments, so ask with the tool's title.
-        candidate.options = replace(candidate.options, confirm=bool(question))
+        candidate.options = replace(candidate.options, confirm=True)
     if candidate.is_unscoped_write:
         candidate.left_out = "it writes, but an agent with only the read scope could call it"
         remedy = "Add @tool(scopes=...) to the route, or set write_scope."

@@ -17,7 +17,7 @@ from ..values.walk import walk_value
 from . import vocabulary
 from .credentials import PASSWORD_TERMS, SECRET_TERMS
 from .operation import Operation
-from .signature import Place, Signature
+from .signature import IN_BODY, Signature
 
 # Words that may follow `users` in a path that still addresses a user: /users/me, /users/{id}.json.
 _USER_PATH_SUFFIXES = vocabulary.SELF_PATH_TERMS | {"json"}
@@ -152,7 +152,7 @@ class _InputField(NamedTuple):
 
 def _input_fields(signature: Signature, *, through_lists: bool) -> Iterator[_InputField]:
     for argument in signature.arguments:
-        in_body = argument.place in (Place.FIELD, Place.WHOLE_BODY)
+        in_body = argument.place in IN_BODY
         for field in declared_fields(argument.schema, signature.definitions, through_collections=through_lists):
             is_argument = not field.path
             name = argument.name if is_argument else field.path[-1]

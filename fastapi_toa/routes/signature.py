@@ -52,6 +52,8 @@ class Place(Enum):
 
 
 IN_BODY = (Place.FIELD, Place.WHOLE_BODY)
+# The places of the arguments that hold a whole part of the request, by that part's name.
+WHOLE_PLACES = {"query": Place.WHOLE_QUERY, "body": Place.WHOLE_BODY}
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ LOGIN_COOKIE_PARTS = _words("sess sid auth token jwt login remember")
 
 # The keys under which a wrapper holds the real response.
 WRAPPER_KEYS = _words("data result item payload record attributes response body")
+# How many wrappers may lie around a response.
+MAX_WRAPPER_DEPTH = 3
 # The other keys of a wrapper.
 WRAPPER_STATUS_KEYS = _words("code status message msg success ok error errors meta type")
 # Wrapper keys that a record often has too.

@@ -17,7 +17,7 @@ from ..routes.operation import Operation
 from ..routes.registry import Catalog
 from ..routes.signature import Argument, Place
 from ..schema.patterns import portable_pattern
-from ..schema.walk import DEFS, Schema, map_children, reached_from, rewrite, walk_schema
+from ..schema.walk import DEFS, Schema, map_children, reached_from, ref_targets, rewrite
 from .openrpc import COMPONENTS, build_document, definitions_of, result_schema
 from .procedures import GeneratedNames, for_generators
 
@@ -131,7 +131,7 @@ class ModelExtractor:
         definition = self._definitions[key]
         return not _is_model(definition) and all(
             _is_model(self._definitions[target]) and key not in self._reachable_from(target)
-            for target in _ref_targets(definition)
+            for target in ref_targets(definition)
         )
 
     def _replace_in_children(self, schema: Schema, within: str | None) -> Schema:
@@ -187,10 +187,6 @@ class ModelExtractor:
 
 def _is_model(schema: Schema) -> bool:
     return bool(schema.get("properties") or schema.get("enum"))
-
-
-def _ref_targets(schema: Schema) -> set[str]:
-    return {node["$ref"].removeprefix(DEFS) for node in walk_schema(schema) if "$ref" in node}
 
 
 def _pascal_case(title: str) -> str:

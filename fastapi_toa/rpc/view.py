@@ -132,25 +132,25 @@ class RpcView:
     async def _handle(self, post: _Post, request: Request, send_response: SendResponse) -> None:
         operation = post.procedures.find(request.method)
 
-        def deliver(outcome: RouteOutcome, kind: ErrorKind | None = None) -> Awaitable[None]:
+        def on_outcome(outcome: RouteOutcome, kind: ErrorKind | None = None) -> Awaitable[None]:
             response, outcome = post.response(request, operation, outcome, kind)
             return send_response(response, 401 if outcome.status == 401 else 200, outcome.headers)
 
         if request.error:
-            return await deliver(Problem(400, request.error, code="invalid_request"), messages.INVALID_REQUEST)
+            return await on_outcome(Problem(400, request.error, code="invalid_request"), messages.INVALID_REQUEST)
         if request.method == DISCOVER and self._lister:
-            return await deliver(await self._discover(post, request, self._lister))
+            return await on_outcome(await self._discover(post, request, self._lister))
         if operation is None:
-            return await deliver(post.procedures.unknown(request.method), messages.METHOD_NOT_FOUND)
+            return await on_outcome(post.procedures.unknown(request.method), messages.METHOD_NOT_FOUND)
         if b"origin" in post.outer.headers:
             apps = [table.app for table in operation.node.table.tables_from_root]
             if refusal := cors_refusal(post.outer, apps, operation.method):
-                return await deliver(refusal)
+                return await on_outcome(refusal)
         if post.listing and not operation.read_only:
             post.listing.expire()
         operation, params = post.procedures.read_call(request.method, operation, request.params)
-        origin = CallSource(post.outer, "rpc", post.credentials, request.id, error_code=messages.error_code)
-        return await self._invoker.run(RouteCall(origin, operation, params, post.allowance.remaining, deliver))
+        source = CallSource(post.outer, "rpc", post.credentials, request.id, error_code=messages.error_code)
+        return await self._invoker.run(RouteCall(source, operation, params, post.allowance.remaining, on_outcome))
 
     async def _discover(self, post: _Post, request: Request, lister: Lister) -> RouteOutcome:
         if request.params:

@@ -109,12 +109,17 @@ def _is_whole(value: Any) -> bool:
     return isinstance(value, float) and value.is_integer() and abs(value) < MAX_EXACT_FLOAT
 
 
+def ref_targets(schema: Schema) -> set[str]:
+    """The names of the definitions that a schema refers to directly."""
+    return {node["$ref"].removeprefix(DEFS) for node in walk_schema(schema) if "$ref" in node}
+
+
 def reached_from(schema: Schema, definitions: Mapping[str, Schema]) -> set[str]:
     """The names of the definitions that a schema refers to, directly or through other definitions."""
     reached: set[str] = set()
     pending = [schema]
     while pending:
-        new_names = {node["$ref"].removeprefix(DEFS) for node in walk_schema(pending.pop()) if "$ref" in node} - reached
+        new_names = ref_targets(pending.pop()) - reached
         reached |= new_names
         pending += (definitions.get(name, {}) for name in new_names)
     return reached

@@ -68,11 +68,8 @@ def _path(definition: Definition, given: Mapping[str, Any]) -> str:
         argument.wire_name: name for name, argument in definition.arguments.items() if argument.place is Place.PATH
     }
     values = Masker().value({variable: given.get(name) for variable, name in names.items()})
-    parts = list(definition.operation.path_parts)
-    for index in range(1, len(parts), 2):
-        value = values.get(parts[index])
-        parts[index] = str(value) if type(value) in (str, int, float) else f"{{{parts[index]}}}"
-    return "".join(parts)
+    texts = {variable: str(value) for variable, value in values.items() if type(value) in (str, int, float)}
+    return definition.operation.fill_path(texts)
 
 
 def _field_names(definition: Definition, given: Mapping[str, Any]) -> Iterator[str]:

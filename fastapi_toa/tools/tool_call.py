@@ -12,7 +12,7 @@ class Observer(Protocol):
     """A client that waits for a call, and can be told about it before it ends."""
 
     def start_keep_alive(self) -> None:
-        """Called before a request to the app. A keep-alive sends the HTTP status, so scopes are checked first."""
+        """Lets keep-alive messages begin. They commit the reply to status 200, so call this after the scope check."""
 
     @property
     def wants_progress(self) -> bool: ...

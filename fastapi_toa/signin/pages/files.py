@@ -154,13 +154,13 @@ class FilePage:
         """
         outcome_ready: asyncio.Future[ToolOutcome] = asyncio.Future()
 
-        async def deliver(outcome: ToolOutcome) -> None:
+        async def on_outcome(outcome: ToolOutcome) -> None:
             outcome_ready.set_result(outcome)
 
         async def wait_for_task() -> None:
             await task
 
-        task = asyncio.ensure_future(self._access.runner.call(context, call, deliver))
+        task = asyncio.ensure_future(self._access.runner.call(context, call, on_outcome))
         self._upload_tasks.add(task)
         task.add_done_callback(self._upload_tasks.discard)
         either: list[asyncio.Future[Any]] = [outcome_ready, task]
@@ -173,7 +173,7 @@ class FilePage:
         outer, download = browser.outer, _DownloadResponse(file)
         context, call = await self._prepare_call(outer, link, grant, Transfer(download))
 
-        async def deliver(outcome: ToolOutcome) -> None:
+        async def on_outcome(outcome: ToolOutcome) -> None:
             assert isinstance(outcome, CallResult | Problem), "A file transfer never asks for confirmation."
             if not download.has_started:
                 cause = outcome if isinstance(outcome, Problem) else outcome.problem
@@ -183,7 +183,7 @@ class FilePage:
             elif outcome.status < 400:
                 await download.end()
 
-        download.run = lambda: self._access.runner.call(context, call, deliver)
+        download.run = lambda: self._access.runner.call(context, call, on_outcome)
         return download
 
     def _download_error_page(self, browser: Browser, cause: Problem) -> Response:

@@ -27,7 +27,7 @@ from ...core.problems import Problem
 from ...core.sealing import SecretKeys
 from ...http.request import OuterRequest
 from .grants import Store
-from .tables import about, expiry, metadata, texts
+from .tables import expiry, lock_store, metadata, texts
 
 WINDOW_SECONDS = 15 * 60
 MAX_PER_NAME = 20
@@ -112,7 +112,7 @@ class Attempts:
         same_password = attempts.c.id.in_(password_ids)
 
         def count(connection: Connection) -> bool:
-            _lock(connection)
+            lock_store(connection)
             if _seconds_to_wait(connection, limits):
                 return False
             now = time.time()
@@ -124,12 +124,12 @@ class Attempts:
             connection.execute(update(attempts).where(this_attempt).values(is_wrong=True))
 
         def count_once(connection: Connection) -> None:
-            _lock(connection)
+            lock_store(connection)
             connection.execute(delete(attempts).where(same_password))
             connection.execute(update(attempts).where(this_attempt).values(id=password_ids[0], is_wrong=True))
 
         def remove_attempt(connection: Connection) -> None:
-            _lock(connection)
+            lock_store(connection)
             connection.execute(delete(attempts).where(this_attempt | same_password))
             if not known_as:
                 # Earlier mistakes still count for the name, but not for the address, which many users may share.
@@ -203,11 +203,6 @@ def _normalize_name(name: str) -> str:
     """Keeps only a name's letters and digits, without case or accents. An app may ignore everything else."""
     plain = unicodedata.normalize("NFKD", name).upper().casefold()
     return "".join(filter(str.isalnum, plain))
-
-
-def _lock(connection: Connection) -> None:
-    """Stops other transactions from counting an attempt until this transaction ends."""
-    connection.execute(update(about).values(revocations=about.c.revocations))
 
 
 def _seconds_to_wait(connection: Connection, limits: AttemptLimits) -> float:

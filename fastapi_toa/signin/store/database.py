@@ -71,7 +71,7 @@ class Database:
 
         def dry_run(connection: Connection) -> list[str]:
             tables.prepare(connection, self._config.schema)
-            connection.execute(tables.about.update().values(revocations=tables.about.c.revocations))
+            tables.lock_store(connection)
             table_names = inspect(connection).get_table_names()
             connection.rollback()
             return table_names

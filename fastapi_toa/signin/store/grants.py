@@ -15,7 +15,7 @@ from ...core.audit import audit_event
 from .activity import read_activity
 from .database import Database
 from .results import ActivityEntry, GrantInfo, as_datetime
-from .tables import about, app_failures, grants, last_uses, metadata, revocations, tokens, upsert
+from .tables import about, app_failures, grants, last_uses, lock_store, metadata, revocations, tokens, upsert
 
 T = TypeVar("T")
 TokenKind = Literal["code", "access", "refresh"]
@@ -136,7 +136,7 @@ class Store:
 
         def work(connection: Connection) -> bool:
             # Take the same lock as `end_all`, so either `end_all` sees this grant or we see the revocation.
-            connection.execute(update(about).values(revocations=about.c.revocations))
+            lock_store(connection)
             if self._was_revoked(connection, grant.subject, unless_revoked_since):
                 return False
             if not (existing := self.lock(connection, grant.id)):

@@ -202,3 +202,8 @@ def _missing_tables(connection: Connection) -> list[Table]:
             "Upgrade fastapi-toa, or give SignIn another store."
         )
     return [table for name, table in metadata.tables.items() if name not in present]
+
+
+def lock_store(connection: Connection) -> None:
+    """Locks the row of `toa_store` until this transaction ends, with a write that changes nothing."""
+    connection.execute(about.update().values(revocations=about.c.revocations))

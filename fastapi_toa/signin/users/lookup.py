@@ -11,10 +11,11 @@ from fastapi import FastAPI
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ...compat import fastapi as fastapi_compat
 from ...core.caller import Caller, SecretBytes
 from ...core.problems import Header, Problem
 from ...http.request import Credentials, OuterRequest
-from ...invoke.request import RawResponse, inner_scope
+from ...invoke.request import PARENT_LOGIN_KEYS, RawResponse, inner_scope
 from ...oauth.exchange import Exchanger
 from ..forms import display_text
 from .app_request import send_to_app
@@ -25,8 +26,6 @@ from .password_route import PasswordRoute, read_access_token
 logger = logging.getLogger("fastapi_toa")
 
 _MAX_SUBJECT_LENGTH = 512
-# The scope keys in which a parent app's middleware stores its signed-in user.
-_PARENT_LOGIN_KEYS = ("session", "user", "auth")
 _CHECK_EXCHANGE_HINT = (
     "OAuth(exchange=...) must make a token like those of the app's login. Give SignedToken the app's key, algorithm, "
     "audience and issuer, and use claims= for any other claim that the app reads, such as id."
@@ -106,7 +105,7 @@ class UserLookup:
 
     async def by_cookies(self, outer: OuterRequest, cookies: bytes) -> User:
         # Keep a parent app's login from these cookies, unless that login may have come from Authorization instead.
-        parent_keys = ("session",) if outer.header(b"authorization") else _PARENT_LOGIN_KEYS
+        parent_keys = ("session",) if outer.header(b"authorization") else PARENT_LOGIN_KEYS
 
         def scope() -> Scope:
             parent_login = {key: outer.scope[key] for key in parent_keys if key in outer.scope}
@@ -142,7 +141,7 @@ class UserLookup:
 
     async def _identify(self, outer: OuterRequest, scope: Scope, route: APIRoute, results: DependencyResults) -> User:
         def run_dependencies(app: FastAPI, router: ASGIApp, scope: Scope, receive: Receive, send: Send) -> Any:
-            scope.setdefault("router", app.router)
+            fastapi_compat.note_router(scope, app)
             scope.update({"route": route, "endpoint": route.endpoint, "path_params": {}, RESULTS_KEY: results})
             return route.app(scope, receive, send)
 
@@ -158,9 +157,8 @@ class UserLookup:
             if subject and not isinstance(subject, str):
                 # Under login_url, the only other sign of this is a login page that comes up again and again.
                 logger.error("SignIn's subject returned a %s. Convert the id with str().", type(subject).__name__)
-            raise AppRefusedError(
-                f"subject returned a {type(subject).__name__} that is not a string of 1 to 512 characters"
-            )
+            expected = f"a string of 1 to {_MAX_SUBJECT_LENGTH} characters"
+            raise AppRefusedError(f"subject returned a {type(subject).__name__} that is not {expected}")
         return User(str.__str__(subject), results.grantable, display_text(results.display_name) or None)
 
     def _scope(
@@ -171,7 +169,7 @@ class UserLookup:
         plain_headers = [(name, bytes(value)) for name, value in headers]
         method, path = ("POST", post_to) if post_to else ("GET", self._routes.path)
         scope = inner_scope(outer, "signin", Credentials(forwarded + plain_headers, caller=caller), method, path, [])
-        for key in _PARENT_LOGIN_KEYS:
+        for key in PARENT_LOGIN_KEYS:
             scope.pop(key, None)
         return scope
 

@@ -54,7 +54,7 @@ class Definition:
 
     @property
     def merges_whole_record(self) -> bool:
-        """Whether the given fields are merged into the stored record. A PATCH with a `reader` merges only objects."""
+        """Whether the given fields are merged into the whole stored record. A PATCH merges only inside objects."""
         return self.edit_reader is not None and self.operation.method != "PATCH"
 
     @cached_property
@@ -70,7 +70,7 @@ class Definition:
 
     @cached_property
     def read_plan(self) -> ReadPlan | None:
-        """The reader for the record that an edit changes, or that a confirmation previews."""
+        """How to read the record that an edit changes, or that a confirmation previews."""
         reader = self.edit_reader or (self._readers.for_preview(self.operation) if self._readers else None)
         return ReadPlan(reader) if reader else None
 

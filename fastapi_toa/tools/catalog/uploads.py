@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...routes.operation import Operation, Tool
-from ...routes.signature import FILE, Place
+from ...routes.signature import FILE, IN_BODY, Place
 from ...schema.walk import Schema, rewrite
 
 _UPLOAD_ID: Schema = {"type": "string", "description": "The id that upload_required gave, to get that upload's result"}
@@ -51,7 +51,7 @@ def required_files(operation: Operation, tool: Tool) -> list[FileArgument]:
             continue
         if argument.place is Place.WHOLE_BODY and body.encoding == "bytes":
             files.append(FileArgument(name, None, False))
-        elif argument.place in (Place.FIELD, Place.WHOLE_BODY):
+        elif argument.place in IN_BODY:
             is_whole = argument.place is Place.WHOLE_BODY
             keys = body.schema.get("required", ()) if is_whole else [argument.wire_name]
             for key in keys:

@@ -9,8 +9,8 @@ from typing import Any
 
 from ...core.approvals import Question
 from ...core.problems import Problem
-from ...invoke.encoding import body_for
-from ...routes.signature import FILE, IN_BODY, Argument, Place
+from ...invoke.encoding import body_for, is_file_object
+from ...routes.signature import IN_BODY, Argument, Place
 from ..bind import BoundCall
 from ..catalog.definition import Definition
 from ..edit.body import loss_warning
@@ -98,7 +98,7 @@ def _format_form_field(value: Any, declared: Argument | None) -> str:
 
 def _format_part(value: Any) -> str:
     """Summarizes a file by its name, size and type. Formats any other value as JSON."""
-    if not (isinstance(value, dict) and "base64" in value and value.keys() <= FILE["properties"].keys()):
+    if not is_file_object(value):
         return _json(value)
     size = len(base64.b64decode("".join(value["base64"].split())))
     kind = f", {_json(value['content_type'])}" if value.get("content_type") else ""

@@ -10,6 +10,7 @@ from ...redact.placeholder import HIDDEN, refuse_hidden
 from ...routes.records import FieldPath
 from ...schema.shape import Shape
 from ...values.numbers import encode_exact
+from ...values.pathset import WILDCARDS
 from ...values.walk import Location
 from .change import Change
 from .fields import Edit, masked_fields_note
@@ -52,7 +53,7 @@ def _patch_field_needs_record(edit: Edit, name: str, value: Any) -> bool:
     if type(value) not in (dict, list):
         return False
     # A list or a map is replaced, so the record is needed only for the secrets inside it.
-    is_in_hide_path = not edit.hidden_names.isdisjoint((fold(name), "*", "**"))
+    is_in_hide_path = not edit.hidden_names.isdisjoint((fold(name), *WILDCARDS))
     return is_in_hide_path or any(_may_hold_secret(edit, inner) for inner in shape.descendants)
 
 

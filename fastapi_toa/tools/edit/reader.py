@@ -12,7 +12,7 @@ from ...invoke.invoker import RouteOutcome
 from ...redact.redactor import RedactionRules
 from ...routes.operation import Operation, Tool
 from ...routes.readers import Reader
-from ...routes.signature import Place
+from ...routes.signature import WHOLE_PLACES, Place
 from ...values.numbers import exact_value
 from .merge import NOTHING, Stored
 
@@ -183,7 +183,7 @@ def _values_by_place(operation: Operation, arguments: Mapping[str, Any]) -> dict
         argument = operation.signature.by_tool_name.get(name)
         if argument is None:
             continue
-        if argument.place not in (Place.WHOLE_QUERY, Place.WHOLE_BODY):
+        if argument.place not in WHOLE_PLACES.values():
             values[argument.place, argument.wire_name] = value
         elif isinstance(value, dict):
             place = Place.QUERY if argument.place is Place.WHOLE_QUERY else Place.FIELD

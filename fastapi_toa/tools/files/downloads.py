@@ -17,7 +17,7 @@ async def download_link(
     """Returns a result with the link, or the error `too_large` if no link can be made."""
     context, file = auth.context, too_large.file
     # A client would discard a link that does not fit the output schema.
-    promises_schema = call.search_options is None and call.definition.output.schema
+    promises_schema = not call.is_through_search and call.definition.output.schema
     if file is None or context.bearer is None or promises_schema:
         return too_large
     try:

@@ -1,16 +1,15 @@
 """A successful response as it passes through the steps, and the result that is built from it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
-
-from pydantic_core import from_json
 
 from ...core import jsontext
 from ...invoke.response import RouteResult, typed_by_filename
 from ...values.numbers import encode_exact, exact_value
 from ...values.table import CSV_MEDIA_TYPES, Table
 from .errors import too_large
-from .outcome import CallResult, free_name, text_block
+from .outcome import CallResult, as_object, free_name, text_block
 from .plan import ResultPlan
 from .shaping import Shaping
 
@@ -77,16 +76,16 @@ def make_result(document: ResultDocument, shaping: Shaping) -> CallResult:
     if not is_object:
         structured = b'{"result":%b}' % structured
     if shaping.etag:
-        structured = _with_etag(structured, shaping.etag, plan)
+        members = as_object(shaping.with_links(document.value))
+        structured = _with_etag(structured, members.keys(), shaping.etag, plan)
     return CallResult([text_block(body.decode()), *shaping.extra_blocks()], structured)
 
 
-def _with_etag(structured: bytes, etag: str, plan: ResultPlan) -> bytes:
-    """Adds `_etag` to the structured content, since some hosts show the model nothing else."""
+def _with_etag(structured: bytes, keys: Collection[str], etag: str, plan: ResultPlan) -> bytes:
+    """Adds `_etag` to the structured content, which has these `keys`, since some hosts show the model nothing else."""
     schema = plan.definition.output.schema or {}
     if isinstance(schema.get("additionalProperties"), dict):
         # `_etag` might not fit the type that the schema declares for the map's values.
         return structured
-    members = from_json(structured)
-    added = jsontext.encode({free_name("_etag", members): etag})
-    return structured.rstrip()[:-1] + b"," + added[1:] if members else added
+    added = jsontext.encode({free_name("_etag", keys): etag})
+    return structured.rstrip()[:-1] + b"," + added[1:] if keys else added

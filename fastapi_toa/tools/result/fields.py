@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.problems import Header, excerpt, invalid_argument
 from ...routes.pagination import is_page_argument, pagination_fields, points_to_next_page
-from ...routes.vocabulary import WRAPPER_KEYS
+from ...routes.vocabulary import MAX_WRAPPER_DEPTH, WRAPPER_KEYS
 from ...schema.paths import can_hold, declared_dead_end
 from ...values.paths import DottedPath, dead_end, has_path, split_path
 from ...values.pathset import WILDCARDS, PathSet, only_paths
@@ -20,7 +20,6 @@ _MAX_PATH_LENGTH = 500
 _MAX_NAMES = 2000
 
 # A wrapper is an undeclared object that middleware puts around a response, such as `{"data": ...}`.
-_MAX_WRAPPER_DEPTH = 3
 _MAX_WRAPPER_KEYS = 20
 
 
@@ -61,7 +60,7 @@ def _check_declared(definition: Definition, path: str) -> None:
 def _may_enter_wrapper(definition: Definition, path: str) -> bool:
     """Whether the path starts with an undeclared name, and continues with a path that the route declares."""
     schema, names = definition.output.result_schema, split_path(path)
-    suffixes = (".".join(names[start:]) for start in range(1, min(len(names), _MAX_WRAPPER_DEPTH + 1)))
+    suffixes = (".".join(names[start:]) for start in range(1, min(len(names), MAX_WRAPPER_DEPTH + 1)))
     return not can_hold(schema, names[0]) and (
         path in WRAPPER_KEYS or any(can_hold(schema, suffix) for suffix in suffixes)
     )
@@ -71,7 +70,7 @@ def wrapped_parts(definition: Definition, value: Any) -> Iterator[tuple[str, Any
     """Yields the path and value of each undeclared member in which a wrapper may hold the route's own response."""
     schema = definition.output.result_schema
     level = [(key, member) for key, member in _wrapper_members(value) if not can_hold(schema, key)]
-    for _ in range(_MAX_WRAPPER_DEPTH):
+    for _ in range(MAX_WRAPPER_DEPTH):
         yield from ((path, member) for path, member in level if member is None or type(member) in (dict, list))
         level = [(f"{path}.{key}", inner) for path, member in level for key, inner in _wrapper_members(member)]
 

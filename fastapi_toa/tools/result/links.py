@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urljoin, urlsplit
 
+from ...core.headers import parse_retry_after
 from ...core.problems import Problem
 from ...invoke.bind import build_parts
 from ...invoke.invoker import RouteOutcome
@@ -30,7 +31,7 @@ async def response_links(result: RouteOutcome, call: BoundCall, context: CallCon
             links["location"] = location
             links |= await _tool_call_for(location, call.request_parts().path, context)
         if retry_after := header(b"retry-after"):
-            links["retry_after"] = int(retry_after) if retry_after.isdecimal() else retry_after
+            links["retry_after"] = parse_retry_after(retry_after)
     if link := header(b"link"):
         links["link"] = link
     return {"status": result.status} | links if links else None
