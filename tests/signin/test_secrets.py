@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import secrets
+import threading
 from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import is_dataclass
 from typing import Annotated
 
@@ -111,6 +113,32 @@ def every_log(caplog):
     caplog.set_level(logging.DEBUG)
     caplog.set_level(logging.INFO, "sqlalchemy.engine")
     caplog.set_level(logging.WARNING, "httpx2")
+
+
+def test_a_thread_that_outlives_its_failure_does_not_show_the_password(make, reports):
+    site, password, release = make(password_path="/session"), secrets.token_hex(12), threading.Event()
+
+    def look_up(typed, outcome):
+        try:
+            raise LookupError("no such row")
+        except LookupError as missing:
+            outcome.set_exception(missing)
+        release.wait(30)
+
+    @site.app.post("/session")
+    def session(username: Annotated[str, Form()], password: Annotated[str, Form()]):
+        outcome = Future()
+        threading.Thread(target=look_up, args=(password, outcome)).start()
+        return outcome.result()
+
+    try:
+        assert site.agent().page().allow(password=password).status == 424
+        sentry_sdk.flush()
+    finally:
+        release.set()
+    reported = "".join(reports.items)
+    assert "no such row" in reported
+    assert password not in reported
 
 
 def test_with_a_password(make, store, reports, caplog):
