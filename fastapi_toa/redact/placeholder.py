@@ -8,6 +8,11 @@ from ..values.walk import Location, walk_value
 HIDDEN = "[hidden]"
 
 
+def cut_mark(missing_characters: int) -> str:
+    """The ending of a text that was shortened to fit a page."""
+    return f"[cut: {missing_characters} more characters]"
+
+
 def refuse_hidden(value: Any, at: Location, *, in_text: bool = True) -> None:
     """Raises a Problem if `[hidden]` is in any key of the value at this location, or with `in_text` in any string."""
     for location, part in walk_value(value):

@@ -13,6 +13,8 @@ CSV_MEDIA_TYPES = frozenset({"text/csv", "application/csv", "text/tab-separated-
 
 Row = dict[str, str]
 
+_LINE_WITH_CELLS = re.compile(r'^(?:"[^"]*+"|[^,;\t\r\n])*+[,;\t]++[^\r\n]++', re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -22,17 +24,27 @@ class Table:
     raised.
     """
 
-    header: str
+    # The title rows above the table, and the row of column names.
+    titles: str
+    names_line: str
     lines: list[str]
     delimiter: str
 
     @classmethod
     def parse(cls, text: str) -> Table:
-        first_line = re.split("[\r\n]", text, maxsplit=1)[0]
-        delimiter = max(",;\t", key=first_line.count)
+        first_with_cells = _LINE_WITH_CELLS.search(text)
+        delimiter = max(",;\t", key=first_with_cells[0].count) if first_with_cells else ","
         cell = _cell_pattern(delimiter)
-        header, *lines = re.findall(rf"(?!\Z)\ufeff?{cell}(?:{delimiter}{cell})*+[\r\n]*+", text) or [""]
-        return cls(header, lines, delimiter)
+        lines = re.findall(rf"(?!\Z)\ufeff?{cell}(?:{delimiter}{cell})*+[\r\n]*+", text) or [""]
+        # Leading rows with only a first cell are titles, unless the table has only one column.
+        only_first_cell = re.compile(rf"\ufeff?{cell}{delimiter}*+[\r\n]*+")
+        start = next((index for index, line in enumerate(lines) if not only_first_cell.fullmatch(line)), 0)
+        return cls("".join(lines[:start]), lines[start], lines[start + 1 :], delimiter)
+
+    @property
+    def header(self) -> str:
+        """Everything above the first row of data."""
+        return self.titles + self.names_line
 
     @property
     def text(self) -> str:
@@ -41,7 +53,7 @@ class Table:
     @cached_property
     def columns(self) -> list[str]:
         names: dict[str, None] = {}
-        for name in self.cells(self.header.removeprefix("\ufeff")):
+        for name in self.cells(self.names_line.removeprefix("\ufeff")):
             names[unique_name(name, names)] = None
         return list(names)
 
@@ -74,7 +86,7 @@ class Table:
     def only(self, columns: list[str]) -> Table:
         kept = [name for name in self.columns if name in columns]
         lines = [self.line(row.get(name, "") for name in kept) for row in map(self.row, self.lines)]
-        return replace(self, header=self.line(kept), lines=lines)
+        return replace(self, names_line=self.line(kept), lines=lines)
 
 
 def _cell_pattern(delimiter: str) -> str:

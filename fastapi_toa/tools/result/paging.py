@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...core.problems import Problem, excerpt
+from ...redact.placeholder import cut_mark
 from ...routes.pagination import is_pagination_field
 from ...values.numbers import encode_exact
 from ...values.paths import DottedPath, quoted_path, split_path
@@ -185,7 +186,8 @@ class Pager:
             return self._shorten_object(value, location, budget)
         budget -= self._note_shortened(location)
         if type(value) is str:
-            return _truncate(value, budget)
+            start = _truncate(value, budget - len(cut_mark(len(value))))
+            return start + cut_mark(len(value) - len(start))
         for count, member in enumerate(value):
             budget -= _size(member) + 1
             if budget < 2:
