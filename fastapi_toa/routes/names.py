@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ..core.names import unique_name
 from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME
-from .marks import endpoint_of
 from .operation import Operation
 
 SEARCH_TOOLS = ("call_read_tool", "call_write_tool", "describe_tool", "search_tools")
@@ -94,8 +93,7 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
 
 def default_name(operation: Operation) -> str:
     """The name that a tool gets if it is given none, and no other tool has the same default."""
-    route = operation.route
-    return route.operation_id or str(getattr(endpoint_of(route), "__name__", ""))
+    return operation.route.operation_id or operation.function_name
 
 
 def _preferred_name(operation: Operation, claim: NameClaim) -> str:

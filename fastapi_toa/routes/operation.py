@@ -9,6 +9,8 @@ from typing import Any, cast
 from fastapi.routing import APIRoute
 
 from ..declarations import ToolDeclaration
+from .effects import Effect, effect_of_write
+from .marks import endpoint_of
 from .outputs import Output
 from .signature import Signature
 from .table import RouteNode
@@ -90,6 +92,17 @@ class Operation:
     def operation_id(self) -> str:
         """The route's `operationId` in the app's OpenAPI document."""
         return self.route.unique_id
+
+    @cached_property
+    def effect(self) -> Effect:
+        """What the route does: "read", "create", "update", "delete" or "action"."""
+        if self.read_only:
+            return "read"
+        return effect_of_write(self.method, self.function_name, self.path, self.route.status_code)
+
+    @cached_property
+    def function_name(self) -> str:
+        return str(getattr(endpoint_of(self.route), "__name__", ""))
 
     @cached_property
     def path_parts(self) -> list[str]:
