@@ -1,38 +1,38 @@
-"""Finds the record inside a GET's response, and matches the record's keys to the fields of a write's body."""
+"""Finds the record that a write changes inside the response of a GET."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile
 from typing import Any
 
 from fastapi.routing import APIRoute
 
-from ..compat import fastapi as fastapi_compat
-from ..core.names import fold
+from ..core.names import fold, name_words
 from ..schema.shape import Shape
-from ..values.paths import split_path
-from .aliases import field_names, models_in
+from .matching import FieldMatcher, id_key
 from .operation import Operation
-from .vocabulary import ALSO_RECORD_KEYS, MAX_WRAPPER_DEPTH, WRAPPER_KEYS, WRAPPER_STATUS_KEYS
+from .vocabulary import ALSO_RECORD_KEYS, MAX_WRAPPER_DEPTH, PAGE_ROWS_KEYS, WRAPPER_KEYS, WRAPPER_STATUS_KEYS
 
 FieldPath = tuple[str, ...]
-# For one model: each name of a field, mapped to all the folded names of that field.
-_Aliases = dict[str, set[str]]
 
 _ALL_WRAPPER_KEYS = WRAPPER_KEYS | WRAPPER_STATUS_KEYS
 _WRAPPER_ONLY_KEYS = _ALL_WRAPPER_KEYS - ALSO_RECORD_KEYS
-_MAX_FIELD_DEPTH = 5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class RecordLocator:
-    """Locates the record that `writer` writes in the response of the GET `operation`."""
+    """Locates the record that `writer` writes in the response of the GET `operation`.
+
+    Several methods take a `response` that is either a real value or the Shape of the response model.
+    """
 
     operation: Operation
     writer: Operation
+    # Whether the GET returns the list that has the record as a member.
+    is_list: bool = False
 
     @property
     def route(self) -> APIRoute:
@@ -48,7 +48,11 @@ class RecordLocator:
     @cached_property
     def body(self) -> Shape:
         """The shape of the write's body."""
-        return self.writer.signature.body_shape
+        return self.writer.signature.written_shape
+
+    @cached_property
+    def matcher(self) -> FieldMatcher:
+        return FieldMatcher(self.writer, self.operation)
 
     @property
     def excludes_fields(self) -> bool:
@@ -59,40 +63,82 @@ class RecordLocator:
 
     @cached_property
     def declared_record(self) -> tuple[FieldPath, Shape] | None:
-        """The path and shape of the record in the response model. None if there is no model, or no record in it."""
-        path = self._find_record(self.response_shape)
+        """The path and shape of the record in the response model. None if there is no model, or no record in it.
+
+        For a member of a list, the path is that of the list.
+        """
+        response = self.response_shape
+        path = self.list_path(response) if self.is_list else self._find_record(response)
         if path is None:
             return None
-        shape = self.response_shape
-        for key in path:
-            shape = shape.fields[key]
+        shape = value_at_keys(response, path)
+        if self.is_list:
+            return (path, shape.items) if shape.items.fields else None
         return path, shape
 
     @property
     def may_have_record(self) -> bool:
-        """Whether the response model has the record, or allows any object, with or without a wrapper around it."""
+        """Whether the response model has the record, or is open enough to have it."""
+        response = self.response_shape
         if self.declared_record:
-            return True
-        wrapped = [shape for key, shape in self.response_shape.fields.items() if fold(key) in WRAPPER_KEYS]
-        return any(map(_allows_any_key, (self.response_shape, *wrapped)))
+            return not (self.is_list and self.body.fields) or self._find_record(self.declared_record[1]) is not None
+        if self.is_list and (path := self.list_path(response)) is not None:
+            return allows_any_key(value_at_keys(response, path).items)
+        wrapped = [shape for key, shape in response.fields.items() if fold(key) in WRAPPER_KEYS]
+        is_free_form = not (self.body.fields or self.is_list) and "object" in response.types
+        return is_free_form or any(map(allows_any_key, (response, *wrapped)))
 
-    def record_path(self, response: Any) -> FieldPath | None:
+    def record_path(self, response: Any, changed_keys: Collection[str]) -> FieldPath | None:
         """The path of the record in a real response. Middleware may have put a wrapper around the declared model."""
+        if not self.body.fields:
+            return self._find_free_form_record(response, changed_keys)
         if self.declared_record and isinstance(response, dict) and response.keys() <= self.response_shape.fields.keys():
             declared_path = self.declared_record[0]
-            value: Any = response
-            for key in declared_path:
-                value = value.get(key) if isinstance(value, dict) else None
-            if isinstance(value, dict):
+            if isinstance(value_at_keys(response, declared_path), dict):
                 return declared_path
         return self._find_record(response)
 
+    def list_path(self, response: Any) -> FieldPath | None:
+        """The path of the rows in the response of a list route. None if it has no list, or several that could be."""
+        level: list[FieldPath] = [()]
+        for _ in range(MAX_WRAPPER_DEPTH + 1):
+            lists = [path for path in level if _is_list(value_at_keys(response, path))]
+            if len(lists) > 1:
+                lists = [path for path in lists if fold(path[-1]) in self.rows_keys]
+            if lists:
+                return lists[0] if len(lists) == 1 else None
+            level = [(*path, key) for path in level for key in _members(response, path)]
+        return None
+
+    def nested_fields(self, response: Any, path: FieldPath) -> list[FieldPath]:
+        """The paths of the body's fields that the record at `path` lacks, and that lie one level down, only once."""
+        record = _members(response, path)
+        embedded = self.embedded_field_for(record)
+        fields = self.body.fields[embedded].fields if embedded else self.body.fields
+        matches = self.matcher.match_stored(fields, record)
+        missing = [name for name in fields if name not in matches]
+        if not missing:
+            return []
+        holders = [(*path, key) for key in record if key not in matches.values()]
+        parent = _members(response, path[:-1])
+        if path and id_key(parent) and not id_key(record):
+            # The parent is the real record, and has its fields in several parts, such as `body` and `metadata`.
+            holders += [(*path[:-1], key) for key in parent if key != path[-1]]
+        found = defaultdict(list)
+        for holder in holders:
+            members = _members(response, holder)
+            # An object with its own id is another record.
+            if not id_key(members):
+                for name, key in self.matcher.match_stored(missing, members).items():
+                    found[name].append((*holder, key))
+        return [paths[0] for paths in found.values() if len(paths) == 1]
+
     def embedded_field_for(self, record_keys: Collection[str]) -> str | None:
         """The body field that takes a record with these keys. None if the body itself is the record."""
+        if not self._embedded_field:
+            return None
         keys = self.declared_record[1].fields if self.declared_record else record_keys
-        if self._embedded_field and keys and not self.match_fields(self.body.fields, keys):
-            return self._embedded_field
-        return None
+        return self._embedded_field if keys and not self.matcher.match(self.body.fields, keys) else None
 
     @cached_property
     def _embedded_field(self) -> str | None:
@@ -102,8 +148,12 @@ class RecordLocator:
         [(name, shape)] = self.body.fields.items()
         return name if shape.models else None
 
+    @cached_property
+    def rows_keys(self) -> frozenset[str]:
+        """The folded keys under which a list route may have its rows."""
+        return PAGE_ROWS_KEYS | {fold(self.operation.path.rstrip("/").rpartition("/")[2])}
+
     def _find_record(self, response: Any) -> FieldPath | None:
-        """The path of the record in a response, which is a Shape or a value."""
         path = self._find_object(response, self.body.fields, MAX_WRAPPER_DEPTH)
         if path is None and self._embedded_field:
             return self._find_object(response, self.body.fields[self._embedded_field].fields, MAX_WRAPPER_DEPTH)
@@ -112,21 +162,20 @@ class RecordLocator:
     def _find_object(self, node: Any, fields: Collection[str], depth: int) -> FieldPath | None:
         """The path of the outermost object in `node` that has one of these fields, and is not a wrapper."""
         members = _members(node)
-        shared = set(self.match_fields(fields, members).values())
+        shared = set(self.matcher.match(fields, members).values())
         may_be_wrapper = _ALL_WRAPPER_KEYS.issuperset(map(fold, shared))
         if not depth or not may_be_wrapper:
             return () if shared else None
 
-        has_id = "id" in members
-        # An object with an id is a record, and the objects inside it are other records.
-        is_record = bool(shared) and has_id
+        has_id = id_key(members) is not None
         match_counts: dict[FieldPath, int] = {}
         for key, member in members.items():
-            if is_record and fold(key) not in WRAPPER_KEYS:
+            # An object with an id is a record, and the objects inside it are its parts or other records.
+            if has_id and fold(key) not in WRAPPER_KEYS and (shared or id_key(_members(member))):
                 continue
             inner_path = self._find_object(member, fields, depth - 1)
             if inner_path is not None:
-                match_counts[key, *inner_path] = len(self.match_fields(fields, _members(member, inner_path)))
+                match_counts[key, *inner_path] = len(self.matcher.match(fields, _members(member, inner_path)))
 
         best = _best_path(match_counts)
         if best:
@@ -136,145 +185,66 @@ class RecordLocator:
         # A wrapper's `status` is never the record's, even if the record has no status or the response has no record.
         if not isinstance(node, Shape) and _is_wrapper(members, fields):
             return best if best and fold(best[0]) in WRAPPER_KEYS else None
-        return () if shared else None
+        # A record may also have all its fields one level down, or as related records.
+        return () if shared or (has_id and (match_counts or self.matcher.match_stored(fields, members))) else None
 
-    # Which of the record's keys is which field of the body
+    def _find_free_form_record(self, response: Any, changed_keys: Collection[str]) -> FieldPath | None:
+        """The path of a record whose body declares no fields. None if an object may be a wrapper or the record."""
+        path: FieldPath = ()
+        while type(node := value_at_keys(response, path)) is dict:
+            content = [key for key in node if not self._describes_record(key)]
+            if not node or len(content) > 1 or not node.keys().isdisjoint(changed_keys):
+                return path
+            if not content:
+                # A response such as `{"error": "not found"}` has no record.
+                return path if WRAPPER_STATUS_KEYS.isdisjoint(map(fold, node)) else None
+            key, inner = content[0], node[content[0]]
+            has_wrapper_key = fold(key) in WRAPPER_KEYS
+            has_other_sign = len(node) > 1 or not _members(inner).keys().isdisjoint(changed_keys)
+            if not (has_wrapper_key and has_other_sign):
+                is_unclear = type(inner) is dict and (has_wrapper_key or has_other_sign)
+                return None if is_unclear else path
+            path = (*path, key)
+        return None
 
-    def match_fields(self, fields: Collection[str], keys: Collection[str]) -> dict[str, str]:
-        """Maps body fields to the record's keys: by exact name, then ignoring case and separators, then by alias."""
-        matches = {name: name for name in fields if name in keys}
-        if len(matches) in (len(fields), len(keys)):
-            return matches
-        unmatched_keys = {fold(key): key for key in keys if key not in fields}
-        for name in fields:
-            if name not in matches and fold(name) in unmatched_keys:
-                matches[name] = unmatched_keys.pop(fold(name))
-        if not unmatched_keys or len(matches) == len(fields):
-            return matches
-
-        field_aliases = _closest_model(self._body_aliases, fields)
-        key_aliases = _closest_model(self._response_aliases, keys)
-        for name in fields:
-            if name in matches:
-                continue
-            aliases = field_aliases.get(name, {fold(name)})
-            for folded_key, key in unmatched_keys.items():
-                if aliases & key_aliases.get(key, {folded_key}):
-                    matches[name] = unmatched_keys.pop(folded_key)
-                    break
-        return matches
-
-    @cached_property
-    def unreadable(self) -> list[FieldPath]:
-        """The body's fields that the response model lacks, or declares with a type that the body does not accept."""
-        if not self.declared_record:
-            return []
-        record = self.declared_record[1]
-        if embedded := self.embedded_field_for(record.fields):
-            return list(self._unreadable_fields(self.body.fields[embedded], record, (embedded,), set()))
-        return list(self._unreadable_fields(self.body, record, (), set()))
-
-    def _unreadable_fields(
-        self, body: Shape, record: Shape, path: FieldPath, seen: set[tuple[Shape, Shape]]
-    ) -> Iterator[FieldPath]:
-        if (body, record) in seen or len(path) > _MAX_FIELD_DEPTH:
-            return
-        seen = seen | {(body, record)}
-        keys = self.match_fields(body.fields, record.fields)
-        for name, written in body.fields.items():
-            if name not in keys:
-                if not _allows_any_key(record):
-                    yield (*path, name)
-                continue
-            read = record.fields[keys[name]]
-            if written.types - {"null"} == {"array"} and "array" in read.types:
-                written, read = written.items, read.items
-            is_secret_type = read.keyword("format") == "password" and read.keyword("writeOnly")
-            if is_secret_type or _value_types(read).isdisjoint(_value_types(written)):
-                yield (*path, name)
-            elif written.models and read.models:
-                yield from self._unreadable_fields(written, read, (*path, name), seen)
-
-    def with_omitted_defaults(self, value: Any, shape: Shape | None = None) -> Any:
-        """A response with the nulls or defaults that its route leaves out, since the body's defaults may differ."""
-        route, shape = self.route, shape or self.response_shape
-        if not (route.response_model_exclude_none or route.response_model_exclude_defaults) or self.excludes_fields:
-            return value
-        if type(value) is list:
-            return [self.with_omitted_defaults(item, shape.items) for item in value]
-        if type(value) is not dict or len(shape.models) != 1 or not value.keys() <= shape.fields.keys():
-            return value
-        result = {key: self.with_omitted_defaults(member, shape.fields[key]) for key, member in value.items()}
-        if route.response_model_exclude_unset:
-            return result
-        for name, field in shape.fields.items():
-            if name not in value:
-                default = field.keyword("default") if route.response_model_exclude_defaults else None
-                if default is not None or field.takes_null:
-                    result[name] = default
-        return result
-
-    # Dotted paths, carried from one route's response to the other's
-
-    def path_variants(self, path: str) -> list[str]:
-        """A dotted path into the GET's response, then the path without its wrapper, with each alias of its field."""
-        *parents, name = split_path(path)
-        wrapper_keys = set(map(fold, self.declared_record[0])) if self.declared_record else WRAPPER_KEYS
-        unwrapped = list(dropwhile(lambda key: fold(key) in wrapper_keys, parents))
-        aliases = {fold(name)}
-        for models in (self._response_aliases, self._body_aliases):
-            overlapping = [names for model in models for names in model.values() if names & aliases]
-            aliases = aliases.union(*overlapping)
-        last_names = [name, *sorted(aliases - {fold(name)})]
-        return [path, *(".".join([*unwrapped, last_name]) for last_name in last_names)]
-
-    def paths_in_response(self, path: str) -> list[str]:
-        """A dotted path into the write's response, then the path without its wrapper, and inside the GET's wrapper."""
-        *parents, name = split_path(path)
-        unwrapped = [*dropwhile(lambda key: fold(key) in WRAPPER_KEYS and key not in self.body.fields, parents), name]
-        wrapper = self._wrapper_path()
-        return [path, *(".".join([*wrapper[:depth], *unwrapped]) for depth in range(len(wrapper) + 1))]
-
-    def _wrapper_path(self) -> FieldPath:
-        """The keys above the record in the response model, or the model's wrapper keys if it declares no record."""
-        if self.declared_record:
-            return self.declared_record[0]
-        path: list[str] = []
-        shape = self.response_shape
-        while len(path) < MAX_WRAPPER_DEPTH:
-            key = next((key for key in shape.fields if fold(key) in WRAPPER_KEYS), None)
-            if key is None:
-                break
-            path.append(key)
-            shape = shape.fields[key]
-        return tuple(path)
-
-    @cached_property
-    def _body_aliases(self) -> list[_Aliases]:
-        return _aliases_by_model(fastapi_compat.body_annotation_of(self.writer.route))
-
-    @cached_property
-    def _response_aliases(self) -> list[_Aliases]:
-        return _aliases_by_model(self.route.response_model)
+    def _describes_record(self, key: str) -> bool:
+        """Whether a key beside a record may be its id, its time of change or the status of the request."""
+        is_time = name_words(key)[-1:] == ["at"]
+        return is_time or fold(key) in WRAPPER_STATUS_KEYS or key in ("id", *self.operation.path_variables)
 
 
-def without_wrapper(response: Any, shape: Shape) -> tuple[Any, Shape]:
-    """The object inside a response such as `{"code": 0, "data": {...}}`, and that object's declared shape."""
+def wrapper_path(response: Any) -> FieldPath:
+    """The path of the object inside a response such as `{"code": 0, "data": {...}}`."""
+    path: FieldPath = ()
     while type(response) is dict and _ALL_WRAPPER_KEYS.issuperset(map(fold, response)):
         keys = [key for key, member in response.items() if fold(key) in WRAPPER_KEYS and type(member) is dict]
         if len(keys) != 1:
             break
-        response, shape = response[keys[0]], shape.fields.get(keys[0], shape)
-    return response, shape
+        response, path = response[keys[0]], (*path, keys[0])
+    return path
+
+
+def allows_any_key(shape: Shape) -> bool:
+    return shape.map_values is not None or any(model.extras for model in shape.models)
+
+
+def value_at_keys(node: Any, path: FieldPath) -> Any:
+    """The Shape or the value at this path below `node`, or None."""
+    for key in path:
+        node = _members(node).get(key)
+    return node
 
 
 def _members(node: Any, path: FieldPath = ()) -> Mapping[str, Any]:
     """The fields of the Shape, or the members of the object, at this path below `node`."""
-    for key in path:
-        node = _members(node)[key]
+    node = value_at_keys(node, path)
     if isinstance(node, Shape):
         return node.fields
     return node if isinstance(node, dict) else {}
+
+
+def _is_list(node: Any) -> bool:
+    return "array" in node.types and not node.is_free if isinstance(node, Shape) else type(node) is list
 
 
 def _best_path(match_counts: Mapping[FieldPath, int]) -> FieldPath | None:
@@ -291,28 +261,3 @@ def _is_wrapper(keys: Collection[str], fields: Collection[str]) -> bool:
     other_keys = set(map(fold, keys)) - (body_fields & WRAPPER_KEYS)
     has_wrapper_key = not _WRAPPER_ONLY_KEYS.isdisjoint(other_keys)
     return has_wrapper_key and "id" not in keys and not body_fields <= _ALL_WRAPPER_KEYS
-
-
-def _allows_any_key(shape: Shape) -> bool:
-    return shape.map_values is not None or any(model.extras for model in shape.models)
-
-
-def _value_types(shape: Shape) -> set[str]:
-    """The shape's types other than null, with an integer counted as a number."""
-    return {"number" if json_type == "integer" else json_type for json_type in shape.types - {"null"}}
-
-
-def _aliases_by_model(annotation: Any) -> list[_Aliases]:
-    models = []
-    for fields in models_in(annotation):
-        aliases: _Aliases = {}
-        for python_name, field in fields.items():
-            names = field_names(python_name, field)
-            aliases |= {name: set(map(fold, names)) for name in names}
-        models.append(aliases)
-    return models
-
-
-def _closest_model(models: Iterable[_Aliases], names: Collection[str]) -> _Aliases:
-    """The model that has the most of these names. The smaller model wins a tie."""
-    return max(models, key=lambda model: (sum(name in model for name in names), -len(model)), default={})

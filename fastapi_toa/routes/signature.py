@@ -133,6 +133,11 @@ class Signature:
     def body_shape(self) -> Shape:
         return Shape([self.body.schema] if self.body else [], self.definitions)
 
+    @cached_property
+    def written_shape(self) -> Shape:
+        """The shape of the body that the route's tool takes, which the route itself may not declare."""
+        return self.shapes[self.raw_body.tool_name] if self.raw_body else self.body_shape
+
     def arguments_by_name(self, *, as_tool: bool) -> dict[str, Argument]:
         return self.by_tool_name if as_tool else self.by_name
 

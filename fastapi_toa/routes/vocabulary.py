@@ -28,8 +28,8 @@ TOKEN_NAMES = (
 CREDENTIAL_SUFFIXES = ("hash", "digest", "salt", "value", "key", "code", "header", "json", "pem")
 # Secret when a user types them, but too often ordinary data to hide in a result (`boarding_pass`).
 AMBIGUOUS_SECRET_WORDS = _words("pin pass")
-# Not credentials, but apps often show their values as "***".
-OFTEN_MASKED_WORDS = _words("key ssn iban")
+# Under these, as under a credential's name, stars alone or an ellipsis are a mask.
+OFTEN_MASKED_WORDS = _words("key keys pin ssn cvv iban")
 
 # Headers
 
@@ -60,6 +60,13 @@ WRAPPER_STATUS_KEYS = _words("code status message msg success ok error errors me
 ALSO_RECORD_KEYS = _words("code status type body")
 # The fields that identify a record for a user.
 NAMING_FIELDS = ("name", "title")
+
+# Readers. A GET and a write are at the same address if they differ only in such a path segment.
+
+READER_SEGMENTS = _words("get read detail")
+WRITER_SEGMENTS = _words("update edit modify save delete remove")
+# The last word of a name that holds a record's id.
+ID_WORDS = _words("id uuid guid pk")
 
 # Pagination. The patterns match a name as `fold` writes it, and `pagination.py` uses them.
 

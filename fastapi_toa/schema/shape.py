@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from .choices import ANYTHING, choices_of, fields_of, other_values
+from .scalars import scalar_test, unconstrained_classes
 from .walk import ANY_TYPE, Schema, own_types
 
-_JSON_TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 # Values that JSON writes as strings, though they are not free text.
 _VALUE_FORMATS = frozenset({"date", "date-time", "time", "duration", "uuid", "uuid1", "uuid3", "uuid4", "uuid5"})
 
@@ -68,12 +68,24 @@ class Shape:
         )
 
     @cached_property
+    def takes_free_text(self) -> bool:
+        """Whether the shape allows prose, and not only strings such as a date, a Decimal or an enum's value."""
+        return self.takes_empty_text and self.values is None
+
+    @cached_property
+    def formats(self) -> frozenset[str | None]:
+        """The formats of the strings that the shape allows. None stands for a string with no format."""
+        return frozenset(choice.get("format") for choice in self.choices if "string" in own_types(choice))
+
+    @cached_property
+    def enum_values(self) -> list[Any]:
+        """The values of each constant and enum among the choices."""
+        return [value for choice in self.choices for value in _enum_values(choice) or ()]
+
+    @cached_property
     def values(self) -> list[Any] | None:
         """The allowed values of a constant or an enum, or else None."""
-        listed = [_enum_values(choice) for choice in self.choices]
-        if not listed or not all(listed):
-            return None
-        return [value for values in listed for value in values or ()]
+        return self.enum_values if self.choices and all(map(_enum_values, self.choices)) else None
 
     @cached_property
     def models(self) -> list[Model]:
@@ -132,31 +144,17 @@ class Shape:
         """The value of a keyword such as `title` or `default`, or None."""
         return next((choice[keyword] for choice in (*self._schemas, *self.choices) if keyword in choice), None)
 
-    def takes_type_of(self, value: Any) -> bool:
-        kind = _JSON_TYPES.get(type(value), "number")
-        if kind == "null":
-            return self.takes_null
-        if kind in ("integer", "number"):
-            return "number" in self.types or ("integer" in self.types and value % 1 == 0)
-        return kind in self.types
-
-    def accepts_unchanged(self, value: Any) -> bool:
-        """A fast check that each type in a value is allowed and each key is declared. May be false for a union."""
-        kind = type(value)
-        if kind is list:
-            return "array" in self.types and all(map(self.items.accepts_unchanged, value))
-        if kind is not dict or len(self.models) != 1:
-            return kind in self._scalar_classes
-        fields = self.fields
-        for key, member in value.items():
-            field = fields.get(key)
-            if field is None or (type(member) not in field._scalar_classes and not field.accepts_unchanged(member)):
-                return False
-        return True
+    def accepts(self, scalar: Any) -> bool:
+        """Whether a string, number, boolean or null has an allowed type, and meets that type's constraints."""
+        return type(scalar) in self._unconstrained_classes or any(test(scalar) for test in self._scalar_tests)
 
     @cached_property
-    def _scalar_classes(self) -> frozenset[type]:
-        return frozenset(type(sample) for sample in (None, True, 1, 0.5, "") if self.takes_type_of(sample))
+    def _unconstrained_classes(self) -> frozenset[type]:
+        return frozenset(kind for choice in self.choices for kind in unconstrained_classes(choice))
+
+    @cached_property
+    def _scalar_tests(self) -> list[Callable[[Any], bool]]:
+        return list(map(scalar_test, self.choices))
 
     def _shape_for(self, schemas: Sequence[Schema]) -> Shape:
         key = frozenset(map(id, schemas))

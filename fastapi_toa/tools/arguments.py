@@ -9,7 +9,8 @@ from typing import Any
 from ..core import jsontext
 from ..core.problems import invalid_argument
 from ..invoke.bind import unknown_arguments
-from ..redact.placeholder import HIDDEN, refuse_hidden
+from ..redact.marks import may_hold_mark, refuse_marks
+from ..redact.placeholder import HIDDEN
 from ..routes.sensitive import refuse_flags
 from ..routes.signature import IN_BODY, Argument, Place
 from ..schema.shape import Shape
@@ -19,11 +20,11 @@ from .edit.fields import Edit
 _CONTAINERS = frozenset({"object", "array"})
 # A model that sends these to a tool that lacks them has confused it with another tool. They are not extra fields.
 _WRAPPERS = frozenset({"body", "request_body", "query", "arguments", "params"})
-_OPTIONS = frozenset({"fields", "pick", "clear"})
+_OPTIONS = frozenset({"fields", "pick", "clear", "text_edits"})
 
 
 def route_arguments(definition: Definition, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the route's arguments and an edit's `clear`. Raises a Problem for an unknown or invalid argument."""
+    """Returns the route's arguments and an edit's options. Raises a Problem for an unknown or invalid argument."""
     offered, edit = definition.arguments, definition.edit
     arguments, unknown = {}, []
     for name, value in given.items():
@@ -32,7 +33,7 @@ def route_arguments(definition: Definition, given: Mapping[str, Any]) -> dict[st
                 arguments[name] = _clean_value(definition, argument, value)
                 if edit and argument.place is Place.FIELD and _is_emptied(value, arguments[name]):
                     del arguments[name]
-        elif edit and name == edit.clear_argument:
+        elif edit and name in edit.options:
             arguments[name] = decode_json_text(name, value)
         elif name in definition.result_arguments:
             # `plan_result` reads `fields` and `pick`.
@@ -40,7 +41,7 @@ def route_arguments(definition: Definition, given: Mapping[str, Any]) -> dict[st
         elif _accepts_undeclared(definition, name, value):
             arguments[name] = value
             if not edit and not definition.operation.read_only:
-                refuse_hidden({name: value}, ())
+                refuse_marks({name: value}, ())
         else:
             unknown.append(name)
     if unknown:
@@ -94,17 +95,17 @@ def _is_placeholder(value: Any, shape: Shape, is_read: bool) -> bool:
 
 def _clean_value(definition: Definition, argument: Argument, value: Any) -> Any:
     name, edit = argument.tool_name, definition.edit if argument.place in IN_BODY else None
-    # An edit checks `[hidden]` itself, since it knows which values were sent back unchanged.
-    refuses_hidden = not edit and not definition.operation.read_only
+    # An edit checks for marks such as `[hidden]` itself, since it knows which values were sent back unchanged.
+    refuses_marks = not edit and not definition.operation.read_only
     if type(value) is str:
         if "string" not in argument.types and argument.types & _CONTAINERS and not value.startswith(HIDDEN):
             value = decode_json_text(name, value)
-        if type(value) is str and refuses_hidden and HIDDEN in value:
-            refuse_hidden(value, (name,))
+        if type(value) is str and refuses_marks and may_hold_mark(value):
+            refuse_marks(value, (name,))
     if type(value) in (dict, list):
         text = jsontext.encode(value)
-        if refuses_hidden and HIDDEN.encode() in text:
-            refuse_hidden(value, (name,))
+        if refuses_marks and may_hold_mark(text.decode()):
+            refuse_marks(value, (name,))
         if b"null" in text or b'""' in text:
             shape = definition.operation.signature.shapes[name]
             value = _without_placeholders(value, shape, edit, definition.operation.read_only)

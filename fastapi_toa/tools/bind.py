@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from ..core.problems import Problem
 from ..invoke.bind import RequestParts, build_parts, unknown_arguments
+from ..routes.signature import Place
 from .arguments import route_arguments
 from .catalog.definition import Definition
-from .edit.body import needs_record, write_arguments
+from .edit.body import merge_change, needs_record, write_arguments
 from .edit.change import Change, change_as_arguments, read_change
-from .edit.merge import Stored, UnknownField
+from .edit.fields import Edit
+from .edit.merge import Merge, UnknownField
+from .edit.stored import Stored
 
 
 @dataclass(slots=True, repr=False)
@@ -30,18 +33,26 @@ class BoundCall:
         edit = self.definition.edit
         return bool(edit and self.change and needs_record(edit, self.change))
 
-    def merged_arguments(self, record: Stored | Problem | None) -> dict[str, Any]:
-        """Merges an edit's change into the record, and returns the request's arguments. Other calls have no merge.
+    def has_header(self, name: str) -> bool:
+        """Whether one of the arguments is the header with this lower-case name."""
+        declared = self.definition.operation.signature.by_tool_name
+        headers = (declared[key] for key, value in self.arguments.items() if value and key in declared)
+        return any(header.place is Place.HEADER and header.wire_name.lower() == name for header in headers)
 
-        `record` is None unless the call `reads_first`. Raises a Problem if the edit would lose a value.
+    def merge(self, record: Stored | Problem | None) -> Merge:
+        """Merges an edit's change into the record. Raises a Problem if the edit is refused.
+
+        `record` is the Problem if the read failed, and None if there was no read.
         """
-        edit = self.definition.edit
-        if edit is None or self.change is None:
-            return self.arguments
         try:
-            return write_arguments(edit, self.change, record)
+            return merge_change(cast(Edit, self.definition.edit), cast(Change, self.change), record)
         except UnknownField as unknown:
             raise unknown_arguments([unknown.args[0]], self.definition.input_schema["properties"]) from None
+
+    def merged_arguments(self, record: Stored | Problem | None) -> dict[str, Any]:
+        """The request's arguments, which for an edit have the merged body."""
+        edit = self.definition.edit
+        return write_arguments(edit, self.change, self.merge(record)) if edit and self.change else self.arguments
 
     def check_arguments(self) -> None:
         """Raises a Problem if the arguments cannot be made into a request."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -16,8 +17,9 @@ from .auth import AppAuth
 from .bind import BoundCall
 from .context import CallContext
 from .edit.lock import EditLock
-from .edit.merge import Stored
-from .edit.reader import read_credentials
+from .edit.reader import Record, read_credentials
+from .edit.stored import Stored
+from .identity import caller_digest
 from .result.plan import ResultPlan
 from .result.progress import progress_message
 from .tool_call import Observer, ToolCall
@@ -44,31 +46,25 @@ class Requester:
             return self._send_edit(auth, call, bound, plan, on_response)
         return auth.retrying(partial(self._send, auth, call, bound, plan, on_response, bound.arguments))
 
-    async def read_record(self, auth: AppAuth, bound: BoundCall) -> Stored | Problem:
-        """Reads the record that an edit changes. Returns a Problem if the read fails."""
-        response, read_plan = await self.read_response(auth, bound), bound.definition.read_plan
-        if isinstance(response, Problem) or read_plan is None:
-            return response
-        try:
-            return read_plan.find_record(response, bound.arguments)
-        except Problem as problem:
-            return problem
+    async def read_record(self, auth: AppAuth, bound: BoundCall) -> Record | Problem:
+        """Reads the record that a call is about, or returns a Problem if that fails.
 
-    async def read_response(self, auth: AppAuth, bound: BoundCall) -> Stored | Problem:
-        """Calls the GET route for the call's record, and returns the whole response, or a Problem if the read fails.
-
-        The Problem's detail completes the sentence "The record could not be read: ...".
+        For an edit, the record is laid out like the body. The Problem's detail completes the sentence
+        "The record could not be read: ...".
         """
         read_plan = bound.definition.read_plan
         if read_plan is None:
             return Problem(404, "no GET route returns it")
 
-        async def read() -> Stored | Problem:
+        async def read() -> Record | Problem:
             try:
                 read_plan.check_allowed(auth.context.refusal(read_plan.tool))
                 arguments = read_plan.read_arguments(bound.arguments)
-                response = await self._read(auth, read_plan.reader.operation, arguments)
-                return read_plan.parse_response(response, auth.credentials)
+                outcome = await self._read(auth, read_plan.reader.operation, arguments)
+                response = read_plan.parse_response(outcome, auth.credentials)
+                if bound.change and bound.definition.edit_reader:
+                    return read_plan.edited_record(response, bound.arguments, bound.change.top_level_names)
+                return Record(read_plan.previewed_record(response, bound.arguments))
             except Problem as problem:
                 auth.note_refusal(problem)
                 return problem
@@ -81,21 +77,45 @@ class Requester:
         """Locks the record, reads it, merges the change into it, and writes it."""
         read_plan = bound.definition.read_plan if bound.definition.edit_reader else None
         if read_plan is None:
-            # This is a PATCH with no GET route, so there is nothing to merge.
-            return await self._send(auth, call, bound, plan, on_response, bound.merged_arguments(None))
-        async with EditLock(read_plan.lock_key(bound.arguments)) as lock:
+            await self._send(auth, call, bound, plan, on_response, bound.merged_arguments(None))
+            return
+        lock_key = read_plan.record_key(bound.arguments)
+        if not read_plan.reader.identifiers:
+            # A path such as `/settings` is usually a different record for each user.
+            lock_key = (*lock_key, caller_digest(auth.context, bound.definition.operation))
+        # If the model sent If-Match itself, that condition stands, and its failure is the answer.
+        sends_etag = not bound.has_header("if-match")
+        reads = bound.reads_first or (sends_etag and read_plan.takes_if_match)
+        may_retry, has_responded = sends_etag, False
 
-            def unlock_and_respond(response: RouteOutcome, redactor: Redactor) -> Awaitable[None]:
+        async def respond(retry_status: int | None, response: RouteOutcome, redactor: Redactor) -> None:
+            nonlocal has_responded
+            if response.status != retry_status:
+                has_responded = True
                 lock.release_soon()
-                return on_response(response, redactor)
+                await on_response(response, redactor)
 
-            record = await self.read_record(auth, bound) if bound.reads_first else None
-            if isinstance(record, Problem):
-                # If a missing or unusable path variable made the read fail, that error is the more useful one.
-                bound.check_arguments()
-            arguments = bound.merged_arguments(record)
-            secrets = record.secrets() if isinstance(record, Stored) else None
-            return await self._send(auth, call, bound, plan, unlock_and_respond, arguments, secrets)
+        async with EditLock(lock_key) as lock:
+            while True:
+                stored, etag = await self._read_for_edit(auth, bound) if reads else (None, None)
+                # The app writes nothing with either status: 412 is for a stale ETag, and 428 for a missing one.
+                retry_status = (412 if etag else None) if reads else 428
+                secrets = stored.secrets() if isinstance(stored, Stored) else None
+                on_write = partial(respond, retry_status if may_retry else None)
+                arguments = bound.merged_arguments(stored)
+                await self._send(auth, call, bound, plan, on_write, arguments, secrets, etag if sends_etag else None)
+                if has_responded or not may_retry:
+                    break
+                reads, may_retry = True, False
+
+    async def _read_for_edit(self, auth: AppAuth, bound: BoundCall) -> tuple[Stored | Problem, bytes | None]:
+        """Returns the record and its ETag, or the Problem if the read fails."""
+        record = await self.read_record(auth, bound)
+        if isinstance(record, Problem):
+            # If a missing or unusable path variable made the read fail, that error is the more useful one.
+            bound.check_arguments()
+            return record, None
+        return record
 
     def _send(
         self,
@@ -106,6 +126,7 @@ class Requester:
         on_response: OnResponse,
         arguments: dict[str, Any],
         secrets: Iterable[Any] | None = None,
+        etag: bytes | None = None,
     ) -> Awaitable[None]:
         """Sends the request. `secrets` are hidden values that an edit writes back, and the response may repeat."""
         operation = bound.definition.operation
@@ -120,7 +141,10 @@ class Requester:
             if not will_retry:
                 await on_response(response, redactor)
 
-        request = RouteCall(_source(auth.context, auth.credentials), operation, arguments, plan.read_limit, respond)
+        credentials = auth.credentials
+        if etag:
+            credentials = replace(credentials, headers=[*credentials.headers, (b"if-match", etag)])
+        request = RouteCall(_source(auth.context, credentials), operation, arguments, plan.read_limit, respond)
         request.redact, request.file_limit = redactor.error, plan.file_limit
         if call.observer and call.observer.wants_progress:
             request.on_item = _progress_reporter(call.observer, plan, redactor)

@@ -13,7 +13,8 @@ from ...routes.sensitive import without_flags
 from ...routes.signature import Argument
 from ...schema.portable import input_for_hosts
 from ...schema.walk import Schema
-from ..edit.fields import Edit, inherit_reader_hide
+from ..edit.fields import Edit
+from ..edit.hiding import inherit_reader_hide
 from ..edit.reader import ReadPlan
 from ..edit.schema import edit_description, edit_input_schema
 from ..fixed import FixedArguments
@@ -41,9 +42,8 @@ class Definition:
         self.fixed = FixedArguments(operation, tool) if tool.fixed else None
         # The files that a user may upload in the model's place.
         self.uploads = required_files(operation, tool) if takes_uploads else []
-        self.edit = None
-        if self.edit_reader or (operation.method == "PATCH" and takes_fields(operation, tool)):
-            self.edit = Edit(operation, tool, self.edit_reader, self.fixed)
+        is_edit = self.edit_reader is not None or _is_edit_without_reader(operation, tool)
+        self.edit = Edit(operation, tool, self.edit_reader, self.fixed) if is_edit else None
 
     def shown_as(self, name: str, title: str | None, description: str | None, input_schema: Schema) -> Self:
         """Returns a copy with the name, title, description and schema that a FastMCP transform gave the tool."""
@@ -60,7 +60,7 @@ class Definition:
     @cached_property
     def resets_fields(self) -> bool:
         """Whether this is a PUT that is not an edit, and whose body has fields that the model may leave out."""
-        if self.operation.method != "PUT" or self.merges_whole_record:
+        if self.operation.method != "PUT" or self.edit:
             return False
         body = self.operation.signature.body_shape
         fixed = {self.operation.signature.by_tool_name[name].wire_name for name in self.tool.fixed}
@@ -144,3 +144,9 @@ class Definition:
         return Definition(
             self.operation, replace(self.tool, output_schema=False), self._readers, takes_uploads=bool(self.uploads)
         )
+
+
+def _is_edit_without_reader(operation: Operation, tool: Tool) -> bool:
+    """Such an edit keeps no stored value, but has `clear`, and refuses a call that would reset a field."""
+    has_edit_method = operation.method == "PATCH" or (operation.method == "PUT" and tool.edit is not False)
+    return has_edit_method and operation.signature.body is not None and takes_fields(operation, tool)

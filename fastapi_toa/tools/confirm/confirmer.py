@@ -12,12 +12,11 @@ from ...core.sealing import Sealer, SecretKeys
 from ..auth import AppAuth
 from ..bind import BoundCall
 from ..context import CallContext
-from ..edit.merge import Stored
+from ..identity import caller_digest
 from ..requests import Requester
 from ..result.outcome import InputRequired
 from ..tool_call import Answer, ToolCall
-from .digests import caller_digest
-from .preview import with_preview
+from .preview import with_changes, with_read_error, with_record
 from .question import build_question, confirmation_unavailable
 
 # Marks a `requestState` as ours, and not that of a tool which was added to `toa.mcp` by hand.
@@ -83,14 +82,13 @@ class Confirmer:
             return question
         if definition.read_plan:
             call.start_keep_alive()
-        if bound.change and definition.edit_reader:
-            record = await self._requester.read_record(auth, bound)
-            if isinstance(record, Stored):
-                # Try the merge now, so that the user is not asked about an edit that will be refused.
-                bound.merged_arguments(record)
-        else:
-            record = await self._requester.read_response(auth, bound)
-        return with_preview(question, definition, bound.change, record)
+        record = await self._requester.read_record(auth, bound)
+        if isinstance(record, Problem):
+            return with_read_error(question, record)
+        if bound.change and definition.edit and definition.edit_reader:
+            # The merge may raise a Problem. The user is then not asked about an edit that would be refused.
+            return with_changes(question, definition.edit, record.stored, bound.merge(record.stored))
+        return with_record(question, definition, record.stored)
 
     async def _read_form_answer(
         self, sealer: Sealer, digests: list[str], context: CallContext, answer: Answer

@@ -3,103 +3,89 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from ...core.approvals import PreviewRow, Question
 from ...core.problems import Problem, excerpt
 from ...redact.placeholder import HIDDEN
 from ...routes import vocabulary
-from ...routes.readers import Reader
-from ...routes.records import FieldPath, without_wrapper
+from ...routes.records import FieldPath, wrapper_path
 from ...schema.shape import Shape
 from ...values.numbers import encode_exact
+from ...values.walk import Location
 from ..catalog.definition import Definition
 from ..edit.body import loss_warning
-from ..edit.change import Change
-from ..edit.merge import ABSENT, NOTHING, Stored, json_equal
+from ..edit.fields import Edit
+from ..edit.merge import Difference, Merge
+from ..edit.stored import ABSENT, NEW, Stored, json_equal
 from .text import spell_out_invisible
 
 _MAX_ROWS = 40
 _MAX_LABEL_LENGTH = 80
 _MAX_VALUE_LENGTH = 200
 _MAX_CHANGED_VALUE_LENGTH = 1000
+_LABEL_ENDINGS = {"replace": "", "add": " (add)", "remove": " (remove)", "text": " (part of the text)"}
 
 
-def with_preview(
-    question: Question, definition: Definition, change: Change | None, found: Stored | Problem
-) -> Question:
-    """Adds the preview's rows and note to a question.
-
-    `found` is the reader's response (for an edit, only the record in it), or the Problem if the read failed.
-    """
-    if isinstance(found, Problem) or found is NOTHING or not definition.read_plan:
-        cause = found if isinstance(found, Problem) else "it was not found"
-        return replace(question, note=f"The record could not be read: {cause}. {question.note}".strip())
-    reader, edit = definition.read_plan.reader, definition.edit
-    if edit and edit.reader and change:
-        rows, note = _change_rows(reader, change, found)
-        note += f" {loss_warning(edit, change, found)}"
-    else:
-        rows, note = _record_rows(reader, found)
-    return replace(question, rows=rows, note=spell_out_invisible(note.strip()))
+def with_read_error(question: Question, error: Problem) -> Question:
+    return replace(question, note=f"The record could not be read: {error}. {question.note}".strip())
 
 
-def _record_rows(reader: Reader, response: Stored) -> tuple[tuple[PreviewRow, ...], str]:
-    """The rows and the note that show a record as it is now."""
-    record, shape = without_wrapper(response.shown, reader.response_shape)
+def with_record(question: Question, definition: Definition, response: Stored) -> Question:
+    """Adds the rows that show a record as it is now."""
+    assert definition.read_plan
+    reader = definition.read_plan.reader
+    record = response.shown
+    shape = reader.declared_record[1] if reader.is_list and reader.declared_record else reader.response_shape
+    for key in wrapper_path(record):
+        record, shape = record[key], shape.fields.get(key, shape)
     fields = _filled_fields(record, shape, ()) if type(record) is dict else iter([(("Record",), record)])
-    return _limit_rows(PreviewRow(_label(titles), _format_value(value, _MAX_VALUE_LENGTH)) for titles, value in fields)
+    rows, note = _limit_rows(
+        PreviewRow(_label(titles), _format_value(value, _MAX_VALUE_LENGTH)) for titles, value in fields
+    )
+    return replace(question, rows=rows, note=f"{note} {question.note}".strip())
 
 
-def _change_rows(reader: Reader, change: Change, record: Stored) -> tuple[tuple[PreviewRow, ...], str]:
-    """The rows and the note that show each change of an edit, under the record's name if it has one."""
-    changes = list(_changed_fields(reader, change.fields, record, reader.body, ()))
-    for path in change.cleared:
-        changes += _cleared_field(reader, record, path)
+def with_changes(question: Question, edit: Edit, record: Stored, merge: Merge) -> Question:
+    """Adds a row for each change of an edit, under the record's name if it has one."""
+    # A hidden field always counts as changed. Otherwise the preview would reveal a correct guess of its value.
+    changes = [
+        change
+        for change in merge.differences
+        if change.kind != "replace" or not json_equal(change.after, change.before.shown)
+    ]
+    changes.sort(key=lambda change: change.after is None or change.after is ABSENT)
     heading = []
     for key in vocabulary.NAMING_FIELDS:
         name = record.child(key).shown
-        if type(name) is str and key not in change.fields:
+        if type(name) is str and not any(change.location == (key,) for change in changes):
             heading.append(PreviewRow(key.title(), _format_value(name, _MAX_VALUE_LENGTH)))
             break
-    rows, note = _limit_rows(iter(heading + changes))
-    return rows, note if changes else "No field of the record would change."
+    rows, note = _limit_rows(chain(heading, (_change_row(edit.body, change) for change in changes)))
+    note = f"{note if changes else 'No field of the record would change.'} {loss_warning(edit, merge)}"
+    return replace(question, rows=rows, note=spell_out_invisible(note.strip()))
 
 
-def _changed_fields(
-    reader: Reader, given: Any, stored: Stored, shape: Shape, titles: FieldPath
-) -> Iterator[PreviewRow]:
-    """Yields a row for each given value that differs from the stored value."""
-    if type(given) is dict and shape.models:
-        field_names = {key: name for name, key in reader.match_fields(shape.fields, given).items()}
-        stored_keys = reader.match_fields(shape.fields, stored.keys)
-        for key, value in given.items():
-            name = str(field_names.get(key, key))
-            field, child = shape.member(name), stored.child(stored_keys.get(name, key))
-            yield from _changed_fields(reader, value, child, field, (*titles, _title(name, field)))
-    # A hidden field always counts as changed. Otherwise the preview would reveal a correct guess of its value.
-    elif not json_equal(given, stored.shown):
-        if stored.shown is not ABSENT:
-            before = _format_value(stored.shown, _MAX_CHANGED_VALUE_LENGTH)
-        else:
-            before = "(not set)" if stored.value is ABSENT else HIDDEN
-        yield PreviewRow(_label(titles), _format_value(given, _MAX_CHANGED_VALUE_LENGTH), before)
+def _change_row(body: Shape, change: Difference) -> PreviewRow:
+    label = _label(_titles(body, change.location)) + _LABEL_ENDINGS[change.kind]
+    after = "(removed)" if change.after is ABSENT else _format_value(change.after, _MAX_CHANGED_VALUE_LENGTH)
+    if change.kind in ("add", "remove"):
+        return PreviewRow(label, after)
+    before = change.before
+    if before is NEW or before.value is ABSENT:
+        return PreviewRow(label, after, "(not set)")
+    shown = HIDDEN if before.shown is ABSENT else _format_value(before.shown, _MAX_CHANGED_VALUE_LENGTH)
+    return PreviewRow(label, after, shown)
 
 
-def _cleared_field(reader: Reader, record: Stored, path: FieldPath) -> Iterator[PreviewRow]:
-    """The row for a path in `clear`, unless the field is already null."""
-    stored, shape, titles = record, reader.body, []
-    for name in path:
-        if items := stored.list_items():
-            # Without an index, the path means a field of every item, and the row shows the whole list.
-            if name.isdecimal() and name in map(str, range(len(items))):
-                stored, shape = items[int(name)], shape.items
-            titles.append(name)
-        else:
-            stored, shape = stored.child(reader.match_fields([name], stored.keys).get(name)), shape.member(name)
-            titles.append(_title(name, shape))
-    return _changed_fields(reader, None, stored, shape, tuple(titles))
+def _titles(shape: Shape, location: Location) -> FieldPath:
+    """The title of each field on the way to a location. A map's key and a list's index are shown as they are."""
+    titles = []
+    for step in location:
+        titles.append(_title(step, shape.fields[step]) if isinstance(step, str) and step in shape.fields else str(step))
+        shape = shape.member(step) if isinstance(step, str) else shape.items
+    return tuple(titles) or ("Record",)
 
 
 def _limit_rows(rows: Iterator[PreviewRow]) -> tuple[tuple[PreviewRow, ...], str]:

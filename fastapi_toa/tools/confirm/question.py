@@ -13,8 +13,9 @@ from ...invoke.encoding import body_for, is_file_object
 from ...routes.signature import IN_BODY, Argument, Place
 from ..bind import BoundCall
 from ..catalog.definition import Definition
-from ..edit.body import loss_warning
-from .digests import canonical_arguments, digest_of
+from ..edit.body import expected_loss_warning
+from ..identity import digest_of
+from .canonical import canonical_arguments
 from .text import spell_out_invisible
 
 _MAX_ARGUMENTS_LENGTH = 10_000
@@ -31,7 +32,7 @@ def build_question(call: BoundCall) -> Question:
         )
     shown = {name: spell_out_invisible(text) for name, text in texts.items()}
 
-    # These values go into stored digests. See `digests.py`.
+    # These values go into stored digests. See `canonical.py`.
     target = [str(definition.operation), definition.tool.name, definition.tool.fixed]
     places = {name: argument.place for name, argument in definition.arguments.items()}
     body = {name: value for name, value in arguments.items() if places.get(name, Place.FIELD) in IN_BODY}
@@ -47,7 +48,7 @@ def build_question(call: BoundCall) -> Question:
         digest=digest_of([target, head, body, bool(change and change.ignores_null)]),
         denial_digest=digest_of([target, canonical_arguments(definition, arguments)]),
         title=spell_out_invisible(definition.title),
-        note=spell_out_invisible(loss_warning(definition.edit, change)) if definition.edit and change else "",
+        note=spell_out_invisible(expected_loss_warning(definition.edit, change)) if definition.edit and change else "",
     )
 
 

@@ -3,107 +3,136 @@
 from typing import Any
 
 from ...core.names import fold
-from ...core.problems import Problem, excerpt, invalid_argument
+from ...core.problems import Problem, excerpt, invalid_at
 from ...invoke.bind import ENCODED_BODY
 from ...invoke.encoding import Content, body_for, encode_body
-from ...redact.placeholder import HIDDEN, refuse_hidden
+from ...redact.marks import may_hold_mark
 from ...routes.records import FieldPath
 from ...schema.shape import Shape
-from ...values.numbers import encode_exact
+from ...values.numbers import Number, encode_exact
 from ...values.pathset import WILDCARDS
-from ...values.walk import Location
+from ...values.walk import walk_value
 from .change import Change
-from .fields import Edit, masked_fields_note
-from .merge import NOTHING, Merge, Stored, is_mask
+from .fields import Edit, without_indexes
+from .masks import is_mask, may_hold_mask
+from .merge import Merge
+from .stored import UNKNOWN, Stored
+from .uncover import may_rename_secret, names_a_value, refuse_uncovering
 
 # The most paths in the `fields` member of a `cannot_keep_fields` error.
 _MAX_LISTED_FIELDS = 200
 # The members of a failed read's Problem that a model can act on.
 _FORWARDED_MEMBERS = ("retry_after", "required_scopes")
-_CANNOT_KEEP_CAUSE = (
-    "a stored value looks masked, has a type that this tool does not accept, "
-    "or is hidden in a list item that cannot be matched by id"
-)
+# A form cannot carry these values. FastAPI reads each as a missing field, and uses the default.
+_EMPTY_IN_FORM: tuple[Any, ...] = (None, "", [])
 
 
 def needs_record(edit: Edit, change: Change) -> bool:
-    """Whether the call must read the record before it writes.
-
-    A PATCH reads only if it could otherwise lose something: the rest of an object, or a value hidden from the model.
-    """
-    if not edit.reader:
-        return False
-    if not edit.is_patch:
+    """Whether the call must read the record before it writes. A PATCH reads only if it has something to merge."""
+    if not edit.reader or not edit.is_patch:
+        return edit.reader is not None
+    if change.list_mode != "replace" or any(path.text_edit or len(path.rest.names) > 1 for path in change.paths):
         return True
-    clears_nested_field = any(len(path) > 1 for path in change.cleared)
-    if clears_nested_field or HIDDEN.encode() in encode_exact(change.fields):
+    if any(_patch_field_needs_record(edit, name, value) for name, value in change.fields.items()):
         return True
-    return any(_patch_field_needs_record(edit, name, value) for name, value in change.fields.items())
+    # A mark or a mask may stand for the stored value.
+    json = encode_exact(change.fields).decode()
+    strings = walk_value(change.fields) if may_hold_mask(json) else ()
+    return may_hold_mark(json) or any(type(text) is str and is_mask(text, location) for location, text in strings)
 
 
 def _patch_field_needs_record(edit: Edit, name: str, value: Any) -> bool:
     # A field that the model may not set is accepted only if it equals the stored value.
-    if edit.is_set_by_server(name):
+    shape = edit.body.member(name)
+    if type(value) is dict or edit.is_set_by_server(name) or not shape.choices or may_rename_secret(edit, name):
         return True
-    shape = edit.body.fields.get(name)
-    if shape is None:
-        return not any(model.extras for model in edit.body.models)
-    if (type(value) is dict and shape.models) or is_mask(name, value):
-        return True
-    if type(value) not in (dict, list):
+    if type(value) is not list or not any(type(member) is dict for member in value):
         return False
-    # A list or a map is replaced, so the record is needed only for the secrets inside it.
+    # A list is replaced, so the record is needed only for what the model could not see in its members.
     is_in_hide_path = not edit.hidden_names.isdisjoint((fold(name), *WILDCARDS))
-    return is_in_hide_path or any(_may_hold_secret(edit, inner) for inner in shape.descendants)
+    has_gap = edit.reader is not None and any(path[0] == name for path in edit.reader.unreadable)
+    return is_in_hide_path or has_gap or any(_may_hold_secret(edit, inner) for inner in shape.descendants)
 
 
-def write_arguments(edit: Edit, change: Change, record: Stored | Problem | None = None) -> dict[str, Any]:
-    """Returns the arguments of the write, with the body already encoded.
+def _may_hold_secret(edit: Edit, shape: Shape) -> bool:
+    """Whether an object may have a hidden field or a credential. In a map, any string may be a credential."""
+    undeclared = [shape.map_values, *(model.extras for model in shape.models)]
+    has_undeclared_strings = any(values and "string" in values.types for values in undeclared)
+    return has_undeclared_strings or any(
+        edit.may_be_secret(name) or names_a_value(name, shape.fields) for name in shape.fields
+    )
 
-    `record` is the stored record, NOTHING after a 404, the Problem if the read failed, or None if no read was needed.
 
-    Raises a Problem if the write would lose a value, or has a field that the route does not accept.
+def merge_change(edit: Edit, change: Change, record: Stored | Problem | None) -> Merge:
+    """Merges the change into the record. `record` is the Problem if the read failed, or None if there was no read.
+
+    Raises a Problem if the write would lose or uncover a value, or has a field that the route does not accept.
     Raises UnknownField for a name that is neither an argument nor in the record.
     """
-    if record is None:
-        refuse_hidden(change.fields, edit.prefix)
-        body = change.fields
-    elif isinstance(record, Problem):
-        body = _merged_body(edit, change, NOTHING, read_error=record)
-    else:
-        body = _merged_body(edit, change, record, read_error=None)
-    has_record = isinstance(record, Stored) and record is not NOTHING
-    for path in change.cleared:
-        body = _with_null(edit, body, edit.body, path, path, has_record=has_record)
-    body = body | edit.fixed_fields
+    read_error = record if isinstance(record, Problem) else None
+    stored = record if isinstance(record, Stored) else UNKNOWN
+    merge = Merge(edit, change, stored, read_failed=read_error is not None)
+    if edit.signature.body and edit.signature.body.encoding == "form":
+        _fit_to_form(edit, merge)
+    lost = list(dict.fromkeys(map(without_indexes, merge.keeper.lost)))
+    maps = list(dict.fromkeys(map(without_indexes, merge.unreadable_maps)))
+    # With no read, the route's own "Field required" is the clearer error, and nothing is written.
+    is_only_incomplete = record is None and all(map(edit.is_required, lost))
+    if edit.refuses_losses and (maps or (lost and not is_only_incomplete)):
+        raise _cannot_keep_error(edit, lost, maps, read_error)
+    refuse_uncovering(edit, stored, merge)
+    return merge
 
+
+def write_arguments(edit: Edit, change: Change, merge: Merge) -> dict[str, Any]:
+    """Returns the arguments of the write, with the body already encoded."""
+    body = merge.body | edit.fixed_fields
     other_fixed = {name: value for name, value in edit.tool.fixed.items() if name not in edit.field_arguments}
     arguments = change.other_arguments | other_fixed
     declared = edit.signature.body
-    if declared and body_for(declared, body) is not declared:
-        # The route takes JSON or a form, and this body has a file, which needs the form.
+    if declared and body_for(declared, body).encoding == "form":
         arguments[ENCODED_BODY] = encode_body(edit.signature, edit.whole_body_name, body)
-    elif declared and (body or declared.required):
-        arguments[ENCODED_BODY] = Content(declared.media_type, encode_exact(body))
+    elif body or not declared or declared.required:
+        arguments[ENCODED_BODY] = Content(declared.media_type if declared else "application/json", encode_exact(body))
     return arguments
 
 
-def loss_warning(edit: Edit, change: Change, record: Stored | None = None) -> str:
-    """The confirmation's warning about fields that the change may erase, or "" if there are none.
+def _fit_to_form(edit: Edit, merge: Merge) -> None:
+    """Makes a merged body fit for a form. An empty value can be sent only by leaving it to an empty default."""
+    changed = {difference.location[0] for difference in merge.differences if difference.location}
+    for name, value in list(merge.body.items()):
+        if value not in _EMPTY_IN_FORM:
+            merge.body[name] = [_form_value(item) for item in value] if type(value) is list else _form_value(value)
+            continue
+        del merge.body[name]
+        has_empty_default = edit.body.member(name).keyword("default") in _EMPTY_IN_FORM
+        if name in changed and (edit.is_patch or not has_empty_default):
+            raise invalid_at((*edit.prefix, name), "cannot be made empty, because this route takes a form")
+        if not has_empty_default:
+            merge.keeper.lost.append((name,))
 
-    With the `record`, the warning names the fields that are masked. Without it, those that might be.
-    """
-    paths = [path for path in edit.may_be_reset if path not in change.cleared and _is_omitted(edit, change, path)]
-    if record:
-        _, merge = _run_merge(edit, change, record, read_failed=False)
-        paths += dict.fromkeys(map(_without_indexes, merge.masked))
-    warnings = []
-    if paths:
-        warnings.append(f"These fields cannot be read, and may be reset: {edit.format_paths(paths)}.")
-    maybe_masked = [name for name in edit.may_be_masked if name not in change.fields]
-    if maybe_masked and not record and needs_record(edit, change):
-        warnings.append(masked_fields_note(maybe_masked))
-    return " ".join(warnings)
+
+def _form_value(value: Any) -> Any:
+    return value.text if type(value) is Number else value
+
+
+def loss_warning(edit: Edit, merge: Merge) -> str:
+    """The confirmation's warning about the fields that a write leaves out, or "" if there are none."""
+    paths = dict.fromkeys(map(without_indexes, merge.keeper.left_out))
+    # A PATCH keeps the top-level fields that it does not send. A field that is left out covers those inside it.
+    outermost = [path for path in paths if not any(path[:length] in paths for length in range(1, len(path)))]
+    return _reset_sentence(edit, [path for path in outermost if len(path) > 1 or not edit.is_patch])
+
+
+def expected_loss_warning(edit: Edit, change: Change) -> str:
+    """Like `loss_warning`, but only from what is known before the record is read."""
+    cleared = {path.rest.names for path in change.paths}
+    paths = [path for path in edit.may_be_reset if path not in cleared and _is_omitted(edit, change, path)]
+    return _reset_sentence(edit, paths)
+
+
+def _reset_sentence(edit: Edit, paths: list[FieldPath]) -> str:
+    return f"These fields cannot be read, and may be reset: {edit.format_paths(paths)}." if paths else ""
 
 
 def _is_omitted(edit: Edit, change: Change, path: FieldPath) -> bool:
@@ -118,108 +147,30 @@ def _is_omitted(edit: Edit, change: Change, path: FieldPath) -> bool:
     return False
 
 
-def _merged_body(edit: Edit, change: Change, record: Stored, read_error: Problem | None) -> dict[str, Any]:
-    """Merges the change into the record. Raises a Problem if that loses a value which the model was not warned of."""
-    # The merge checks the values for "[hidden]", so only the keys are checked here.
-    refuse_hidden(change.fields, edit.prefix, in_text=False)
-    body, merge = _run_merge(edit, change, record, read_failed=read_error is not None)
-    # A masked field may be left out if the tool's description warns of that, or if the model sent the mask itself.
-    masked = [
-        location
-        for location in merge.masked
-        if location[-1] not in edit.may_be_masked and not _is_given(edit, change, location)
-    ]
-    # The model asked to erase the cleared fields, and the description warns of the unreadable fields.
-    expected_losses = change.cleared if read_error else [*change.cleared, *edit.unreadable]
-    lost = dict.fromkeys(map(_without_indexes, (*merge.lost, *masked)))
-    unexpected = [path for path in lost if not any(path[: len(parent)] == parent for parent in expected_losses)]
-    if unexpected:
-        raise _cannot_keep_error(edit, unexpected, read_error, has_masks=bool(masked))
-    return body
-
-
-def _run_merge(edit: Edit, change: Change, record: Stored, *, read_failed: bool) -> tuple[dict[str, Any], Merge]:
-    """Returns the merged body, and the Merge, which lists the values that could not be kept."""
-    assert edit.reader
-    merge = Merge(
-        edit.reader, edit.prefix, edit.may_be_secret, ignores_null=change.ignores_null, read_failed=read_failed
-    )
-    # To clear a field inside an object, a PATCH must send the rest of that object.
-    keep_only = {path[0] for path in change.cleared if len(path) > 1} if edit.is_patch else None
-    return merge.body(change.fields, record, edit.is_set_by_server, keep_only), merge
-
-
-def _is_given(edit: Edit, change: Change, location: Location) -> bool:
-    """Whether the change sets the field at this location, or a list that contains the field."""
-    assert edit.reader
-    value: Any = change.fields
-    for name in location:
-        if type(value) is not dict:
-            break
-        key = edit.reader.match_fields([str(name)], value).get(str(name))
-        if key is None:
-            return False
-        value = value[key]
-    return True
-
-
-def _cannot_keep_error(edit: Edit, paths: list[FieldPath], read_error: Problem | None, *, has_masks: bool) -> Problem:
+def _cannot_keep_error(edit: Edit, lost: list[FieldPath], maps: list[FieldPath], read_error: Problem | None) -> Problem:
+    sentences = ["Nothing was written."]
     if read_error:
-        cause, advice = f"the record could not be read ({read_error})", "Try again later, or also send"
-        if read_error.status == 422:
-            advice = "Correct the arguments, or also send"
-    else:
-        cause, advice = _CANNOT_KEEP_CAUSE, "Send"
-    names = edit.format_paths(paths)
-    detail = f"Nothing was written: {cause}. {advice} the real values of these fields, which would be lost: {names}."
-    if has_masks:
-        detail += ' To leave a masked field out of the write, send "***" for it. The app may then erase that field.'
-    members = {"fields": [excerpt(edit.dotted_path(path), 200) for path in paths[:_MAX_LISTED_FIELDS]]}
+        advice = "Correct the arguments" if read_error.status in (404, 422) else "Try again later"
+        sentences = [f"Nothing was written: the record could not be read ({read_error}). {advice}."]
+    if offered := [path for path in lost if edit.tool.withheld.isdisjoint(path)]:
+        names = edit.format_paths(offered)
+        if read_error:
+            sentences.append(f"To write without the record, also send these fields, or they would be reset: {names}.")
+        else:
+            sentences.append(
+                f"The app masks or omits these fields, so also send them, or they would be reset: {names}."
+            )
+        sentences.append("Send only values that you know, or ask the user.")
+    if withheld := [path for path in lost if path not in offered]:
+        sentences.append(f"These fields would be reset, and this tool cannot set them: {edit.format_paths(withheld)}.")
+    if maps:
+        sentences.append(
+            f"The other keys of these maps cannot be read, and would be erased: {edit.format_paths(maps)}. "
+            "Only if the user wants no other key kept, send the map and also put its path in "
+            f"{edit.option_name('clear')}."
+        )
+    paths = [*lost, *maps][:_MAX_LISTED_FIELDS]
+    members = {"fields": [excerpt(edit.dotted_path(path), 200) for path in paths]}
     if read_error:
         members |= {key: value for key, value in read_error.document.items() if key in _FORWARDED_MEMBERS}
-    return Problem(409, excerpt(detail, 2000), code="cannot_keep_fields", members=members)
-
-
-def _with_null(edit: Edit, value: Any, shape: Shape, rest: FieldPath, path: FieldPath, *, has_record: bool) -> Any:
-    """Returns a copy of `value` with null at `rest`, which is the part of `path` that is still to follow.
-
-    In a list, a number selects one item. A name applies to every item.
-    """
-    if not rest:
-        return None
-    if type(value) is list:
-        if not (rest[0].isascii() and rest[0].isdecimal()):
-            return [_with_null(edit, item, shape.items, rest, path, has_record=has_record) for item in value]
-        # `int` raises an error for a very long number.
-        index = int(rest[0][:9])
-        if index >= len(value):
-            cause = f"has {edit.dotted_path(path)!r}, but the list has no item at that index"
-            raise invalid_argument(str(edit.clear_argument), cause)
-        items = list(value)
-        items[index] = _with_null(edit, value[index], shape.items, rest[1:], path, has_record=has_record)
-        return items
-    if type(value) is not dict:
-        return value
-    key, field = rest[0], shape.member(rest[0])
-    if len(rest) > 1 and value.get(key) is None:
-        # The stored record has no such object, so there is nothing to clear.
-        if has_record:
-            return value
-        if not field.models:
-            raise invalid_argument(
-                str(edit.clear_argument),
-                f"has {edit.dotted_path(path)!r}, so also send the whole value of {excerpt(key)}",
-            )
-        value = value | {key: {}}
-    return value | {key: _with_null(edit, value.get(key), field, rest[1:], path, has_record=has_record)}
-
-
-def _may_hold_secret(edit: Edit, shape: Shape) -> bool:
-    """Whether an object may have a hidden field or a credential. In a map, any string may be a credential."""
-    undeclared = [shape.map_values, *(model.extras for model in shape.models)]
-    has_undeclared_strings = any(values and "string" in values.types for values in undeclared)
-    return has_undeclared_strings or any(map(edit.may_be_secret, shape.fields))
-
-
-def _without_indexes(location: Location) -> FieldPath:
-    return tuple(part for part in location if isinstance(part, str))
+    return Problem(409, excerpt(" ".join(sentences), 2000), code="cannot_keep_fields", members=members)

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
-from typing import Any, cast
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
+from ...compat import fastapi as fastapi_compat
+from ...core.names import fold, name_words
 from ...core.problems import Problem
 from ...http.request import Credentials
 from ...invoke.invoker import RouteOutcome
 from ...redact.redactor import RedactionRules
+from ...routes.coverage import with_omitted_defaults
+from ...routes.matching import id_key, is_id_name
 from ...routes.operation import Operation, Tool
-from ...routes.readers import Reader
-from ...routes.signature import WHOLE_PLACES, Place
+from ...routes.readers import WRITE_ONLY_HEADERS, Reader, id_source, parameters_of
+from ...routes.records import FieldPath, wrapper_path
+from ...routes.signature import WHOLE_PLACES, Argument, Place
 from ...values.numbers import exact_value
-from .merge import NOTHING, Stored
+from .hiding import paths_in_read
+from .stored import NEW, Stored
 
-# These headers are meant for the write. They could make the read return a partial, cached or replayed response.
-_WRITE_ONLY_HEADER_PREFIXES = (b"cache-control", b"if-", b"range", b"idempotency-key", b"x-idempotency-key")
+_NOT_FOUND = "it was not found"
+_UUID = re.compile(r"(?:[0-9a-fA-F]-?){32}")
+_INTEGER = re.compile(r"[0-9]+(?:\.0)?")
+
+
+class Record(NamedTuple):
+    """What the GET returned about the record that a tool writes."""
+
+    stored: Stored
+    # The value for the write's If-Match header, if the ETag is that of this record.
+    etag: bytes | None = None
 
 
 class ReadPlan:
     """Prepares and interprets the read of the record that a tool writes. The rules of both routes apply to the read.
 
-    `Requester` calls `check_allowed`, `read_arguments`, `parse_response` and, for an edit, `find_record`.
+    `Requester` calls `check_allowed`, `read_arguments`, `parse_response`, then `edited_record` or `previewed_record`.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -45,7 +62,7 @@ class ReadPlan:
         # Redact what either tool hides. The prefix keeps the two tools' fixed arguments from colliding.
         writer_fixed = {f"writer {name}": value for name, value in tool.fixed.items()}
         writer_secrets = {f"writer {name}" for name in tool.secret_arguments}
-        writer_hide = [spelling for path in tool.hide for spelling in reader.paths_in_response(path)]
+        writer_hide = [spelling for path in tool.hide for spelling in paths_in_read(reader, path)]
         combined = replace(
             read_tool,
             hide=tuple(dict.fromkeys((*read_tool.hide, *writer_hide))),
@@ -63,47 +80,68 @@ class ReadPlan:
         if self.tool.question is not None:
             raise Problem(403, "the route that reads it needs its own confirmation")
 
-    def parse_response(self, response: RouteOutcome, credentials: Credentials) -> Stored:
-        """Returns the response's JSON, or NOTHING after a 404.
-
-        Raises a Problem for any other failure. The Problem never quotes the response, which may hold hidden values.
-        """
+    def parse_response(self, response: RouteOutcome, credentials: Credentials) -> Record:
+        """Returns the whole response. Raises a Problem that never quotes the response, which may hold hidden values."""
         if isinstance(response, Problem):
-            if response.status == 404:
-                return NOTHING
             cause = f"status {response.status}{self._invalid_arguments_note(response)}"
             members = {key: value for key, value in response.document.items() if key == "retry_after"}
-            raise Problem(response.status, cause, members=members)
+            raise Problem(response.status, _NOT_FOUND if response.status == 404 else cause, members=members)
         if response.kind != "json":
             raise Problem(502, "the response is not JSON")
-        value = self.reader.with_omitted_defaults(exact_value(response.json, response.value))
+        reader = self.reader
+        value = with_omitted_defaults(reader, exact_value(response.json, response.value), reader.response_shape)
         redactor = self._redaction.redactor(credentials)
         try:
             shown = redactor.result(value) if redactor.may_change(response.json.decode()) else value
         except RecursionError:
             raise Problem(502, "the response is nested too deeply") from None
-        return Stored(value, shown)
+        etag = dict(response.headers).get(b"etag")
+        # If-Match compares strongly, so a weak ETag works only where the route has its own check.
+        is_usable = etag and (not etag.startswith(b"W/") or self.takes_if_match)
+        return Record(Stored(value, shown), etag if is_usable else None)
 
-    def find_record(self, response: Stored, arguments: Mapping[str, Any]) -> Stored:
-        """Finds the record in a response, which may wrap it, and returns the record laid out like the edit's body."""
-        is_empty = response is NOTHING or response.value == {}
-        path = () if is_empty else self.reader.record_path(response.value)
+    @cached_property
+    def takes_if_match(self) -> bool:
+        """Whether the write's route declares the If-Match header, in its code or in `openapi_extra`."""
+        route = self.reader.writer.route
+        endpoint = fastapi_compat.dependant_of(route)
+        dependants = (endpoint, *fastapi_compat.walk_dependencies(endpoint))
+        documented = (str(parameter.get("name")) for parameter in (route.openapi_extra or {}).get("parameters", ()))
+        in_code = any("if-match" in fastapi_compat.needs_of(dependant).headers for dependant in dependants)
+        return in_code or "if-match" in map(str.lower, documented)
+
+    def edited_record(self, response: Record, arguments: Mapping[str, Any], changed_keys: Collection[str]) -> Record:
+        """Finds the record in a response, which may wrap it, and lays the record out like the edit's body."""
+        reader, (stored, etag) = self.reader, response
+        if stored.value in (None, {}) and not reader.identifiers and not reader.is_list:
+            return Record(NEW, etag)
+        path = None if reader.is_list else reader.record_path(stored.value, changed_keys)
+        if path is None and reader.member_id:
+            stored, etag = self._list_member(stored, arguments), None
+            path = reader.record_path(stored.value, changed_keys) if reader.body.fields else ()
         if path is None:
             raise Problem(502, "the response does not contain the record")
-        record = response
-        for key in path:
-            record = record.child(key)
-        self._check_same_record(record, arguments)
-        # With `Body(embed=True)`, the body has the record under one field.
-        field = self.reader.embedded_field_for(record.keys) if record.keys else None
-        return Stored({field: record.value}, {field: record.shown}) if field else record
+        self._check_same_record(stored, path, arguments)
 
-    def lock_key(self, arguments: Mapping[str, Any]) -> Hashable:
+        record = stored.at(path)
+        for place in reader.nested_fields(stored.value, path):
+            record = record.with_member(place[-1], stored.at(place))
+        # With `Body(embed=True)`, the body has the record under one field.
+        if field := reader.embedded_field_for(record.members):
+            record = Stored({}, {}).with_member(field, record)
+        return Record(record, etag)
+
+    def previewed_record(self, response: Record, arguments: Mapping[str, Any]) -> Stored:
+        """The part of a response that shows the record which a call is about."""
+        stored = self._list_member(response.stored, arguments) if self.reader.is_list else response.stored
+        self._check_same_record(stored, wrapper_path(stored.value), arguments)
+        return stored
+
+    def record_key(self, arguments: Mapping[str, Any]) -> tuple[Hashable, ...]:
         """A key that all edits of one record share, even at a second prefix or with `01` for `1`."""
         given = _values_by_place(self.reader.writer, arguments)
-        sources = (source for target, source in self.reader.sources if target.place is Place.PATH)
-        values = (str(given.get((source.place, source.wire_name))).lower().lstrip("0") for source in sources)
-        return id(self.reader.route.endpoint), *values
+        values = (given.get((source.place, source.wire_name)) for source in self.reader.identifiers)
+        return id(self.reader.route.endpoint), *(_normalize_id(value).lower() for value in values)
 
     def read_arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments for the GET route, taken from the write's `arguments` and the GET tool's fixed values."""
@@ -126,9 +164,11 @@ class ReadPlan:
             key = (target.place, target.wire_name)
             value = given.get((source.place, source.wire_name))
             # The write will use its own default, so the read must be for the same value.
-            write_default = source.schema.get("default")
+            write_default = None if source.place is Place.FIELD else source.schema.get("default")
             if value is None and (key in fixed or target.required or write_default != target.schema.get("default")):
                 value = write_default
+            if value is None and source.place is Place.FIELD and key not in fixed:
+                raise Problem(422, f"{source.tool_name} is needed to find it")
             if key in fixed and str(value) != str(fixed[key]):
                 raise Problem(403, "the route that reads it has a fixed argument that differs from this call's")
             if value is not None and target.tool_name not in self.tool.withheld:
@@ -146,34 +186,77 @@ class ReadPlan:
         names -= cast(Tool, self.reader.writer.tool).fixed.keys()
         return f", since {' and '.join(sorted(names))} is not valid" if names else ""
 
-    def _check_same_record(self, record: Stored, arguments: Mapping[str, Any]) -> None:
-        """Raises a Problem if the record's id differs from the id that the write is for.
+    def _list_member(self, response: Stored, arguments: Mapping[str, Any]) -> Stored:
+        """The member of the parent list that has the write's id."""
+        source = self.reader.member_id
+        assert source
+        wanted = _values_by_place(self.reader.writer, arguments).get((source.place, source.wire_name))
+        path = self.reader.list_path(response.value)
+        if wanted is None or path is None:
+            raise Problem(502, "the response does not contain the record")
+        found = [item for item in response.at(path).list_items() if _is_same_id(wanted, _shown_id(source, item))]
+        if len(found) != 1:
+            raise Problem(404, f"the list that {self.reader.operation} returns does not have it exactly once")
+        return found[0]
 
-        For example, `GET /users/self` must not supply the fields of `PUT /users/{id}` for another user.
+    def _check_same_record(self, response: Stored, path: FieldPath, arguments: Mapping[str, Any]) -> None:
+        """Raises a Problem if the record shows another id than the one that the write is for.
+
+        For example, neither `GET /users/self` nor `GET /users/{name}` may supply another user for `PUT /users/{id}`.
         """
-        path_variables = self.reader.writer.path_variables
-        place, name = (Place.PATH, path_variables[-1]) if path_variables else (Place.FIELD, "id")
-        if any((source.place, source.wire_name) == (place, name) for _, source in self.reader.sources):
-            # The read was given this id, so the app has already matched it.
-            return
-        write_id = _values_by_place(self.reader.writer, arguments).get((place, name))
-        # A path's `user_id` is usually the record's `id`.
-        key = "id" if name not in record.keys and name.lower().endswith("id") else name
-        if write_id is None or key not in record.keys:
-            return
-        if _normalize_id(write_id) != _normalize_id(record.child(key).value):
-            raise Problem(409, "the route that reads it returned a different record")
+        given = _values_by_place(self.reader.writer, arguments) if self._unchecked_ids else {}
+        for source in self._unchecked_ids:
+            wanted = given.get((source.place, source.wire_name))
+            # JSON:API has the id beside the record's fields.
+            shown = (_shown_id(source, response.at(place)) for place in (path, path[:-1]))
+            found = next((value for value in shown if value is not None), None)
+            if wanted is not None and found is not None and not _is_same_id(wanted, found):
+                raise Problem(409, "the route that reads it returned a different record")
+
+    @cached_property
+    def _unchecked_ids(self) -> list[Argument]:
+        """The write's id, unless the read takes it under the same name, so that the app has already matched it."""
+        writer = self.reader.writer
+        parameters = parameters_of(writer)
+        if writer.path_variables:
+            own_ids = [parameters[Place.PATH, writer.path_variables[-1]]]
+        else:
+            own_ids = [source for source in (id_source(writer, "id"), *self.reader.identifiers) if source]
+        same_names = {
+            source.wire_name for target, source in self.reader.sources if target.wire_name == source.wire_name
+        }
+        return [source for source in own_ids if source.wire_name not in same_names]
 
 
 def read_credentials(credentials: Credentials) -> Credentials:
-    """The write's credentials, with the headers changed so that the read returns a complete, fresh response."""
-    headers = [header for header in credentials.headers if not header[0].startswith(_WRITE_ONLY_HEADER_PREFIXES)]
+    """The write's credentials, with the headers changed so that the read returns the complete, current record."""
+    headers = [
+        header for header in credentials.headers if not header[0].decode("latin-1").startswith(WRITE_ONLY_HEADERS)
+    ]
     return replace(credentials, headers=[*headers, (b"cache-control", b"no-cache")])
 
 
+def _shown_id(source: Argument, record: Stored) -> str | None:
+    """The record's value for an identifying argument, or None. A path's `post_id` is usually the record's `id`."""
+    keys = {fold(key): key for key in record.members}
+    words = name_words(source.wire_name)
+    key = keys.get(fold(source.wire_name)) or (None if is_id_name(source.wire_name) else keys.get("".join(words[1:])))
+    if key is None and (is_id_name(source.wire_name) or source.types == {"integer"}):
+        key = id_key(record.members)
+    value = record.members[key] if key else None
+    return str(value) if type(value) in (int, str) else None
+
+
+def _is_same_id(given: Any, stored: str | None) -> bool:
+    return stored is not None and _normalize_id(given) == _normalize_id(stored)
+
+
 def _normalize_id(value: Any) -> str:
-    """Makes the spellings of a UUID equal."""
-    return str(value).replace("-", "").lower()
+    """Makes the spellings of a number or a UUID equal. Any other id is compared as it is."""
+    text = str(value)
+    if _UUID.fullmatch(text):
+        return text.replace("-", "").lower()
+    return text.removesuffix(".0").lstrip("0") if _INTEGER.fullmatch(text) else text
 
 
 def _values_by_place(operation: Operation, arguments: Mapping[str, Any]) -> dict[tuple[Place, str], Any]:

@@ -1,18 +1,41 @@
 """How an edit is listed to a model: its description, and an input schema in which kept fields are optional."""
 
+from collections.abc import Collection, Iterator
 from functools import partial
 
+from ...routes.matching import id_key
 from ...routes.records import FieldPath
+from ...schema.shape import Model
 from ...schema.walk import DEFS, Schema, rewrite
-from .fields import Edit, masked_fields_note
+from .fields import LIST_MODES, Edit
 
-# This uses `anyOf`. With `type`, the OpenAI Agents SDK would drop a null `clear`, which changes what other nulls mean.
-_CLEAR_SCHEMA: Schema = {
-    "anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}],
-    "description": "Fields to set to null, as dotted paths. If you send this argument, even as null or empty, "
-    "a null in any other field leaves that field unchanged.",
+_STRING: Schema = {"type": "string"}
+_OPTION_SCHEMAS: dict[str, Schema] = {
+    # This uses `anyOf`. With `type`, the OpenAI Agents SDK would drop a null `clear`, and so change what nulls mean.
+    "clear": {
+        "anyOf": [{"type": "array", "items": _STRING}, {"type": "null"}],
+        "description": "Dotted paths of fields to set to null, or of map keys to remove. If you send this argument, "
+        "even as null or empty, a null in any other field leaves that field unchanged.",
+    },
+    "lists": {
+        "type": "string",
+        "enum": list(LIST_MODES),
+        "description": "Whether the lists in this call replace the stored ones (the default), or have members to add "
+        "or remove. Members match by id, or else by equality. Adding a member that is there merges into it.",
+    },
+    "text_edits": {
+        "type": "array",
+        "items": {
+            "type": "object",
+            "properties": dict.fromkeys(("field", "old", "new"), _STRING),
+            "required": ["field", "old", "new"],
+            "additionalProperties": False,
+        },
+        "description": "Changes part of a text field, in order. `old` must occur exactly once. An empty `old` appends.",
+    },
 }
-_NOT_MERGED_NOTE = (
+_RECORD_IS_REPLACED = "This replaces the whole record"
+_OBJECT_IS_REPLACED = (
     "An object that you send may replace the stored object, and reset the fields that you leave out of it."
 )
 _ANNOTATIONS = ("title", "description", "deprecated", "examples", "readOnly")
@@ -20,37 +43,63 @@ _ANNOTATIONS = ("title", "description", "deprecated", "examples", "readOnly")
 
 def edit_description(edit: Edit) -> str:
     """The part of a tool's description that tells the model what happens to the fields that it leaves out."""
-    if not edit.reader:
-        has_optional_nested_fields = any(field.optional for field in edit.body.fields.values())
-        return _NOT_MERGED_NOTE if has_optional_nested_fields else ""
-    kept = "Fields that you leave out of an object" if edit.is_patch else "Fields that you leave out"
-    text = f"{kept} keep their values. A list is replaced, so send every item with all of its fields."
+    if edit.reader:
+        sentences = [_kept_sentence(edit)]
+        if edit.options.get(edit.option_name("lists")):
+            sentences.append(f"A list is replaced whole, unless you set `{edit.option_name('lists')}`.")
+    else:
+        sentences = _sentences_without_reader(edit)
+    if edit.unreadable_maps:
+        sentences.append(f"The keys of these maps cannot be changed: {edit.format_paths(edit.unreadable_maps)}.")
+    return " ".join(sentences)
+
+
+def _kept_sentence(edit: Edit) -> str:
+    assert edit.reader
+    kept = "Omitted fields and map keys keep their values, hidden ones too"
     if edit.may_be_reset:
-        names = edit.format_paths(edit.may_be_reset)
-        text += f" These fields cannot be read, so they may be reset unless you send them: {names}."
-    elif not edit.reader.declared_record or edit.reader.excludes_fields:
-        text += " A field that the app does not return when the record is read may be reset."
-    return f"{text} {masked_fields_note(edit.may_be_masked)}" if edit.may_be_masked else text
+        return f"{kept}, except that these cannot be read and may be reset: {edit.format_paths(edit.may_be_reset)}."
+    is_uncertain = not edit.reader.declared_record or edit.reader.excludes_fields
+    if is_uncertain and any(edit.matcher.defaults_to_none(*field) for field in _fields_sent_back(edit)):
+        return f"{kept}, except an optional field that the app does not return when the record is read."
+    return f"{kept}."
+
+
+def _fields_sent_back(edit: Edit) -> Iterator[tuple[Model, str]]:
+    """Yields each declared field whose stored value a write may send back. A PATCH sends back only nested fields."""
+    shapes = edit.body.descendants - {edit.body} if edit.is_patch else edit.body.descendants
+    return ((model, name) for shape in shapes for model in shape.models for name in model.fields)
+
+
+def _sentences_without_reader(edit: Edit) -> list[str]:
+    if edit.is_patch:
+        has_objects = any(shape.optional or shape.map_values for shape in edit.body.fields.values())
+        return [_OBJECT_IS_REPLACED] if has_objects else []
+    if edit.may_be_reset:
+        return [f"{_RECORD_IS_REPLACED}. These fields may be reset if omitted: {edit.format_paths(edit.may_be_reset)}."]
+    has_maps = any(shape.map_values for shape in edit.body.descendants)
+    if has_maps:
+        return [f"{_RECORD_IS_REPLACED}: any key that you omit may be reset."]
+    return [f"{_RECORD_IS_REPLACED}, so send every field."] if edit.newly_required else []
 
 
 def edit_input_schema(edit: Edit, schema: Schema) -> Schema:
-    """Returns the input schema with `clear` added, and with each field optional if its stored value can be kept.
+    """Returns the input schema with the edit's options added, and with each field optional if its value can be kept.
 
     Such a field also accepts null, because a host in strict mode makes its model send a value for every field.
     """
     relaxer = _SchemaRelaxer(edit, schema.get("$defs", {}))
-    properties, required = dict(schema["properties"]), list(schema.get("required", ()))
+    properties, required = dict(schema["properties"]), []
     for name, field in schema["properties"].items():
+        argument = edit.signature.by_tool_name[name]
+        if not edit.is_optional(argument) and (argument.required or name in edit.field_arguments):
+            required.append(name)
         if name == edit.whole_body_name:
             properties[name] = relaxer.relax(field, ())
         elif name in edit.field_arguments:
-            path = (edit.field_arguments[name].wire_name,)
-            if name in required and not edit.stays_required(path):
-                required.remove(name)
-            relaxed = relaxer.relax(field, path)
-            properties[name] = relaxed if name in required else _nullable(relaxed)
-    if edit.clear_argument:
-        properties[edit.clear_argument] = _CLEAR_SCHEMA
+            relaxed = relaxer.relax(field, (argument.wire_name,))
+            properties[name] = _without_default(relaxed) if name in required else _nullable(relaxed)
+    properties |= {name: _OPTION_SCHEMAS[option] for name, option in edit.options.items()}
 
     result = schema | {"properties": properties, "$defs": relaxer.definitions}
     result.pop("required", None)
@@ -62,8 +111,8 @@ def edit_input_schema(edit: Edit, schema: Schema) -> Schema:
 class _SchemaRelaxer:
     """Makes the fields of merged objects optional, and collects the `$defs` that the new schemas refer to.
 
-    An object in a list or a map is replaced, not merged, so there only its secrets become optional. A class can be
-    used in both ways, so the merged form gets a separate definition, `<name>.edit`.
+    A member of a list is replaced, not merged, so there only its secrets become optional. A class can be used in both
+    ways, so the merged form gets a separate definition, `<name>.edit`.
     """
 
     def __init__(self, edit: Edit, originals: dict[str, Schema]) -> None:
@@ -80,19 +129,36 @@ class _SchemaRelaxer:
         for keyword, renamed in (("oneOf", "anyOf"), ("anyOf", "anyOf"), ("allOf", "allOf")):
             if keyword in node:
                 node[renamed] = [self.relax(choice, path) for choice in node.pop(keyword)]
-        for keyword in ("items", "additionalProperties"):
-            if isinstance(node.get(keyword), dict):
-                node[keyword] = self._relax_secrets(node[keyword])
+        if isinstance(node.get("items"), dict):
+            node["items"] = self._relax_member(node["items"])
+        if isinstance(node.get("additionalProperties"), dict) and self._edit.reader:
+            node["additionalProperties"] = self.relax(node["additionalProperties"], (*path, "*"))
         if "properties" in node:
-            required = [name for name in node.pop("required", ()) if self._edit.stays_required((*path, name))]
+            was_required = node.pop("required", ())
+            required = [name for name in node["properties"] if self._stays_required((*path, name), was_required)]
             properties = {}
             for name, field in node["properties"].items():
                 relaxed = self.relax(field, (*path, name))
-                properties[name] = relaxed if name in required else _nullable(relaxed)
+                properties[name] = _without_default(relaxed) if name in required else _nullable(relaxed)
             node["properties"] = properties
             if required:
                 node["required"] = required
         return node
+
+    def _stays_required(self, path: FieldPath, was_required: Collection[str]) -> bool:
+        # The route may require a field in only one variant of a union.
+        return self._edit.must_be_given(path) or (path[-1] in was_required and not self._edit.reader)
+
+    def _relax_member(self, member: Schema) -> Schema:
+        """Also accepts a member that has little more than its id, for `lists` to remove or to merge into."""
+        member = self._relax_secrets(member)
+        opened = self.definitions.get(member.get("$ref", "").removeprefix(DEFS), member)
+        key = id_key(opened.get("properties", ()))
+        if not (self._edit.reader and key) or set(opened.get("required", ())) <= {key}:
+            return member
+        return {
+            "anyOf": [member, {"type": "object", "properties": {key: opened["properties"][key]}, "required": [key]}]
+        }
 
     def _relax_reference(self, reference: str, path: FieldPath) -> str:
         name = reference.removeprefix(DEFS)
@@ -118,12 +184,15 @@ def _make_secrets_optional(edit: Edit, node: Schema) -> Schema:
     return node
 
 
+def _without_default(field: Schema) -> Schema:
+    """An edit never uses a field's default, since an omitted field keeps its stored value."""
+    return {keyword: value for keyword, value in field.items() if keyword != "default"}
+
+
 def _nullable(field: Schema) -> Schema:
-    """Makes a field's schema accept null. Drops the default, because an omitted field keeps its stored value."""
+    """Makes a field's schema accept null, and drops its default."""
     annotations = {keyword: field[keyword] for keyword in _ANNOTATIONS if keyword in field}
-    constraints = {
-        keyword: value for keyword, value in field.items() if keyword not in annotations and keyword != "default"
-    }
+    constraints = {keyword: value for keyword, value in _without_default(field).items() if keyword not in annotations}
     choices = constraints["anyOf"] if constraints.keys() == {"anyOf"} else [constraints]
     if not constraints or {"type": "null"} in choices:
         return constraints | annotations

@@ -51,8 +51,10 @@ def test_a_patch_with_no_reader_has_clear_if_it_has_a_nullable_field(app):
     wire = serve(app)
     given = {"name": "x", "note": None, "servings": None, "settings": {"public": None, "theme": None}}
     assert wire.tool("a", given | {"clear": None}).value == {"name": "x"}
-    assert wire.tool("a", given | {"clear": ["settings.theme"]}).value == {"name": "x", "settings": {"theme": None}}
-    assert wire.tool("a", {"name": "[hidden]"}).status == 422
+    assert wire.tool("a", given | {"clear": ["note"]}).value == {"name": "x", "note": None}
+    refused = wire.tool("a", given | {"clear": ["settings.theme"]}).problem
+    assert refused["fields"] == ["settings.public", "settings.locked"]
+    assert wire.tool("a", {"name": "x", "share_token": "[hidden]"}).value == {"name": "x"}
     assert "clear" not in wire.tools()["b"]["inputSchema"]["properties"]
 
 
@@ -118,19 +120,20 @@ def test_null_in_a_map_is_a_value_even_with_clear(app):
 
 
 def test_clearing_a_field_of_a_missing_object_does_not_create_the_object(app):
-    wire, sent = pair(app, create_model("It", name=str, settings=(Settings | None, None)), {"name": "a"})
+    body = create_model("It", name=str, settings=(Settings | None, None))
+    wire, sent = pair(app, body, {"name": "a", "settings": None})
     wire.tool("save", {"clear": ["settings.theme"]})
     assert sent == [{"name": "a"}]
 
 
 def test_without_a_record_a_list_must_be_sent_to_clear_a_field_in_it(recipes, db):
     problem = recipes.tool("save", {"key": 2, "name": "Stew", "clear": ["steps.id"]}).problem
-    assert ("also send the whole value of steps" in problem["detail"], list(db)) == (True, [1])
+    assert ("also send the whole value of that list" in problem["detail"], list(db)) == (True, [1])
 
 
 def test_clearing_one_field_does_not_excuse_losing_another(app):
-    body = create_model("It", name=str, owner=(int | None, None), note=(str | None, None))
-    wire, sent = pair(app, body, {"name": "a", "owner": {"id": 1}, "note": "x"})
+    body = create_model("It", name=str, owner=(int | None, 1), note=(str | None, None))
+    wire, sent = pair(app, body, {"name": "a", "owner": {"name": "Al"}, "note": "x"})
     assert wire.tool("save", {"clear": ["note"]}).problem["fields"] == ["owner"]
     wire.tool("save", {"clear": ["owner"]})
     assert sent == [{"name": "a", "owner": None, "note": "x"}]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import httpx2
 import pytest
-from fastapi import BackgroundTasks, Depends
+from fastapi import BackgroundTasks, Depends, Header
 from pydantic import create_model
 
 from tests.support.wire import request, serve
@@ -152,3 +152,27 @@ async def test_an_edit_that_is_cancelled_while_it_waits_leaves_the_others_in_ord
     may_read.release()
     await asyncio.gather(first, second, last)
     assert titles == ["first", "second", "last"]
+
+
+@pytest.mark.anyio
+async def test_a_path_with_no_variable_is_one_record_for_each_caller(app):
+    bo_has_saved, events = asyncio.Event(), []
+
+    @app.get("/settings")
+    async def read(authorization: Annotated[str, Header()]):
+        events.append(f"{authorization} reads")
+        if authorization == "al":
+            await bo_has_saved.wait()
+        return PAGE
+
+    @app.put("/settings")
+    async def save(page: Page, authorization: Annotated[str, Header()]):
+        events.append(f"{authorization} writes")
+        bo_has_saved.set()
+
+    serve(app)
+    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost") as client:
+        message = request("tools/call", {"name": "save", "arguments": {"title": "Start"}})
+        posts = [client.post("/mcp", json=message, headers={"authorization": user}) for user in ("al", "al", "bo")]
+        await asyncio.wait_for(asyncio.gather(*posts), 20)
+    assert [event for event in events if event.startswith("al")] == ["al reads", "al writes"] * 2

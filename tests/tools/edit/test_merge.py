@@ -161,22 +161,6 @@ def test_a_recursive_model_merges_at_every_depth(app):
     assert sent == [{"name": "a", "next": {"name": "b", "next": {"name": "d", "next": None}}}]
 
 
-@pytest.mark.parametrize(
-    ("stored", "lost"),
-    [
-        ({"owner": {"id": 1}}, "owner"),
-        ({"tags": [{"name": "a"}]}, "tags"),
-        ({"email": "j***@example.com"}, "email"),
-        ({"extra": {"password": "***"}}, "extra.password"),
-    ],
-    ids=str,
-)
-def test_a_value_that_turns_out_not_to_fit_is_not_dropped_in_silence(app, stored, lost):
-    fields = {"owner": (int | None, None), "tags": (list[str], []), "email": (str, ""), "extra": (dict[str, Any], {})}
-    wire, sent = pair(app, create_model("It", name=str, **fields), {"name": "a"} | stored)
-    assert (wire.tool("save", {"name": "b"}).problem["fields"], sent) == ([lost], [])
-
-
 def test_extra_fields_are_kept_but_not_the_servers_own(app):
     class Open(BaseModel, extra="allow"):
         name: str

@@ -20,7 +20,7 @@ def test_a_patch_reads_only_to_merge_an_object(recipes, db):
 
 
 @pytest.mark.parametrize("kind", [dict[str, str], dict, Any, dict[str, dict[str, str]]], ids=str)
-def test_a_patch_keeps_the_credentials_in_a_map_that_it_replaces(app, kind):
+def test_a_patch_merges_a_map(app, kind):
     def holding(members):
         return {"env": {"prod": members} if kind == dict[str, dict[str, str]] else members}
 
@@ -28,7 +28,7 @@ def test_a_patch_keeps_the_credentials_in_a_map_that_it_replaces(app, kind):
     stored = {"name": "a"} | holding({"HOST": "x", "PORT": "1", "DB_PASSWORD": "hunter2"})
     wire, sent = pair(app, body, stored, method="PATCH")
     wire.tool("save", holding({"HOST": "y"}))
-    assert sent == [holding({"HOST": "y", "DB_PASSWORD": "hunter2"})]
+    assert sent == [holding({"HOST": "y", "PORT": "1", "DB_PASSWORD": "hunter2"})]
 
 
 def test_a_patch_does_not_read_to_clear_a_top_level_field(recipes, db):
@@ -47,14 +47,14 @@ def test_a_patch_keeps_what_any_path_hides_in_a_list_that_it_replaces(app, hide)
 def test_a_patch_does_not_read_for_values_that_cannot_hold_a_secret(app):
     class Open(BaseModel, extra="allow"):
         sizes: list[int] = []
-        limits: dict[str, int] = {}
+        pages: list[Page] = []
 
     seen = record_requests(app)
     wire, sent = pair(app, Open, {"id": 1, "sizes": [1]}, method="PATCH")
-    wire.tool("save", {"sizes": [2], "limits": {"cpu": 1}, "color": "red"})
+    wire.tool("save", {"sizes": [2], "pages": [PAGE], "color": "red"})
     assert [method for method, _, form in seen if form] == ["PATCH"]
     wire.tool("save", {"id": 1, "sizes": [3]})
-    assert sent == [{"sizes": [2], "limits": {"cpu": 1}, "color": "red"}, {"sizes": [3]}]
+    assert sent == [{"sizes": [2], "pages": [PAGE], "color": "red"}, {"sizes": [3]}]
 
 
 @pytest.mark.parametrize("has_reader", [True, False])

@@ -13,10 +13,13 @@ from tests.support.wire import serve
 from tests.tools.edit.apps import PAGE, SOUP, Page, Recipe, pair
 
 
-def test_a_record_that_is_not_there_is_written_as_given(recipes, db):
-    assert recipes.tool("save", {"key": 2, "servings": 3}).problem["detail"] == "name: Field required"
-    assert recipes.tool("save", {"key": 2, "name": "Stew"}).status == 200
-    assert db[2] == Recipe(name="Stew").model_dump()
+def test_a_record_that_is_not_found_is_written_only_whole(recipes, db):
+    problem = recipes.tool("save", {"key": 2, "name": "Stew", "servings": 3}).problem
+    assert problem["fields"] == ["note", "settings", "steps", "labels", "margin", "share_token"]
+    assert ("it was not found" in problem["detail"], list(db)) == (True, [1])
+    whole = Recipe(name="Stew").model_dump()
+    assert recipes.tool("save", {"key": 2} | whole).status == 200
+    assert db[2] == whole
 
 
 @pytest.mark.parametrize("status", [403, 429, 500])
@@ -50,7 +53,7 @@ def test_a_reader_with_no_model_may_answer_in_a_wrapper(app, answer):
     assert sent == [{"title": "Start", "status": "live"}]
 
 
-@pytest.mark.parametrize("answer", [None, [PAGE], "text", {"code": 500, "data": None}, {"a": PAGE, "b": PAGE}], ids=str)
+@pytest.mark.parametrize("answer", [[PAGE], "text", {"code": 500, "data": None}, {"a": PAGE, "b": PAGE}], ids=str)
 def test_an_answer_that_holds_no_record_is_a_failed_read(app, answer):
     wire, sent = pair(app, Page, answer)
     assert (wire.tool("save", {"title": "Start"}).problem["fields"], sent) == (["status"], [])
@@ -95,8 +98,8 @@ def test_a_function_that_serves_both_methods_is_not_its_own_reader(app):
     def save(page: Page | None = None):
         calls.append(page)
 
-    serve(app).tool("save_put", {"title": "Start"})
-    assert calls == [Page(title="Start")]
+    serve(app).tool("save_put", PAGE)
+    assert calls == [Page(**PAGE)]
 
 
 def test_the_read_is_the_callers_with_the_query_that_both_take(app):
@@ -188,7 +191,7 @@ def test_an_edit_that_cannot_work_fails_start_up(app, edit, body, cause):
     ],
 )
 def test_a_wrapper_is_not_taken_for_the_record_whose_fields_it_shares(app, answer, written):
-    body = create_model("It", name=(str, ""), size=(int, 0), status=(str, "draft"), message=(str, ""))
+    body = create_model("It", name=(str, ""), size=(int, 0), status=(str, None), message=(str, None))
     wire, sent = pair(app, body, answer)
     assert (wire.tool("save", {"name": "b"}).status, sent) == (200 if written else 409, written)
 

@@ -1,5 +1,7 @@
 """The description and the input schema that a model sees."""
 
+from datetime import date
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import jsonschema
@@ -14,7 +16,7 @@ from tests.tools.edit.apps import PAGE, Page, Recipe, Settings, pair
 def test_the_listing_says_what_is_kept(recipes):
     listed = recipes.tools()["save"]
     schema = listed["inputSchema"]
-    assert "keep their values" in listed["description"]
+    assert "Omitted fields and map keys keep their values, hidden ones too." in listed["description"]
     assert "A list is replaced" in listed["description"]
     assert schema["required"] == ["key"]
     assert "default" not in schema["properties"]["servings"]
@@ -23,44 +25,64 @@ def test_the_listing_says_what_is_kept(recipes):
         jsonschema.validate({"key": 1, "steps": [{"minutes": 1}]}, schema)
 
 
-def test_what_the_reader_cannot_supply_stays_required_or_is_named(app):
-    body = create_model("In", name=str, pin=str, owner=int, hint=(str, ""), tags=(list[str], []), key=(str, ""))
+def test_what_the_reader_cannot_supply_is_required_or_else_named(app):
+    optional = {"hint": (str | None, None), "tags": (list[str], []), "key": (str, None)}
+    body = create_model("In", name=str, pin=str, owner=int, **optional)
     answer = create_model("Out", name=str, owner=Page, tags=list[Page], key=SecretStr)
     wire, sent = pair(app, body, {"name": "a", "owner": PAGE, "tags": [PAGE], "key": "k"}, answer)
     listed = wire.tools()["save"]
-    assert listed["inputSchema"]["required"] == ["pin", "owner"]
-    assert "may be reset unless you send them: hint, tags, key." in listed["description"]
-    wire.tool("save", {"pin": "1", "owner": 2})
-    assert sent == [{"name": "a", "pin": "1", "owner": 2}]
+    assert listed["inputSchema"]["required"] == ["pin", "owner", "tags"]
+    assert "default" not in listed["inputSchema"]["properties"]["tags"]
+    assert "hidden ones too, except that these cannot be read and may be reset: hint, key." in listed["description"]
+    assert wire.tool("save", {"pin": "1"}).problem["fields"] == ["owner", "tags"]
+    wire.tool("save", {"pin": "1", "owner": 2, "tags": []})
+    assert sent == [{"name": "a", "pin": "1", "owner": 2, "tags": []}]
 
 
-@pytest.mark.parametrize("why", ["turned off", "no GET", "a list", "no field shared", "needs more"])
-def test_any_other_put_is_as_in_rest_and_says_so(app, why):
+@pytest.mark.parametrize("why", ["no GET", "a list", "no field shared", "needs more"])
+def test_a_put_with_no_reader_requires_each_field_that_it_would_reset(app, why):
     answer = {"a list": list[Page], "no field shared": Settings}.get(why, Page)
     read = (lambda lang: PAGE) if why == "needs more" else lambda: PAGE
     app.get("/other" if why == "no GET" else "/it", response_model=answer)(read)
+    tags = (list[str] | None, Field(default_factory=list))
 
     @app.put("/it")
-    @tool(edit=False if why == "turned off" else None)
-    def save(page: Page):
+    def save(page: create_model("It", __base__=Page, note=(str | None, None), tags=tags)):
         return page
 
     wire = serve(app)
     listed = wire.tools()["save"]
-    assert ("may be reset" in listed["description"], listed["inputSchema"]["required"]) == (True, ["title"])
-    assert wire.tool("save", {"title": "Start"}).value["status"] == "draft"
+    assert listed["inputSchema"]["required"] == ["title", "status", "tags"]
+    assert listed["description"].endswith("replaces the whole record. These fields may be reset if omitted: note.")
+    assert wire.tool("save", {"title": "Start"}).problem["fields"] == ["status", "tags"]
+    assert wire.tool("save", {"status": "live", "tags": []}).problem["detail"] == "title: Field required"
+    assert wire.tool("save", PAGE | {"tags": []}).value == PAGE | {"note": None, "tags": []}
+
+
+@pytest.mark.parametrize("method", ["PUT", "PATCH"])
+def test_edit_false_sends_a_write_as_it_is_given(app, method):
+    body = create_model("It", __base__=Page, settings=(Settings, None), labels=(dict[str, str], None))
+    wire, sent = pair(app, body, PAGE, write={"edit": False}, method=method)
+    listed, given = wire.tools()["save"], {"title": "Start", "settings": {"locked": True}, "labels": {"a": "b"}}
+    assert ("reset" in listed["description"], listed["inputSchema"]["required"]) == (True, ["title"])
+    wire.tool("save", given)
+    assert sent == [given]
 
 
 @pytest.mark.parametrize(
-    ("body", "warns"),
-    [(dict, True), (create_model("Outer", page=Page), True), (create_model("Whole", title=str), False)],
-    ids=["free", "nested", "all required"],
+    ("body", "note"),
+    [
+        (dict, "This replaces the whole record: any key that you omit may be reset."),
+        (Page, "This replaces the whole record, so send every field."),
+        (create_model("Whole", title=str), ""),
+    ],
+    ids=["free", "a default", "all required"],
 )
-def test_only_a_put_that_can_reset_a_field_says_so(app, body, warns):
+def test_a_put_with_no_reader_says_so_only_if_that_matters(app, body, note):
     @app.put("/it")
     def save(it: body): ...
 
-    assert ("may be reset" in serve(app).tools()["save"]["description"]) == warns
+    assert serve(app).tools()["save"]["description"].removeprefix("Save").strip() == note
 
 
 def test_a_patch_with_no_reader_says_that_it_does_not_merge_an_object(app):
@@ -104,14 +126,14 @@ def test_a_secret_in_a_list_or_a_map_is_optional_if_it_can_be_kept(app, has_read
 
 @pytest.mark.parametrize(("count", "ending"), [(30, "f28, f29."), (32, "f28, f29, and 2 more.")])
 def test_a_description_names_at_most_30_fields(app, count, ending):
-    body = create_model("In", title=str, **{f"f{n}": (int, 0) for n in range(count)})
+    body = create_model("In", title=str, **{f"f{n}": (int, None) for n in range(count)})
     wire, _ = pair(app, body, PAGE, Page)
-    assert wire.tools()["save"]["description"].endswith(ending)
+    assert ending in wire.tools()["save"]["description"]
 
 
-@pytest.mark.parametrize(("response", "warns"), [(None, True), (Page, False)])
+@pytest.mark.parametrize(("response", "warns"), [(None, True), (Recipe, False)])
 def test_a_description_warns_if_the_reader_declares_no_fields(app, response, warns):
-    wire, _ = pair(app, Page, PAGE, response)
+    wire, _ = pair(app, Recipe, PAGE, response)
     assert ("does not return when the record is read" in wire.tools()["save"]["description"]) == warns
 
 
@@ -124,10 +146,25 @@ def test_the_clear_argument_explains_what_it_does_to_nulls(recipes):
     assert "leaves that field unchanged" in recipes.tools()["save"]["inputSchema"]["properties"]["clear"]["description"]
 
 
-def test_only_a_field_with_free_text_is_said_to_be_maskable(app):
-    body = create_model("It", password=(str, ""), api_key=(Literal["own", "shared"], "own"), access_token=(int, 0))
-    wire, _ = pair(app, body, {}, body)
-    assert wire.tools()["save"]["description"].endswith("the app may erase it: password.")
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [
+        ({"size": int, "kind": Literal["a", "b"], "price": Decimal, "day": date}, set()),
+        ({"size": int | None}, {"clear"}),
+        ({"sizes": dict[str, int]}, {"clear"}),
+        ({"sizes": list[int]}, {"lists"}),
+        ({"page": Page}, {"text_edits"}),
+        ({"lists": list[str]}, {"lists_2", "text_edits"}),
+    ],
+    ids=range(6),
+)
+def test_an_edit_has_only_the_options_that_suit_its_body(app, fields, options):
+    wire, _ = pair(app, create_model("It", **fields), {})
+    assert wire.tools()["save"]["inputSchema"]["properties"].keys() - fields.keys() == options
+
+
+def test_the_schema_allows_a_member_with_only_its_id(recipes):
+    jsonschema.validate({"key": 1, "steps": [{"id": 2}], "lists": "remove"}, recipes.tools()["save"]["inputSchema"])
 
 
 def test_the_fields_inside_all_of_become_optional_and_keep_their_types(app):

@@ -10,7 +10,9 @@ from pydantic import Field, create_model
 
 from fastapi_toa import tool
 from tests.support.wire import serve
-from tests.tools.edit.apps import SOUP, TOKEN, Page, pair
+from tests.tools.edit.apps import PAGE, SOUP, TOKEN, Page, pair
+
+JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2lnbmF0dXJl"
 
 
 def test_the_write_hides_what_its_reader_hides(recipes):
@@ -59,23 +61,23 @@ def test_an_id_that_the_body_does_not_take_still_finds_its_member(app, key):
     assert sent == [{"rows": [{"url": "other"}, {"url": "new", "password": "hunter2"}]}]
 
 
-def test_a_free_map_is_replaced_but_for_its_credentials(recipes, db):
-    recipes.tool("save", {"key": 1, "labels": {"season": "winter"}})
-    assert db[1]["labels"] == {"season": "winter"} | {key: SOUP["labels"][key] for key in ("db", "db_password")}
-    recipes.tool("save", {"key": 1, "labels": {"db": None, "db_password": "new"}})
-    assert db[1]["labels"] == {"db_password": "new"}
+@pytest.mark.parametrize("name", ["save", "patch"])
+def test_hidden_keeps_any_value_that_the_model_was_not_shown(recipes, db, name):
+    given = {"margin": "[hidden]", "share_token": "[hidden]", "labels": {"db": "[hidden]", "db_password": "[hidden]"}}
+    assert recipes.tool(name, {"key": 1, "servings": 3} | given).status == 200
+    assert db[1] == SOUP | {"servings": 3}
 
 
 @pytest.mark.parametrize(
     "given",
     [
         {"note": "[hidden]"},
-        {"margin": "[hidden]"},
+        {"labels": {"copy": "[hidden]"}},
         {"share_token": "[hidden] 2"},
         {"labels": {"db": "postgres://app:[hidden]@elsewhere/app"}},
         {"labels": {"[hidden]": "x"}},
         {"steps": [{"id": 7, "text": "x", "api_token": "[hidden]"}]},
-        {"key": 2, "name": "New", "share_token": "[hidden]"},
+        {"key": 2, "name": "New", "note": "it was [hidden] before"},
     ],
     ids=str,
 )
@@ -123,28 +125,6 @@ def test_the_write_hides_a_field_that_its_reader_hides_under_another_name(app):
     assert serve(app).tool("save", {"name": "b"}).value == {"name": "b"}
 
 
-@pytest.mark.parametrize("method", ["PUT", "PATCH"])
-@pytest.mark.parametrize("mask", ["***", "**********", "••••", "sk-****abcd", "<redacted>"])
-def test_a_mask_is_never_written(app, mask, method):
-    body = create_model("It", name=(str, ""), api_key=(str | None, None), about=(str, ""))
-    wire, sent = pair(app, body, {"name": "a", "api_key": mask, "about": "***bold***"}, method=method)
-    wire.tool("save", {"name": "b", "about": "***bold***"})
-    wire.tool("save", {"name": "b", "about": "***bold***", "api_key": mask})
-    assert sent == [{"name": "b", "about": "***bold***"}] * 2
-
-
-def test_a_mask_is_left_out_only_once_the_model_knows_that_the_app_may_erase_it(app):
-    body = create_model("It", name=str, password=(str | None, None), rating=(str, ""))
-    wire, sent = pair(app, body, {"name": "a", "password": "***", "rating": "***"}, body)
-    assert wire.tools()["save"]["description"].endswith("the app may erase it: password.")
-    refused = wire.tool("save", {"name": "b"}).problem
-    assert (refused["code"], refused["fields"], sent) == ("cannot_keep_fields", ["rating"], [])
-    assert 'send "***" for it' in refused["detail"]
-    wire.tool("save", {"name": "b", "rating": "good"})
-    wire.tool("save", {"name": "b", "rating": "***", "password": "***"})
-    assert sent == [{"name": "b", "rating": "good"}, {"name": "b"}]
-
-
 def test_an_id_that_a_host_wrote_as_a_float_still_names_its_member(recipes, db):
     recipes.tool("save", {"key": 1, "steps": [{"id": 1.0, "text": "Dice"}]})
     assert (db[1]["steps"][0]["cost"], db[1]["steps"][0]["api_token"]) == (1234.5, TOKEN)
@@ -164,8 +144,83 @@ def test_a_rows_hidden_field_is_kept_when_only_the_reader_has_a_wrapper(app):
     assert db == {"rows": [{"id": 1, "cost": 70001}, {"id": 2, "cost": 5}]}
 
 
-@pytest.mark.parametrize("mask", ["***", "•••", "●●●", "REDACTED", "[redacted]", "(Masked)", "<hidden>"])
-def test_each_spelling_of_a_mask_is_found_when_it_is_the_only_one(app, mask):
-    wire, sent = pair(app, Page, {"title": "Home", "status": mask})
-    problem = wire.tool("save", {"title": "Start"}).problem
-    assert (problem["code"], problem["fields"], sent) == ("cannot_keep_fields", ["status"], [])
+def document(app, method="PUT", **stored):
+    """An edit of a free-form `data` field."""
+    return pair(app, create_model("It", data=(dict, {})), {"data": stored}, method=method)
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT", "PATCH"])
+@pytest.mark.parametrize(
+    ("text", "is_saved"),
+    [
+        ("div[hidden] { display: none }", True),
+        ("input[type=password][hidden] {}", True),
+        ("The moon was [hidden] by clouds. [cut: the rest]", True),
+        ("DB_PASSWORD=[hidden]", False),
+        ("a: 1\napi_key: [hidden]\n", False),
+        ('{"token": "[hidden]"}', False),
+        ("See postgres://app:[hidden]@db/app", False),
+        ("It was a dark[cut: 5120 more characters]", False),
+    ],
+    ids=range(8),
+)
+def test_our_marks_are_refused_but_the_users_own_text_is_saved(app, method, text, is_saved):
+    wire, sent = pair(app, Page, PAGE, method=method, write={"edit": False} if method == "POST" else {})
+    status = wire.tool("save", PAGE | {"title": text}).status
+    assert (status, sent) == ((200, [PAGE | {"title": text}]) if is_saved else (422, []))
+
+
+def test_a_text_that_was_shortened_for_a_page_cannot_be_written_back(app):
+    stored = {"title": "word " * 40_000, "status": "live", "tags": ["a"]}
+    wire, sent = pair(app, Page, stored, read={"pick": True})
+    shown = wire.tool("get_it").value
+    start, _, mark = shown["title"].partition("[cut: ")
+    assert (shown["_page"]["shortened"], mark) == (["title"], f"{200_000 - len(start)} more characters]")
+    assert "shortened text" in wire.tool("save", {"title": shown["title"] + " more"}).problem["detail"]
+    assert sent == []
+
+
+def test_a_changed_text_may_not_keep_its_hidden_part(app):
+    wire, sent = document(app, note=f"Use {JWT} to sign in")
+    assert wire.tool("save", {"data": {"note": "Use [hidden] to log in"}}).status == 422
+    assert sent == []
+
+
+@pytest.mark.parametrize("method", ["PUT", "PATCH"])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"data": {"env": [{"id": 1, "key": "GREETING", "value": "[hidden]"}]}},
+        {"data": {"env": [{"id": 1, "key": "GREETING"}]}, "lists": "add"},
+        {"data": {"one": {"key": "GREETING"}}},
+        {"clear": ["data.one.key"]},
+        {"text_edits": [{"field": "data.one.key", "old": "PASSWORD", "new": "HOST"}]},
+        {"text_edits": [{"field": "data.file", "old": "PASSWORD", "new": "HOST"}]},
+        {"text_edits": [{"field": "data.url", "old": "://", "new": " "}]},
+        {"text_edits": [{"field": "data.url", "old": "@", "new": " "}]},
+    ],
+    ids=range(8),
+)
+def test_an_edit_that_would_uncover_a_hidden_value_is_refused(app, method, given):
+    row = {"key": "DB_PASSWORD", "value": "hunter2hunter2"}
+    texts = {"file": "A=1\nDB_PASSWORD=hunter2hunter2\n", "url": "postgres://app:hunter2hunter2@db/app"}
+    wire, sent = document(app, method, env=[row | {"id": 1}], one=row, **texts)
+    reply = wire.tool_reply("save", given)
+    assert ("would uncover" in reply.text, "hunter2" in reply.text, sent) == (True, False, [])
+
+
+@pytest.mark.parametrize("method", ["PUT", "PATCH"])
+def test_renaming_a_secret_is_refused_only_if_its_value_would_show(app, method):
+    body = create_model("Variable", key=(str, ""), value=(str, ""))
+    wire, sent = pair(app, body, {"key": "DB_PASSWORD", "value": "hunter2hunter2"}, method=method)
+    assert "would uncover" in wire.tool("save", {"key": "GREETING"}).problem["detail"]
+    wire.tool("save", {"key": "OLD_PASSWORD"})
+    wire.tool("save", {"key": "GREETING", "value": "hello"})
+    assert [body["key"] for body in sent] == ["OLD_PASSWORD", "GREETING"]
+
+
+def test_a_value_that_is_hidden_for_where_the_response_has_it_does_not_block_an_edit(app):
+    body = create_model("It", name=str, login=str)
+    wire, sent = pair(app, body, {"id": 1, "name": "a", "credentials": {"login": TOKEN}})
+    wire.tool("save", {"name": "b"})
+    assert sent == [{"name": "b", "login": TOKEN}]

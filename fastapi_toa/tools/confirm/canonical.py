@@ -1,9 +1,8 @@
-"""The digests that tie a user's answer to one caller and one call.
+"""The normal form of a call's arguments, by which a user's denial also covers other spellings of that call.
 
-The sign-in store keeps digests, so a change to what goes into them invalidates stored answers.
+The sign-in store keeps digests of this form, so a change to it invalidates stored answers.
 """
 
-import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,16 +11,11 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from fastapi.security import APIKeyHeader
 from pydantic import TypeAdapter
 
-from ...compat import fastapi as fastapi_compat
-from ...routes import vocabulary
-from ...routes.operation import Operation
 from ...routes.signature import IN_BODY
 from ...schema.shape import Shape
 from ..catalog.definition import Definition
-from ..context import CallContext
 
 _PARSERS: dict[str, TypeAdapter[Any]] = {
     "boolean": TypeAdapter(bool),
@@ -30,53 +24,6 @@ _PARSERS: dict[str, TypeAdapter[Any]] = {
     "date-time": TypeAdapter(datetime),
     "duration": TypeAdapter(timedelta),
 }
-
-
-def digest_of(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def caller_digest(context: CallContext, operation: Operation) -> str:
-    """A digest of who is asked: the user and the agent under OAuth, and otherwise the request's credentials."""
-    if context.bearer:
-        caller = context.bearer.caller
-        return digest_of([caller.claims.get("iss"), caller.subject, caller.client_id])
-    declared = _declared_identity_headers(operation)
-    credentials = context.outer.credentials()
-    identifying = (
-        header for header in credentials.headers if _may_identify_caller(header[0].decode("latin-1"), declared)
-    )
-    # Sort by name only. Repeated headers must keep their order, because an app reads the first.
-    headers = sorted(identifying, key=lambda header: header[0])
-    query = credentials.query_credentials(operation.credential_keys)
-    return digest_of([[(name.hex(), value.hex()) for name, value in headers], query])
-
-
-def _declared_identity_headers(operation: Operation) -> set[str]:
-    """The route's declared headers that may tell callers apart, with dashes for underscores.
-
-    A security scheme's header always counts, whatever its name.
-    """
-    endpoint = fastapi_compat.dependant_of(operation.route)
-    names: set[str] = set()
-    for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
-        names |= {name for name in fastapi_compat.needs_of(dependant).headers if not _is_per_request(name)}
-        if isinstance(scheme := fastapi_compat.security_scheme_of(dependant), APIKeyHeader):
-            names.add(scheme.model.name.lower().replace("_", "-"))
-    return names
-
-
-def _may_identify_caller(header: str, declared: set[str]) -> bool:
-    """Whether a header may tell callers apart. Middleware reads headers that no route declares, so names count too."""
-    header = header.replace("_", "-")
-    if header in declared:
-        return True
-    has_identity_word = any(part in header for part in vocabulary.IDENTITY_HEADER_PARTS)
-    return has_identity_word and header != "user-agent" and not _is_per_request(header)
-
-
-def _is_per_request(header: str) -> bool:
-    return header.endswith(tuple(vocabulary.PER_REQUEST_HEADER_ENDINGS))
 
 
 def canonical_arguments(definition: Definition, arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,143 @@
+"""Turns the stored values that an edit leaves alone into what the write's body accepts."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from ...routes.matching import id_key, takes_id
+from ...schema.shape import Shape
+from ...values.numbers import Number, encode_exact
+from ...values.walk import Location
+from .fields import Edit, without_indexes
+from .masks import is_mask, may_hold_mask
+from .objects import choose_model, member_shape, stored_members
+from .stored import ABSENT, Span, Stored, number_as_float
+
+_PARSERS: dict[str, TypeAdapter[Any]] = {
+    "integer": TypeAdapter(int),
+    "number": TypeAdapter(float),
+    "boolean": TypeAdapter(bool),
+}
+# Pydantic reads a number as a Unix time or as seconds.
+_NUMERIC_FORMATS = frozenset({"date-time", "duration"})
+
+
+class Credential(NamedTuple):
+    """A stored string that is partly or wholly hidden, and where its hidden parts are in the string to be written."""
+
+    stored_text: str
+    spans: list[Span]
+
+
+class Keeper:
+    """Keeps the stored values of one record, and notes those that cannot be sent back."""
+
+    def __init__(self, edit: Edit, record: Stored) -> None:
+        # The values that the write would reset.
+        self.lost: list[Location] = []
+        # The optional fields that are left out, because their values cannot be sent back.
+        self.left_out: list[Location] = []
+        # The kept strings in which a credential is hidden from the model, by their place in the body.
+        self.credentials: dict[Location, Credential] = {}
+        self._edit = edit
+        self._may_hold_mask = bool(record.members) and may_hold_mask(encode_exact(record.value))
+
+    def keep(self, stored: Stored, shape: Shape, location: Location, *, is_optional: bool = False) -> Any:
+        """Returns the value to send, or ABSENT. If `is_optional`, a value that cannot be sent back is not a loss."""
+        # Inside an object, null is sent: a handler that keeps omitted fields may still replace that object.
+        is_null_field = stored.value is None and type(location[-1]) is str
+        if is_null_field and (not shape.takes_null or (is_optional and len(location) == 1)):
+            return ABSENT
+        lost_count = len(self.lost)
+        value = self._convert(stored, shape, location)
+        if value is ABSENT and len(self.lost) == lost_count:
+            self.lost.append(location)
+        if len(self.lost) == lost_count:
+            return value
+        if is_optional:
+            del self.lost[lost_count:]
+            self.left_out.append(location)
+        return ABSENT
+
+    def is_mask(self, stored: Stored, shape: Shape, location: Location) -> bool:
+        """Whether the app returned a mask in place of this value."""
+        text = stored.value
+        if type(text) is not str or not self._may_hold_mask or self._edit.is_enum_value(text, shape, location):
+            return False
+        # A value that we hide as a credential may have its name beside it, and not above it.
+        is_credential = type(stored.shown) is str and stored.hidden_spans() == [(0, len(text))]
+        return is_mask(text, ["secret"] if is_credential else location)
+
+    def _convert(self, stored: Stored, shape: Shape, location: Location) -> Any:
+        value, misleading = stored.value, self._edit.misleading
+        if value is ABSENT or (
+            misleading and value not in (None, "", [], {}) and without_indexes(location) in misleading
+        ):
+            return ABSENT
+        if not (misleading or self._may_hold_mask or stored.has_secrets) and _fits(value, shape):
+            return value
+        if type(value) is dict:
+            return self._convert_object(stored, shape, location)
+        if type(value) is list:
+            if "array" not in shape.types:
+                return ABSENT
+            return [self.keep(item, shape.items, (*location, index)) for index, item in enumerate(stored.list_items())]
+        if self.is_mask(stored, shape, location):
+            return ABSENT
+        if type(stored.shown) is str and stored.has_secrets:
+            self.credentials[location] = Credential(value, stored.hidden_spans())
+        return as_accepted(value, shape)
+
+    def _convert_object(self, stored: Stored, shape: Shape, location: Location) -> Any:
+        if "object" not in shape.types:
+            return self._convert(as_id(stored, shape, location), shape, location) if id_key(stored.value) else ABSENT
+        model = choose_model(self._edit.matcher, {}, stored, shape)
+        result = {}
+        for name, member in stored_members(self._edit.matcher, model, stored).items():
+            place = (*location, name)
+            is_optional = self._edit.may_be_left_out(model, place)
+            value = self.keep(member, member_shape(model, name), place, is_optional=is_optional)
+            if value is not ABSENT:
+                result[name] = value
+        return result
+
+
+def as_id(stored: Stored, shape: Shape, location: Location) -> Stored:
+    """The id of a related record, where the body takes an id in its place. Otherwise nothing that can be sent."""
+    name = next(step for step in reversed(location) if isinstance(step, str))
+    return stored.child(id_key(stored.members) if takes_id(shape, name) else None)
+
+
+def as_accepted(value: Any, shape: Shape) -> Any:
+    """A string, number or boolean in a form that the shape accepts, or ABSENT. For example, "12.50" for a float."""
+    plain = number_as_float(value)
+    if shape.accepts(plain):
+        if type(value) is Number and "string" in shape.types and not shape.is_free:
+            # FastAPI parses a number as a float before Pydantic sees it, so a Decimal keeps its digits only as text.
+            return value.text if Decimal(value.text).compare_total(Decimal(repr(plain))) else value
+        return value
+    if type(plain) in (int, float) and shape.formats & _NUMERIC_FORMATS:
+        return value
+    for json_type, parser in _PARSERS.items():
+        with suppress(ValidationError):
+            if json_type in shape.types and shape.accepts(parsed := parser.validate_python(plain)):
+                return parsed
+    return ABSENT
+
+
+def _fits(value: Any, shape: Shape) -> bool:
+    """A fast check that a value can be sent as it is. May be false for a union."""
+    if shape.is_free:
+        return True
+    if type(value) is list:
+        return "array" in shape.types and all(_fits(item, shape.items) for item in value)
+    if type(value) is not dict:
+        return type(value) is not Number and shape.accepts(value)
+    fields = shape.fields
+    if len(shape.models) != 1 or value.keys() != fields.keys():
+        return False
+    return all(_fits(member, fields[key]) for key, member in value.items())

@@ -1,0 +1,47 @@
+"""Recognizes a mask: a string such as `***-**-6789` that the app returns in place of the stored value."""
+
+import re
+from collections.abc import Iterable
+
+from ...core.names import name_words
+from ...core.patterns import pattern_test
+from ...routes.credentials import is_credential_name
+from ...routes.vocabulary import OFTEN_MASKED_WORDS
+
+_MAX_MASK_LENGTH = 300
+_REDACTED = re.compile(r"\W*REDACTED\W*|[\[<(](?i:redacted|masked|hidden)[\]>)]")
+_BULLETS = re.compile(r"[•●]{3,}")
+_RUN = re.compile(r"[*•●]{3,}")
+_RUN_BESIDE_DIGIT = re.compile(r"[*•●]{3}[ )-]{0,2}\d|\d[ (-]{0,2}[*•●]{3}|^[*•●]{2}\d{2,}$")
+# Three letters X are ordinary, as in a size, a Roman numeral or a bank's code.
+_X_RUN = re.compile(r"X{4}|XXX[ -]XX|XX[ -]XXX")
+_EMPHASIS = re.compile(r"\*{3}([^*]+)\*{3}")
+_ELLIPSIS = re.compile(r"\S*(?:\.\.\.|…)\S*")
+
+# A quick test of a string or of a whole record's JSON. False means that there is no mask.
+may_hold_mask = pattern_test(r'\*\*|[•●]|XXX|(?i:redacted|masked|hidden)|(?:^|")[^\s"]*(?:\.\.\.|…)[^\s"]*(?:"|$)')
+
+
+def is_mask(text: str, names: Iterable[str | int]) -> bool:
+    """Whether a string is a mask. `names` are those of its field, and of the fields around that."""
+    if len(text) > _MAX_MASK_LENGTH or "\n" in text or not may_hold_mask(text):
+        return False
+    if _REDACTED.fullmatch(text) or _BULLETS.fullmatch(text):
+        return True
+    if has_secret_name(names):
+        return bool(_RUN.search(text) or _X_RUN.search(text) or _ELLIPSIS.fullmatch(text))
+    if _X_RUN.search(text) and re.search(r"[\d@]", text) and not re.search(r"(?<!\S)[^\W\dX]{2,} ", text):
+        return True
+    # Markdown's ***emphasis*** is not a mask, and neither is a run of stars in a sentence.
+    text = _EMPHASIS.sub(r"\1", text) if text.count("*") % 6 == 0 and "****" not in text else text
+    is_in_every_word = all(map(_RUN.search, text.split()))
+    return any(map(str.isalnum, text)) and (is_in_every_word or _RUN_BESIDE_DIGIT.search(text) is not None)
+
+
+def has_secret_name(names: Iterable[str | int]) -> bool:
+    """Whether any of these names is that of a credential, or of a value that apps often mask."""
+    return any(
+        is_credential_name(name) or not OFTEN_MASKED_WORDS.isdisjoint(name_words(name)[-1:])
+        for name in names
+        if isinstance(name, str)
+    )

@@ -1,0 +1,107 @@
+"""`Stored`: a value from the app's record, together with what a model may see of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ...redact.placeholder import HIDDEN
+from ...values.numbers import Number
+from ...values.walk import Location
+
+# Marks a value that is not given, not known, not shown, or not to be written. None would mean JSON's null.
+ABSENT: Any = object()
+
+# The start and the end of a part of a string.
+Span = tuple[int, int]
+
+
+class Stored(NamedTuple):
+    """The stored record or a part of it, both as the app returned it and as a model would see it."""
+
+    value: Any = ABSENT
+    # The value after redaction. ABSENT if the whole value is hidden.
+    shown: Any = ABSENT
+
+    @property
+    def members(self) -> Mapping[str, Any]:
+        return self.value if type(self.value) is dict else {}
+
+    @property
+    def has_secrets(self) -> bool:
+        """Whether the value, or anything in it, is hidden from the model."""
+        return self.value is not self.shown and bool(self.value != self.shown)
+
+    def child(self, key: str | None) -> Stored:
+        if key is None or key not in self.members:
+            return UNKNOWN
+        return Stored(self.value[key], self.shown.get(key, ABSENT) if type(self.shown) is dict else ABSENT)
+
+    def list_items(self) -> list[Stored]:
+        if type(self.value) is not list:
+            return []
+        shown = self.shown if type(self.shown) is list else [ABSENT] * len(self.value)
+        return list(map(Stored, self.value, shown))
+
+    def at(self, location: Location) -> Stored:
+        part = self
+        for step in location:
+            part = part.list_items()[step] if isinstance(step, int) else part.child(step)
+        return part
+
+    def with_member(self, key: str, member: Stored) -> Stored:
+        """A copy of this object with one more member."""
+        shown = self.shown
+        if type(shown) is dict and member.shown is not ABSENT:
+            shown = shown | {key: member.shown}
+        return Stored(self.value | {key: member.value}, shown)
+
+    def secrets(self) -> Iterator[Any]:
+        """Yields each string and number in the value that is hidden from the model."""
+        if not self.has_secrets:
+            return
+        if type(self.value) in (dict, list):
+            for inner in (*self.list_items(), *map(self.child, self.members)):
+                yield from inner.secrets()
+        elif self.value is not None and type(self.value) is not bool:
+            yield self.value
+
+    def hidden_spans(self) -> list[Span]:
+        """The hidden parts of a string. If they cannot be placed, the whole string is hidden."""
+        text: str = self.value
+        if not self.has_secrets or (type(self.shown) is str and HIDDEN not in self.shown):
+            return []
+        whole = [(0, len(text))]
+        if type(self.shown) is not str:
+            return whole
+        first, *between, last = self.shown.split(HIDDEN)
+        if not text.startswith(first) or not text.endswith(last):
+            return whole
+        spans, start, limit = [], len(first), len(text) - len(last)
+        for visible in between:
+            # The record's own text may have the word too.
+            end = text.find(visible, start + (len(HIDDEN) if text.startswith(HIDDEN, start) else 1), limit)
+            if end < 0:
+                return whole
+            spans.append((start, end))
+            start = end + len(visible)
+        return [(start, end) for start, end in (*spans, (start, limit)) if text[start:end] != HIDDEN]
+
+
+# A value that the app may have, but that could not be read.
+UNKNOWN = Stored()
+# A place where the app has nothing yet, such as a new key of a map. Compare by identity, since it equals a null.
+NEW = Stored(None, None)
+
+
+def json_equal(given: Any, shown: Any) -> bool:
+    """Whether two values are equal as JSON, where true is not 1. A long number is compared as a float."""
+    if type(given) is dict and type(shown) is dict:
+        return given.keys() == shown.keys() and all(json_equal(value, shown[key]) for key, value in given.items())
+    if type(given) is list and type(shown) is list:
+        return len(given) == len(shown) and all(map(json_equal, given, shown))
+    return bool(given == number_as_float(shown)) and (type(given) is bool) == (type(shown) is bool)
+
+
+def number_as_float(value: Any) -> Any:
+    return float(value.text) if type(value) is Number else value
