@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from fastapi.applications import FastAPI
 from starlette.middleware import Middleware
@@ -22,6 +22,8 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP
+
+T = TypeVar("T")
 
 
 class _DefaultPath(str):
@@ -43,7 +45,7 @@ class Toa:
     def mcp(self) -> FastMCP[Any]:
         """The FastMCP server, for prompts, resources and transforms."""
         if self._mcp is None:
-            raise ConfigurationError("There is no MCP server, because include_toa was given mcp=None.")
+            raise ConfigurationError("There is no MCP server, because include_toa was given mcp=None or mcp=False.")
         return self._mcp.engine.server
 
     def refresh(self) -> None:
@@ -54,26 +56,27 @@ class Toa:
 def include_toa(
     app: FastAPI,
     *,
-    rpc: str | None = "/rpc",
-    mcp: str | None = "/mcp",
-    discovery: str | None = _DISCOVERY,
+    rpc: str | Literal[False] | None = "/rpc",
+    mcp: str | Literal[False] | None = "/mcp",
+    discovery: str | Literal[False] | None = _DISCOVERY,
     procedures: Iterable[str] | Callable[[Operation], bool] | bool | None = None,
-    tools: Iterable[str] | Selection | None = None,
-    search: Iterable[str] | Selection | None = None,
+    tools: Iterable[str] | Selection | Literal[False] | None = None,
+    search: Iterable[str] | Selection | bool | None = None,
     survey_path: str = "/discovery",
     survey_prefixes: Iterable[str] = (),
-    is_guard: Callable[[Any], bool | None] | None = None,
+    is_guard: Callable[[Any], bool | None] | Literal[False] | None = None,
     header_arguments: Iterable[str] = (),
-    oauth: OAuth | None = None,
-    secret_key: str | Sequence[str] | None = None,
-    instructions: str | None = None,
+    oauth: OAuth | Literal[False] | None = None,
+    secret_key: str | Sequence[str] | Literal[False] | None = None,
+    instructions: str | Literal[False] | None = None,
     origins: Iterable[str] = (),
     middleware: Sequence[Middleware] = (),
     limits: Limits = _LIMITS,
 ) -> Toa:
     """Serve the app's routes as JSON-RPC procedures, and those marked `@tool` as MCP tools.
 
-    Call it once. Routes and middleware may be added before or after this call.
+    Call it once. Routes and middleware may be added before or after this call. `False` turns a feature off wherever
+    `None` does.
 
     Args:
         app: The FastAPI app, with its routers included.
@@ -85,14 +88,15 @@ def include_toa(
             `Operation`. Until you give it, only this machine can call procedures.
         tools: More routes to offer as tools: a list of procedure names, a mapping of those to `tool(...)`, or a
             function of an `Operation` that returns `True` or `tool(...)`.
-        search: Routes that are not listed, and that a model finds by searching. Takes the same forms as `tools`.
+        search: Routes that are not listed, and that a model finds by searching. Takes the same forms as `tools`, or
+            `True` for every route that is safe to offer. With `True`, deletes and sweeping writes ask the user first.
         survey_path: The path that your middleware sees when a caller's list is made.
         survey_prefixes: Path prefixes that your middleware guards or exempts. Each is checked separately for a list.
         is_guard: Says whether a dependency is an access check: `True`, `False`, or `None` for the default.
         header_arguments: Header parameters that a call may set, such as `"If-Match"`.
         oauth: Makes the MCP endpoint require an OAuth access token.
-        secret_key: Text of 32 characters or more, or a list of keys with the newest first. `confirm` and `SignIn`
-            need it.
+        secret_key: Text of 32 characters or more, or a list of keys with the newest first. `confirm`,
+            `search=True` and `SignIn` need it.
         instructions: Text about the server, for the model.
         origins: The browser origins that may call the MCP endpoint.
         middleware: Starlette middleware around fastapi_toa's own paths. Your app's middleware runs for each call.
@@ -109,19 +113,20 @@ def include_toa(
     if assembly_of(app):
         raise ConfigurationError("include_toa was already called on this app. Call it once, with all settings.")
     settings = Settings(
-        rpc=rpc,
-        mcp=mcp,
-        discovery=None if discovery is _DISCOVERY and app.openapi_url is None else discovery,
+        rpc=_none_if_false(rpc),
+        mcp=_none_if_false(mcp),
+        discovery=None if discovery is _DISCOVERY and app.openapi_url is None else _none_if_false(discovery),
         procedures=None if procedures is None else _selection(procedures),
         tools=_selection(tools or ()),
-        search=None if search is None else _selection(search),
+        search=None if search is None or search is False else _selection(search),
+        confirms_by_default=search is True,
         survey_path=survey_path,
         survey_prefixes=as_names(survey_prefixes),
-        is_guard=is_guard,
+        is_guard=_none_if_false(is_guard),
         header_arguments=frozenset(name.lower() for name in as_names(header_arguments)),
         oauth=OAuthConfig.of(oauth) if oauth else None,
-        secret_keys=None if secret_key is None else SecretKeys(secret_key),
-        instructions=instructions,
+        secret_keys=None if secret_key is None or secret_key is False else SecretKeys(secret_key),
+        instructions=_none_if_false(instructions),
         origins=frozenset(origin.lower().rstrip("/") for origin in as_names(origins)),
         middleware=tuple(middleware),
         limits=limits,
@@ -129,6 +134,10 @@ def include_toa(
     assembly = Assembly(app, settings)
     assembly.install()
     return Toa(assembly)
+
+
+def _none_if_false(setting: T | Literal[False]) -> T | None:
+    return None if setting is False else setting
 
 
 def _selection(chosen: Iterable[str] | Selection | bool) -> Selection:

@@ -26,6 +26,8 @@ class Settings:
     procedures: Selection | None
     tools: Selection
     search: Selection | None
+    # Whether `search=True` was given.
+    confirms_by_default: bool
     survey_path: str
     survey_prefixes: tuple[str, ...]
     is_guard: Callable[[Any], bool | None] | None
@@ -40,7 +42,7 @@ class Settings:
     def __post_init__(self) -> None:
         for keyword in ("rpc", "mcp", "discovery", "survey_path"):
             path = getattr(self, keyword)
-            if path is not None and (not path.startswith("/") or "{" in path):
+            if path is not None and (not isinstance(path, str) or not path.startswith("/") or "{" in path):
                 raise ConfigurationError(f"{keyword}={path!r} is not valid. Give a literal path that starts with '/'.")
         for prefix in self.survey_prefixes:
             if not prefix.startswith("/") or "{" in prefix:
@@ -49,7 +51,12 @@ class Settings:
         if len(set(paths)) < len(paths):
             raise ConfigurationError("rpc=, mcp= and discovery= each need a path of their own.")
         if self.oauth and not self.mcp:
-            raise ConfigurationError("oauth= protects the MCP endpoint, but mcp=None turns it off. Remove one of them.")
+            raise ConfigurationError("oauth= protects the MCP endpoint, but mcp= turns it off. Remove one of them.")
+        if self.confirms_by_default and self.mcp and self.secret_keys is None:
+            raise ConfigurationError(
+                "search=True asks the user before each delete, and needs a key to verify the answer on any worker. "
+                "Pass secret_key= to include_toa, with random text of 32 characters or more."
+            )
         for name in self.header_arguments:
             if not can_be_argument(name):
                 raise ConfigurationError(
@@ -88,6 +95,7 @@ class Settings:
             procedures=(lambda operation: True) if self.procedures is None else self.procedures,
             tools=self.tools,
             search=self.search,
+            confirms_by_default=self.confirms_by_default,
             serves_procedures=bool(self.rpc),
             serves_tools=bool(self.mcp),
             header_arguments=self.header_arguments,

@@ -76,7 +76,7 @@ async def search(
 ) -> list[dict[str, Any]]:
     """Returns what `search_tools` finds for a caller whose guards allow these routes."""
     if assembly.mcp is None:
-        raise UsageError("There is nothing to search: the app has mcp=None.")
+        raise UsageError("There is nothing to search: the app has mcp=None or mcp=False.")
     toolbox = assembly.mcp.toolboxes.current()
     if not toolbox.catalog.has_search:
         print("note: the app has no search=, so a model cannot search. This is what it would find among its tools.")

@@ -43,10 +43,10 @@ class Candidate:
     # The app's default scopes.
     read_scope: str | None
     write_scope: str | None
-    # The flags, such as `include_secrets`, that a model may not set.
+    # The inputs, such as `include_secrets` and `permissions`, that a model may not set.
     withheld: frozenset[str] = frozenset()
-    # The withheld flags that are fields of the record. A PUT resets them unless it is an edit.
-    stored_flags: frozenset[str] = frozenset()
+    # The withheld fields that the route resets, unless an edit sends their stored values back.
+    resettable: frozenset[str] = frozenset()
     left_out: str | None = None
 
     @property

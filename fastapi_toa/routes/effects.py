@@ -1,7 +1,6 @@
 """Guesses what a route does, from its method and from the English words in its function's name and its path."""
 
 import re
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal
 
@@ -13,7 +12,9 @@ from .vocabulary import READ_VERBS, READ_WORDS, _words
 # The verbs that tell a route's effect.
 CREATE_VERBS = _words("create add new insert register upload clone copy duplicate fork")
 UPDATE_VERBS = _words("update edit modify change set patch put replace rename save upsert")
-DELETE_VERBS = _words("delete del remove rm destroy erase drop discard trash purge prune wipe truncate")
+DELETE_VERBS = _words(
+    "delete del remove rm destroy erase drop discard trash purge prune wipe truncate deregister unregister uninstall"
+)
 ACTION_VERBS = _words(
     "accept activate apply approve archive assign attach cancel check cleanup clear close convert deactivate "
     "decrement deploy detach disable download enable eval exec execute export generate grant import increment invoke "
@@ -26,6 +27,27 @@ WEAK_VERBS = _words(
     "archive change download execute export filter grant history import list lock pin query refund run search start "
     "submit sync test trigger upload"
 )
+
+# In a write's function name or path. Each term is singular, and has no separator.
+# With `search=True`, such a write asks the user first.
+CONFIRM_TERMS = _words("all sync import restore revoke deactivate clear cleanup")
+# A rule leaves such a write out.
+CODE_TERMS = _words("execute exec eval shell")
+ACCESS_TERMS = _words("access acl role grant")
+WIPE_TERMS = _words("reset purge prune wipe truncate")
+# Beside "key", these create one even if the route's effect is not "create".
+KEY_MAKING_TERMS = _words("generate regenerate gen rotate renew issue mint make post")
+# The optional body fields that a rule does not offer, as `fold` writes them.
+ACCESS_FIELDS = _words("accessgrants accesscontrol acl grants permissions")
+
+# What users type for a route with each effect. An action has only its own words.
+EFFECT_SEARCH_WORDS = {
+    "read": "get list read fetch show find",
+    "create": "create add",
+    "update": "update change edit modify set replace",
+    "delete": "delete remove",
+    "action": "",
+}
 
 # ---- End of the word lists ----
 
@@ -48,10 +70,9 @@ def effect_of_write(method: str, function_name: str, path: str, status_code: int
     """
     if method in _METHOD_EFFECTS:
         return _METHOD_EFFECTS[method]
-    segments = path_segments(path)
-    for words in (name_words(function_name), *reversed(segments)):
-        if verb := next(_verbs(words), None):
-            return _VERB_EFFECTS[verb]
+    for words in (name_words(function_name), *reversed(path_segments(path))):
+        if effect := effect_of_first_verb(words):
+            return effect
     ends_in_plural = re.search(r"[^su]s/?$", path) is not None
     return "create" if method == "POST" and (status_code == 201 or ends_in_plural) else "action"
 
@@ -61,10 +82,11 @@ def path_segments(path: str) -> list[list[str]]:
     return [words for words in map(name_words, re.split(r"\{\w+\}|[/:]", path)) if words]
 
 
-def _verbs(words: list[str]) -> Iterator[str]:
+def effect_of_first_verb(words: list[str]) -> Effect | None:
     for word, following in pairwise([*words, ""]):
         is_weak = word in WEAK_VERBS and following in CREATE_VERBS | UPDATE_VERBS | DELETE_VERBS
         # In `find_and_delete` and `get_or_create`, the read only prepares the write.
         only_prepares = word in READ_VERBS | READ_WORDS and following in ("and", "or")
         if word in _VERB_EFFECTS and not (is_weak or only_prepares):
-            yield word
+            return _VERB_EFFECTS[word]
+    return None

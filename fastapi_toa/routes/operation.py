@@ -34,7 +34,7 @@ class Tool:
     fixed: Mapping[str, Any] = field(repr=False, hash=False)
     # The fixed arguments whose values were given as Pydantic secrets.
     secret_arguments: frozenset[str]
-    # Boolean arguments or nested fields such as `include_secrets`. A model is not offered them, and may not send them.
+    # Arguments or nested fields, such as `include_secrets` and `permissions`, that a model may not see or send.
     withheld: frozenset[str]
     fields: bool
     output_schema: bool

@@ -1,7 +1,7 @@
 """Decides which routes are procedures, which are tools, and which options each tool has.
 
-A route is "named" if it has `@tool`, or is in a list or mapping in `tools=` or `search=`. A function there is a "rule".
-A rule can match routes that the developer has not reviewed, so the unsafe routes that it picks are left out.
+A route is "named" if it has `@tool`, or is in a list or mapping in `tools=` or `search=`. A function there is a "rule",
+and so is `search=True`. A rule can match routes that the developer has not reviewed, so unsafe routes are left out.
 """
 
 import difflib
@@ -19,7 +19,7 @@ from .names import NameClaim, tool_names
 from .operation import Operation, Tool
 from .options import check_options, question_fits
 from .readers import Readers
-from .sensitive import resets_many, secret_flags, unsafe_reason
+from .sensitive import asks_first, guarded_inputs, resets_many, unsafe_reason
 
 # Procedure names or a predicate. For a tool, `tool(...)` can be given in place of True.
 Selection = Mapping[str, bool | ToolDeclaration] | Callable[[Operation], bool | ToolDeclaration | None]
@@ -37,6 +37,8 @@ class Choices:
     procedures: Selection
     tools: Selection
     search: Selection | None
+    # Whether `search=True` was given, so that deletes and sweeping writes ask the user first.
+    confirms_by_default: bool
     serves_procedures: bool
     serves_tools: bool
     header_arguments: frozenset[str]
@@ -55,10 +57,14 @@ class _Function:
     """One endpoint function, which may serve several routes and methods."""
 
     def __init__(self) -> None:
-        self.operations_by_method: dict[str, list[Operation]] = defaultdict(list)
+        self.paths: set[str] = set()
+        # The addresses that the developer did not name, each with `read_only` as its options give it.
+        self.unnamed: list[Operation] = []
         # Has no duplicates, since one function may serve hundreds of routes.
         self.rules: list[SharedRules] = []
         self.checks_passwords = False
+        # Whether `search=True` has the user confirm a call at any of the addresses, and therefore at all of them.
+        self.asks_first = False
 
 
 def select(operations: list[Operation], choices: Choices, warn: _Warn) -> list[Operation]:
@@ -71,19 +77,22 @@ def select(operations: list[Operation], choices: Choices, warn: _Warn) -> list[O
 def _with_tools(operations: list[Operation], choices: Choices, warn: _Warn) -> list[Operation]:
     candidates = list(_candidates(operations, choices))
     functions = _functions(operations, candidates, choices)
-    named = {candidate.operation for candidate in candidates if candidate.is_named}
+    readers = Readers(operations, choices.read_scope)
     for candidate in candidates:
         operation, function = candidate.operation, functions[candidate.operation]
         if function.checks_passwords:
             candidate.left_out = "it takes passwords for the sign-in page"
             if candidate.is_named:
                 warn(Notice("password-route", f"{operation} takes passwords for sign-in, so it cannot be a tool."))
-        elif reason := _unsafe_reason(operation, function, named):
+        elif not candidate.is_named and (reason := _unsafe_reason(candidate.as_operation(), function)):
             candidate.left_out = reason
         else:
             _resolve_options(candidate, function.rules, choices, warn)
-    _leave_out_flag_resets(candidates, operations, choices)
-    _leave_out_bulk_resets(candidates, operations, choices)
+            if function.asks_first:
+                _add_confirmation(candidate, readers)
+    _leave_out_withheld_resets(candidates, readers)
+    _leave_out_bulk_resets(candidates, readers)
+    _leave_out_deprecated(candidates, functions)
 
     offered = [candidate for candidate in candidates if not candidate.left_out]
     tools = {}
@@ -114,8 +123,8 @@ def _warn_of_left_out(candidates: Sequence[Candidate], warn: _Warn) -> None:
     count = sum(1 for candidate in candidates if candidate.left_out and not candidate.is_named)
     if count:
         message = (
-            f"{count} of the routes that a function in tools= or search= picked {'is' if count == 1 else 'are'} "
-            "left out as unsafe for an agent. Run `fastapi-toa inspect` to see why. To offer such a route anyway, "
+            f"{count} of the routes that a rule in tools= or search= picked {'is' if count == 1 else 'are'} "
+            "left out as unsafe or deprecated. Run `fastapi-toa inspect` to see why. To offer such a route anyway, "
             "add @tool to it, or list its procedure name in tools= or search=."
         )
         warn(Notice("left-out", message))
@@ -193,8 +202,15 @@ def _functions(
     """Maps each operation to the function that it runs."""
     by_key: dict[object, _Function] = defaultdict(_Function)
     functions = {operation: by_key[function_key(operation.route)] for operation in operations}
+    by_operation = {candidate.operation: candidate for candidate in candidates}
     for operation, function in functions.items():
-        function.operations_by_method[operation.method].append(operation)
+        candidate = by_operation.get(operation)
+        with_options = candidate.as_operation() if candidate else operation
+        function.paths.add(operation.path)
+        if not (candidate and candidate.is_named):
+            function.unnamed.append(with_options)
+        if choices.confirms_by_default and asks_first(with_options):
+            function.asks_first = True
         if (operation.method, operation.path) in choices.password_routes:
             function.checks_passwords = True
     for candidate in candidates:
@@ -224,12 +240,12 @@ def _resolve_options(candidate: Candidate, shared_rules: Sequence[SharedRules], 
             return
         candidate.add_rules(rules)
     if not candidate.is_named:
-        flags = secret_flags(operation, candidate.options.fixed)
-        if flags.unsafe:
-            candidate.left_out = f"its argument {flags.unsafe!r} controls secrets, and has no safe default"
+        guarded = guarded_inputs(candidate.as_operation(), candidate.options.fixed)
+        if guarded.unsafe:
+            candidate.left_out = guarded.unsafe
             return
-        candidate.withheld, candidate.stored_flags = flags.withheld, flags.stored
-        candidate.options = candidate.options.over(ToolDeclaration(fixed=flags.fixed))
+        candidate.withheld, candidate.resettable = guarded.withheld, guarded.resettable
+        candidate.options = candidate.options.over(ToolDeclaration(fixed=guarded.fixed))
     question = candidate.options.confirm
     if isinstance(question, str) and not question_fits(candidate.as_operation(), candidate.options):
         # The question was written for another address's arguments, so ask with the tool's title.
@@ -240,39 +256,60 @@ def _resolve_options(candidate: Candidate, shared_rules: Sequence[SharedRules], 
         warn(Notice("unscoped-write", f"{operation} is left out of the tools: {candidate.left_out}. {remedy}"))
 
 
+def _add_confirmation(candidate: Candidate, readers: Readers) -> None:
+    """Makes a tool ask first, with a preview if a GET returns its record. The developer's own options win."""
+    has_reader = bool(candidate.options.edit or readers.for_preview(candidate.operation))
+    candidate.options = candidate.options.over(ToolDeclaration(confirm=True, preview=has_reader))
+
+
 # What a rule may not pick
 
 
-def _unsafe_reason(operation: Operation, function: _Function, named: Collection[Operation]) -> str | None:
+def _unsafe_reason(operation: Operation, function: _Function) -> str | None:
     """The reason why a rule may not pick this route, or None if it may."""
-    if operation in named:
-        return None
     if reason := unsafe_reason(operation):
         return reason
-    aliases = function.operations_by_method[operation.method]
-    if len(aliases) > _MAX_ALIASES:
+    if len(function.paths) > _MAX_ALIASES:
         return None
-    for alias in aliases:
-        if alias is not operation and alias not in named and (reason := unsafe_reason(alias)):
+    for alias in function.unnamed:
+        if _does_the_same(operation, alias) and (reason := unsafe_reason(alias)):
             return f"it runs the same function as {alias}, which is unsafe because {reason}"
     return None
 
 
-def _leave_out_flag_resets(candidates: Sequence[Candidate], operations: Sequence[Operation], choices: Choices) -> None:
-    """Leaves out each PUT that would reset a flag such as `is_secret`, which a model is not allowed to set."""
-    flagged = [candidate for candidate in candidates if candidate.stored_flags and not candidate.left_out]
-    if not flagged:
-        return
-    readers = Readers(operations, choices.read_scope)
-    for candidate in flagged:
-        reset = candidate.stored_flags
-        if reader := readers.for_edit(candidate.operation, candidate.as_tool()):
+def _does_the_same(operation: Operation, alias: Operation) -> bool:
+    """Whether two addresses of a function do the same. A function with several methods at one path tells them apart."""
+    if operation.path == alias.path:
+        return False
+    return operation.method == alias.method or not (operation.read_only or alias.read_only)
+
+
+def _leave_out_deprecated(candidates: Sequence[Candidate], functions: Mapping[Operation, _Function]) -> None:
+    """Leaves out each deprecated address of a function that is also offered at a current address."""
+    offered = [candidate for candidate in candidates if not candidate.left_out]
+    current: dict[_Function, list[Operation]] = defaultdict(list)
+    for candidate in offered:
+        if not candidate.operation.deprecated:
+            current[functions[candidate.operation]].append(candidate.operation)
+    for candidate in offered:
+        others = current[functions[candidate.operation]]
+        if candidate.operation.deprecated and not candidate.is_named and 0 < len(others) <= _MAX_ALIASES:
+            candidate.left_out = f"it is deprecated, and {others[0]} runs the same function"
+
+
+def _leave_out_withheld_resets(candidates: Sequence[Candidate], readers: Readers) -> None:
+    """Leaves out each update that would reset a field, such as `is_secret`, that a model is not allowed to set."""
+    for candidate in candidates:
+        reset = candidate.resettable
+        if not reset or candidate.left_out:
+            continue
+        if reader := readers.for_edit(candidate.as_operation(), candidate.as_tool()):
             reset &= {path[-1] for path in reader.unreadable}
         if reset:
-            candidate.left_out = f"it would reset the secret flag {min(reset)!r}, which no GET at its path returns"
+            candidate.left_out = f"it would reset {min(reset)!r}, which a model may not set and no reader returns"
 
 
-def _leave_out_bulk_resets(candidates: Sequence[Candidate], operations: Sequence[Operation], choices: Choices) -> None:
+def _leave_out_bulk_resets(candidates: Sequence[Candidate], readers: Readers) -> None:
     """Leaves out each bulk write that resets omitted fields, if an edit can change those records one at a time."""
     single_writes, bulk_writes = [], []
     for candidate in candidates:
@@ -282,15 +319,9 @@ def _leave_out_bulk_resets(candidates: Sequence[Candidate], operations: Sequence
             single_writes.append(candidate)
         elif not candidate.is_named and candidate.options.edit is not False:
             bulk_writes.append(candidate)
-    pairs = [
-        (bulk, single)
-        for bulk, single in product(bulk_writes, single_writes)
-        if resets_many(bulk.operation, single.operation)
-    ]
-    if not pairs:
-        return
-    readers = Readers(operations, choices.read_scope)
-    for bulk, single in pairs:
+    for bulk, single in product(bulk_writes, single_writes):
+        if not resets_many(bulk.operation, single.operation):
+            continue
         bulk_reader = readers.for_edit(bulk.operation, bulk.as_tool())
         single_reader = readers.for_edit(single.operation, single.as_tool())
         if single_reader and not bulk_reader:

@@ -1,9 +1,11 @@
-"""Guesses from English names which routes and arguments a function in `tools=` or `search=` must not offer.
+"""Guesses from English names which routes and arguments a rule must not offer, and which routes ask first.
 
-Such a function can match routes that the developer has not reviewed. A route that is named is offered in full.
+A rule is `search=True`, or a function in `tools=` or `search=`.
+It can match routes that the developer has not reviewed. A route that is named is offered in full.
 """
 
-import re
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,32 +16,72 @@ from ..schema.paths import declared_fields
 from ..schema.walk import Schema, rewrite
 from ..values.pathset import PathSet, without_paths
 from ..values.walk import walk_value
-from . import vocabulary
+from . import effects, vocabulary
 from .credentials import PASSWORD_TERMS, SECRET_TERMS
 from .operation import Operation
-from .signature import IN_BODY, Signature
+from .signature import IN_BODY, Place, Signature
 
 # Words that may follow `users` in a path that still addresses a user: /users/me, /users/{id}.json.
 _USER_PATH_SUFFIXES = vocabulary.SELF_PATH_TERMS | {"json"}
 
 
-class SecretFlags(NamedTuple):
-    """A route's boolean arguments that control secrets, such as `include_secrets`."""
+class GuardedInputs(NamedTuple):
+    """The inputs that a rule keeps from a model: flags such as `include_secrets`, and fields such as `permissions`."""
 
-    # The flags that keep their defaults, which reveal nothing.
+    # The inputs that a model may not send.
     withheld: frozenset[str]
     # The flags that are always sent with the value that reveals nothing.
     fixed: dict[str, bool]
-    # A flag that can be neither withheld nor fixed.
-    unsafe: str | None
-    # The withheld flags that a PUT would reset.
-    stored: frozenset[str] = frozenset()
+    # The withheld fields that the route resets, unless an edit sends their stored values back.
+    resettable: frozenset[str]
+    # Why the route must be left out: an input can be neither withheld nor fixed.
+    unsafe: str | None = None
+
+
+def asks_first(operation: Operation) -> bool:
+    """Whether `search=True` has the user confirm each call of this route."""
+    if operation.read_only:
+        return False
+    # The method or the function's name may say something else, as with a soft delete at `PATCH /{id}/delete`.
+    last_segment = effects.path_segments(operation.path)[-1:]
+    deletes = "delete" in (operation.effect, *map(effects.effect_of_first_verb, last_segment))
+    return deletes or not effects.CONFIRM_TERMS.isdisjoint(_route_terms(operation))
 
 
 def unsafe_reason(operation: Operation) -> str | None:
-    """The reason why a function in `tools=` or `search=` may not pick this route, or None if it may."""
-    literal_parts = re.sub(r"\{\w+\}", "/", operation.path).split("/")
-    segments = [words for words in map(name_words, literal_parts) if words]
+    """The reason why a rule may not pick this route, or None if it may."""
+    return _credential_reason(operation) or (None if operation.read_only else _write_reason(operation))
+
+
+def _write_reason(operation: Operation) -> str | None:
+    """The reason to think that a write runs code, changes access, creates a key or wipes in bulk."""
+    terms = _route_terms(operation)
+    risks = (
+        ("run code", effects.CODE_TERMS),
+        ("change access", effects.ACCESS_TERMS),
+        ("wipe in bulk", effects.WIPE_TERMS),
+    )
+    for risk, risky_terms in risks:
+        if found := terms & risky_terms:
+            return f"it may {risk}, since its name or path has the word {min(found)!r}"
+    if "key" in terms and (operation.effect == "create" or terms & effects.KEY_MAKING_TERMS):
+        return "it creates a key"
+    if operation.effect == "delete" and "all" in terms:
+        return "it deletes, and its name or path has the word 'all'"
+    if operation.effect == "delete" and not _needs_an_argument(operation):
+        return "it deletes, and needs no argument that says what to delete"
+    return None
+
+
+def _needs_an_argument(operation: Operation) -> bool:
+    """Whether a call must name something. A required header, such as `If-Match`, names no record."""
+    required = (argument for argument in operation.signature.arguments if argument.required)
+    return bool(operation.path_variables) or any(argument.place is not Place.HEADER for argument in required)
+
+
+def _credential_reason(operation: Operation) -> str | None:
+    """The reason to think that a route handles credentials, or could give an agent lasting access."""
+    segments = effects.path_segments(operation.path)
     words = [word for segment in segments for word in segment]
     terms = _terms(words)
     if found := [term for term in terms if term in vocabulary.CREDENTIAL_PATH_TERMS]:
@@ -79,28 +121,58 @@ def resets_many(bulk: Operation, single: Operation) -> bool:
     return False
 
 
-def secret_flags(operation: Operation, already_fixed: Collection[str]) -> SecretFlags:
-    withheld, fixed, stored = set(), {}, set()
+def guarded_inputs(operation: Operation, already_fixed: Collection[str]) -> GuardedInputs:
+    withheld: list[_InputField] = []
+    fixed, unsafe = {}, None
     for field in _input_fields(operation.signature, through_lists=False):
-        words = name_words(field.name)
-        is_about_secrets = not SECRET_TERMS.isdisjoint(_terms(words)) or words[-1:] in (["token"], ["tokens"])
-        is_boolean = any(choice.get("type") == "boolean" for choice in field.choices)
-        if not (is_about_secrets and is_boolean) or field.argument in already_fixed:
+        if field.argument in already_fixed or not _is_secret_flag(field):
             continue
-        # The body of a PUT or a PATCH is stored, so a fixed value would change the record.
-        is_stored = field.in_body and operation.method in ("PUT", "PATCH")
-        safe = None if is_stored else _safe_value(words, in_body=field.in_body)
+        # The body of an update is stored, so a fixed value would change the record.
+        is_stored = field.in_body and operation.effect == "update"
+        safe = None if is_stored else _safe_value(name_words(field.name), in_body=field.in_body)
         default = field.schema.get("default")
         is_default_safe = safe is None or default is safe or (default is None and not safe)
         if not field.required and is_default_safe:
-            withheld.add(field.argument if field.is_argument else field.name)
-            if is_stored and operation.method == "PUT" and vocabulary.SHOWING_WORDS.isdisjoint(words):
-                stored.add(field.name)
+            withheld.append(field)
         elif safe is not None and field.is_argument:
             fixed[field.argument] = safe
         else:
-            return SecretFlags(frozenset(), {}, field.name)
-    return SecretFlags(frozenset(withheld), fixed, None, frozenset(stored))
+            unsafe = f"its argument {field.name!r} controls secrets, and has no safe default"
+
+    access_fields = [field for field in _access_fields(operation) if field.argument not in already_fixed]
+    optional = [field for field in access_fields if field.in_body and not field.required]
+    # A name is withheld at every depth, so the model could not send the required field either.
+    if needed := {field.name for field in optional} & {field.name for field in access_fields if field.required}:
+        unsafe = f"its field {min(needed)!r} changes access, and is required in one place but optional in another"
+    withheld += optional
+
+    names = frozenset(field.argument if field.is_argument else field.name for field in withheld)
+    resettable = frozenset(field.name for field in withheld if _is_reset_if_omitted(operation, field))
+    return GuardedInputs(names, fixed, resettable, unsafe)
+
+
+def _is_secret_flag(field: _InputField) -> bool:
+    words = name_words(field.name)
+    is_about_secrets = not SECRET_TERMS.isdisjoint(_terms(words)) or words[-1:] in (["token"], ["tokens"])
+    return is_about_secrets and any(choice.get("type") == "boolean" for choice in field.choices)
+
+
+def _access_fields(operation: Operation) -> list[_InputField]:
+    if operation.read_only:
+        return []
+    fields = _input_fields(operation.signature, through_lists=True)
+    return [field for field in fields if fold(field.name) in effects.ACCESS_FIELDS]
+
+
+def _is_reset_if_omitted(operation: Operation, field: _InputField) -> bool:
+    """Whether an update stores a field's default. A default of None nearly always means "leave it as it is"."""
+    if operation.effect != "update" or operation.method == "PATCH" or not field.in_body:
+        return False
+    # A schema shows neither a default of None nor the value of a `default_factory`.
+    takes_null = any(choice.get("type") == "null" for choice in field.choices)
+    defaults_to_none = takes_null and field.schema.get("default") is None
+    # A flag such as `include_secrets` shapes the response, and is not stored.
+    return not defaults_to_none and vocabulary.SHOWING_WORDS.isdisjoint(name_words(field.name))
 
 
 def without_flags(schema: Schema, withheld: Collection[str]) -> Schema:
@@ -118,11 +190,17 @@ def without_flags(schema: Schema, withheld: Collection[str]) -> Schema:
 
 
 def refuse_flags(arguments: Mapping[str, Any], withheld: Collection[str]) -> None:
-    """Raises a Problem if a model sent a withheld flag, in any spelling and at any depth."""
+    """Raises a Problem if a model sent a withheld input, in any spelling and at any depth."""
     spellings = {"".join(name_words(name)) for name in withheld}
     for location, _ in walk_value(dict(arguments)):
         if location and isinstance(key := location[-1], str) and "".join(name_words(key)) in spellings:
             raise invalid_argument(excerpt(str(location[0])), f"may not set {excerpt(key)}; leave it out")
+
+
+def _route_terms(operation: Operation) -> set[str]:
+    """The terms in a route's function name and in each segment of its path."""
+    parts = (name_words(operation.function_name), *effects.path_segments(operation.path))
+    return {term for words in parts for term in (*words, *_terms(words))}
 
 
 def _terms(words: list[str]) -> list[str]:

@@ -139,10 +139,10 @@ def test_one_method_of_two_objects_is_two_functions(app):
 def add_scoped_routes(app):
     me = [Security(lambda: None, scopes=["me"])]
     app.get("/read", dependencies=me)(lambda: 1)
-    app.delete("/secured", dependencies=me)(lambda: 1)
+    app.delete("/secured", dependencies=me)(lambda id: 1)
     app.delete("/marked")(tool(name="marked", scopes=["own"])(lambda: 1))
     app.delete("/mapped")(lambda: 1)
-    app.delete("/plain")(lambda: 1)
+    app.delete("/plain")(lambda id: 1)
 
 
 def test_a_write_needs_write_scope_unless_its_own_options_name_scopes(app, issuer):
@@ -166,7 +166,7 @@ def test_a_write_needs_write_scope_unless_its_own_options_name_scopes(app, issue
 
 def test_with_only_read_scope_a_write_with_no_scope_is_left_out(app, issuer, caplog):
     add_scoped_routes(app)
-    app.delete("/weak", dependencies=[Security(lambda: None, scopes=["read"])])(lambda: 1)
+    app.delete("/weak", dependencies=[Security(lambda: None, scopes=["read"])])(lambda id: 1)
     wire = serve(app, tools=["plain.DELETE"], search=everything, oauth=oauth_of(issuer, read_scope="read"))
     assert list(tools_of(wire)) == ["read.GET", "secured.DELETE", "marked.DELETE"]
     assert "DELETE /plain is left out" in caplog.text

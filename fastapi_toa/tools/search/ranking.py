@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, compress, pairwise
 from typing import NamedTuple
 
-from ...routes import vocabulary
+from ...routes import effects, vocabulary
 from ...routes.operation import Operation
 from ...schema.choices import choices_of
 from ...schema.walk import Schema
@@ -142,11 +142,9 @@ def _splits(word: str, min_length: int) -> Iterator[tuple[str, str]]:
 def _tool_words(operation: Operation) -> _ToolWords:
     tool, signature = operation.tool, operation.signature
     assert tool is not None
-    action = (
-        vocabulary.READ_SEARCH_WORDS
-        if operation.read_only
-        else vocabulary.WRITE_SEARCH_WORDS.get(operation.method, operation.method)
-    )
+    action = effects.EFFECT_SEARCH_WORDS[operation.effect]
+    if not operation.read_only and operation.method.lower() not in action:
+        action += f" {operation.method}"
     names = [name for name in signature.by_tool_name if name not in tool.fixed and name not in tool.withheld]
     if signature.body:
         names += _model_names(signature.body.schema | {"$defs": signature.definitions})

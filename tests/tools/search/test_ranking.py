@@ -92,8 +92,15 @@ def test_words_such_as_the_only_break_ties(app):
 def test_the_http_method_adds_search_words(app, query, best):
     names = {"GET": "one", "POST": "two", "PUT": "three", "DELETE": "four"}
     for method, name in names.items():
-        add(app, name, f"{method} /pets")
+        add(app, name, f"{method} /{{id}}/pets")
     assert searcher(app)(query)[0] == names[best]
+
+
+def test_a_post_is_found_by_its_effect(app):
+    for verb in ("new", "save", "destroy", "ship"):
+        add(app, verb, f"POST /pets/{{id}}/{verb}")
+    search = searcher(app)
+    assert [search(word) for word in ("create", "change", "remove")] == [["new"], ["save"], ["destroy"]]
 
 
 def test_only_the_first_thousand_characters_are_read(app):
