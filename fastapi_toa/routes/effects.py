@@ -44,10 +44,12 @@ ACCESS_FIELDS = _words("accessgrants accesscontrol acl grants permissions")
 EFFECT_SEARCH_WORDS = {
     "read": "get list read fetch show find",
     "create": "create add",
-    "update": "update change edit modify set replace",
+    "update": "update change edit",
     "delete": "delete remove",
     "action": "",
 }
+# More such words for a write with each method.
+METHOD_SEARCH_WORDS = {"POST": "post", "PUT": "put set replace", "PATCH": "patch modify"}
 
 # ---- End of the word lists ----
 

@@ -58,6 +58,8 @@ def use(issuer: LocalIssuer, request: Request) -> None:
     assert_type(bare(1), int)
     assert_type(with_options(None), str)
     assert_type(signed_in(request), str)
+    include_toa(app, rpc=False, discovery=False, search=True, oauth=False, secret_key="key")
+    include_toa(app, mcp=False, search=False, tools=lambda operation: operation.effect != "delete")
     OAuth(resource="r", issuer="i", exchange=TokenExchange("id", "secret", resource="api"))
     OAuth(resource="r", issuer="i", exchange=SignedToken("key", claims=lambda caller: {"name": caller.subject}))
     oauth = OAuth(resource="r", issuer=issuer.url, exchange=exchange, max_chain_age=timedelta(hours=1))

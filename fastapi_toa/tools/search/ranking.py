@@ -143,8 +143,8 @@ def _tool_words(operation: Operation) -> _ToolWords:
     tool, signature = operation.tool, operation.signature
     assert tool is not None
     action = effects.EFFECT_SEARCH_WORDS[operation.effect]
-    if not operation.read_only and operation.method.lower() not in action:
-        action += f" {operation.method}"
+    if not operation.read_only:
+        action += " " + effects.METHOD_SEARCH_WORDS.get(operation.method, "")
     names = [name for name in signature.by_tool_name if name not in tool.fixed and name not in tool.withheld]
     if signature.body:
         names += _model_names(signature.body.schema | {"$defs": signature.definitions})
