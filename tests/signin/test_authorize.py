@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fastapi_toa.assembly import assembly_of
 from tests.support.signin import CALLBACK, ORIGIN, app_token, at_once, error, visit
 
 JSON = {"content-type": "application/json"}
@@ -287,3 +288,15 @@ def test_each_scope_shows_the_tools_that_it_covers(make):
     site = make(oauth={"implies": {"write": ["read"]}}, refund={"title": "Refund an order"})
     reads, writes = site.agent().page().text.split("Make changes for you")
     assert ("(2) Me Seen" in reads, "Refund" in reads, "(3) Me Refund an order Seen" in writes) == (True, False, True)
+
+
+def test_a_scope_says_which_of_its_tools_delete(make):
+    site = make(toa={"search": True})
+
+    @site.app.post("/orders/{id}/remove")
+    def remove_order(id: int): ...
+
+    assembly_of(site.app).registry.read()
+    reads, writes = site.agent().page().text.split("Make changes for you")
+    assert "delet" not in reads
+    assert "(2), including deleting data Remove Order (deletes) Refund" in writes

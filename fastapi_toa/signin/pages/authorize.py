@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from starlette.responses import Response
 
@@ -55,8 +55,15 @@ class AuthorizationRequest:
         return f"unticked_{self.key}"
 
 
+class CoveredTool(NamedTuple):
+    """A tool that a scope lets an agent call."""
+
+    title: str
+    deletes: bool
+
+
 class AuthorizePage:
-    """The `authorize` page. `tool_titles_for` returns the titles of the tools that a scope covers."""
+    """The `authorize` page. `tools_for` returns the tools that a scope covers."""
 
     def __init__(
         self,
@@ -64,13 +71,13 @@ class AuthorizePage:
         pages: PageRenderer,
         login: Login,
         scopes: Scopes,
-        tool_titles_for: Callable[[str], list[str]],
+        tools_for: Callable[[str], list[CoveredTool]],
     ) -> None:
         self._tenant = tenant
         self._pages = pages
         self._login = login
         self._scopes = scopes
-        self._tool_titles_for = tool_titles_for
+        self._tools_for = tools_for
 
     async def page(self, browser: Browser) -> Response:
         query = read_query(browser.outer)
@@ -127,7 +134,7 @@ class AuthorizePage:
             is_connected=bool(await self._earlier_grants(browser, request)),
             offered=offered,
             ticked=[scope for index, scope in enumerate(request.scopes) if str(index) not in unticked],
-            tool_titles_for=self._tool_titles_for,
+            tools_for=self._tools_for,
             cookie=browser.script_cookie(request.unticked_cookie, _COOKIE_SECONDS),
             route=None if session else self._login.password_route,
         )

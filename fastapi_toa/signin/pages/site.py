@@ -13,7 +13,7 @@ from ...core.sealing import SecretKeys
 from ...http.gateway import View
 from ...http.request import OuterRequest
 from ...oauth.config import OAuthConfig
-from ...routes.operation import Tool
+from ...routes.operation import Operation
 from ...routes.registry import Catalog, Registry
 from ..protocol.endpoints import make_view
 from ..scopes import Scopes
@@ -22,7 +22,7 @@ from ..store.attempts import Attempts
 from ..tenant import Tenant
 from ..users.password_route import PasswordRoute, find_password_route
 from .account import AccountPages
-from .authorize import AuthorizePage
+from .authorize import AuthorizePage, CoveredTool
 from .browser import Browser, PageSealers
 from .files import FilePage, ToolAccess
 from .login import Login
@@ -65,13 +65,13 @@ class SignInPages:
         self.logo = Path(sign_in.logo).read_bytes() if sign_in.logo else None
         self.templates = templates(lambda: sign_in.app_name or app.title, scopes.describe, has_logo=bool(sign_in.logo))
         self.password_route: PasswordRoute | None = None
-        self.tools: dict[str, Tool] = {}
+        self._operations: dict[str, Operation] = {}
 
     def read(self, catalog: Catalog) -> None:
         """Updates the password route and the tools from a new catalog of the app's routes."""
         if self.sign_in.password_path is not None:
             self.password_route = find_password_route(catalog, self.sign_in.password_path)
-        self.tools = {op.tool.name: op.tool for op in catalog.operations if op.tool}
+        self._operations = catalog.tools
 
     def views(self) -> dict[str, View]:
         """Returns the view for each page, by path."""
@@ -84,14 +84,22 @@ class SignInPages:
         except Problem as problem:
             return outer.refuse(problem)
 
-    def tool_titles_for(self, scope: str) -> list[str]:
-        """Returns the titles of the tools that need this scope, or a scope that it implies."""
+    def tools_for(self, scope: str) -> list[CoveredTool]:
+        """Returns the tools that need this scope, or a scope that it implies. Those that delete come first."""
         covered = self.scopes.with_implied([scope])
-        tools = [*((tool.title, tool.scopes) for tool in self.tools.values()), *self.tool_access.added_tools()]
-        return sorted({title for title, scopes in tools if covered.intersection(scopes)})
+        tools = {
+            CoveredTool(operation.tool.title, deletes=operation.effect == "delete")
+            for operation in self._operations.values()
+            if operation.tool and covered.intersection(operation.tool.scopes)
+        }
+        for title, scopes in self.tool_access.added_tools():
+            if covered.intersection(scopes):
+                tools.add(CoveredTool(title, deletes=False))
+        return sorted(tools, key=lambda tool: (not tool.deletes, tool.title))
 
     def tool_title(self, name: str) -> str | None:
-        return self.tools[name].title if name in self.tools else None
+        operation = self._operations.get(name)
+        return operation.tool.title if operation and operation.tool else None
 
 
 class TenantPages:
@@ -112,7 +120,7 @@ class TenantPages:
         )
         account = AccountPages(tenant, pages, login, tenant.approvals, shared.tool_title)
         handlers: dict[str, Page] = {
-            "authorize": AuthorizePage(tenant, pages, login, shared.scopes, shared.tool_titles_for).page,
+            "authorize": AuthorizePage(tenant, pages, login, shared.scopes, shared.tools_for).page,
             "grants": account.grants,
             "approve": account.approve,
             "file": FilePage(tenant, pages, login, tenant.links, shared.tool_access).page,
