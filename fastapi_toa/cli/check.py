@@ -54,7 +54,10 @@ async def run(assembly: Assembly, max_list_bytes: int, ignored: Collection[str])
     findings = [
         *(Finding(*notice, is_note=notice.code == "left-out") for notice in catalog.notices),
         *await _check_sign_in(assembly, ignored),
-        *_check_risks(tools, assembly.lister.planner, can_confirm=assembly.settings.secret_keys is not None),
+        *_check_confirmation(tools, can_confirm=assembly.settings.secret_keys is not None),
+        *_updates_without_reader(tools),
+        *_fields_that_edits_cannot_keep(tools),
+        *_check_risks(tools, assembly.lister.planner),
         *_check_options(tools, catalog),
         *_check_host_limits(tool_list, max_list_bytes),
         *_check_wording(tools, catalog.operations),
@@ -69,31 +72,53 @@ async def run(assembly: Assembly, max_list_bytes: int, ignored: Collection[str])
     )
 
 
-def _check_risks(tools: Sequence[Definition], planner: Planner, *, can_confirm: bool) -> Iterator[Finding]:
-    """Finds tools that can leak or destroy data."""
+def _check_confirmation(tools: Sequence[Definition], *, can_confirm: bool) -> Iterator[Finding]:
+    """Finds destructive tools that do not ask the user first. A create erases nothing, so it need not ask."""
     for definition in tools:
         operation, tool = definition.operation, definition.tool
-        route = operation.route
+        if not tool.destructive or tool.question is not None or operation.effect == "create":
+            continue
+        if guesses.looks_like_read(operation):
+            yield tool_finding(definition, "read-marked-destructive", "looks like a read, but is marked destructive")
+            continue
+        is_delete = operation.effect == "delete"
+        message = f"{'deletes' if is_delete else 'may overwrite data'} without asking for confirmation"
+        # An app without secret_key has not opted in to confirmation, and --strict should not force it to.
+        yield tool_finding(
+            definition, "unconfirmed-destructive", message, is_note=not can_confirm, loses_data=is_delete
+        )
+
+
+def _updates_without_reader(tools: Sequence[Definition]) -> Iterator[Finding]:
+    for definition in tools:
+        operation = definition.operation
+        body = operation.signature.body_shape
+        has_fields = bool(body.fields) or (body.map_values is not None and not body.is_free)
+        replaces_record = operation.effect == "update" and operation.method != "PATCH" and has_fields
+        if replaces_record and definition.edit_reader is None and definition.tool.edit is not False:
+            message = "has no reader, so it may reset the fields that a model leaves out"
+            yield tool_finding(definition, "put-resets-fields", message, loses_data=True)
+
+
+def _fields_that_edits_cannot_keep(tools: Sequence[Definition]) -> Iterator[Finding]:
+    for definition in tools:
+        if (edit := definition.edit) and edit.may_be_reset:
+            fields = list(map(edit.dotted_path, edit.may_be_reset))
+            yield tool_finding(definition, "edit-cannot-keep", "cannot read back", fields, loses_data=True)
+
+
+def _check_risks(tools: Sequence[Definition], planner: Planner) -> Iterator[Finding]:
+    """Finds tools that can leak data, or give an agent too much access."""
+    for definition in tools:
+        operation, tool = definition.operation, definition.tool
         if tool.question is None and (reason := unsafe_reason(operation)):
-            yield tool_finding(definition, "sensitive-route", f"may give an agent lasting access: {reason}")
-        if definition.resets_fields:
-            message = "is a PUT that is not an edit, so it resets any field that a model leaves out"
-            yield tool_finding(definition, "put-resets-fields", message)
+            yield tool_finding(definition, "sensitive-route", f"is unsafe for an agent: {reason}")
         if secrets := _exposed_secrets(definition):
             message = "returns fields that look like secrets to a model"
             yield tool_finding(definition, "secret-in-result", message, secrets)
         plan = planner.plan(operation)
         if not (operation.read_only or tool.scopes or any(map(_reads_credential, plan.guards + plan.skipped))):
             yield tool_finding(definition, "unguarded-write", "writes and has no guard")
-        if tool.destructive and tool.question is None:
-            may_read = operation.method == "POST" and route.status_code not in (201, 202, 204)
-            if may_read and guesses.looks_like_read(route.name, operation.path):
-                message = "looks like a read, but is marked destructive"
-                yield tool_finding(definition, "read-marked-destructive", message)
-            else:
-                # An app without secret_key has not opted in to confirmation, and --strict should not force it to.
-                message = "is destructive and does not ask for confirmation"
-                yield tool_finding(definition, "unconfirmed-destructive", message, is_note=not can_confirm)
 
 
 def _check_options(tools: Sequence[Definition], catalog: Catalog) -> Iterator[Finding]:
@@ -159,7 +184,7 @@ def _check_host_limits(tool_list: ToolList, max_list_bytes: int) -> Iterator[Fin
         yield Finding(
             "large-list",
             f"The tool list is {tool_list.list_bytes:,} bytes, over {max_list_bytes:,}, and a model reads it on every "
-            "turn. Bytes for each tool:",
+            "turn. Bytes for each tool",
             details=[f"{len(entry):>8,}  {name}" for name, entry in largest],
         )
     routes = {definition.name: definition for definition in tool_list.routes.values()}

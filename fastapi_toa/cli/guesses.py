@@ -1,7 +1,6 @@
 """The heuristics of `check`, which guess what a route does from its English names and its declared responses."""
 
 import inspect
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
@@ -12,17 +11,20 @@ from ..compat import fastapi as fastapi_compat
 from ..core.headers import is_item_stream, is_json, media_type_of
 from ..core.names import name_words
 from ..routes import vocabulary
+from ..routes.effects import path_segments
 from ..routes.marks import endpoint_of
+from ..routes.operation import Operation
 from ..schema.choices import choices_of, types_of
 from ..schema.walk import Schema
 
 
-def looks_like_read(function: str, path: str) -> bool:
-    """Whether a route's function name and path suggest that it only reads."""
-    name = name_words(function)
-    # Split on colons too, for paths such as `/orders:search`.
-    literals = [part for part in re.split("[/:]", re.sub(r"\{.*?\}", "", path)) if part]
-    ending = name_words(literals[-1]) if literals else []
+def looks_like_read(operation: Operation) -> bool:
+    """Whether a POST's function name and path suggest that it only reads."""
+    if operation.method != "POST" or operation.effect != "action" or operation.route.status_code in (201, 202, 204):
+        return False
+    name, path = name_words(operation.function_name), operation.path
+    segments = path_segments(path)
+    ending = segments[-1] if segments else []
     if vocabulary.WRITE_WORDS.intersection(name + ending):
         return False
     # The last word is not a read verb in `/messages/{id}/read`, which marks a message, or in `/list/{id}`.

@@ -116,6 +116,7 @@ def rows(assembly: Assembly, tool_list: ToolList, access: Access | None) -> list
             "procedure": operation.procedure if is_procedure else None,
             "tool": definition and definition.name,
             "read_only": operation.read_only,
+            "effect": operation.effect,
             "scopes": list(operation.tool.scopes if operation.tool else operation.scopes),
             "guards": list(dict.fromkeys(guard.name for guard in assembly.lister.planner.plan(operation).guards)),
             "not_served": None if is_served else _why_not_served(operation),
@@ -190,7 +191,7 @@ def _cells(row: Row, *, has_rules: bool) -> dict[str, str]:
         "PATH": row["path"],
         "PROCEDURE": row["procedure"] or "-",
         "TOOL": row["tool"] or "-",
-        "READ-ONLY": "yes" if row["read_only"] else "no",
+        "EFFECT": row["effect"],
         "SCOPES": " ".join(row["scopes"]) or "-",
         "GUARDS": ", ".join(row["guards"]) or "-",
     }

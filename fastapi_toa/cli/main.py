@@ -129,7 +129,7 @@ def _build_parser() -> argparse.ArgumentParser:
         sub.add_argument("--lifespan", action="store_true", help="start the app first, if it adds routes at start-up")
         return sub
 
-    _add_inspect_options(command("inspect", "Show each route with its procedure, tool, scopes and guards."))
+    _add_inspect_options(command("inspect", "Show each route with its procedure, tool, effect, scopes and guards."))
     _add_check_options(
         command("check", "Fail on mistakes in set-up, and warn of tools that are risky or hard for a model.")
     )
@@ -166,9 +166,7 @@ def _add_check_options(parser: argparse.ArgumentParser) -> None:
         metavar="CODE",
         help="leave out findings with this code; repeat it, or separate codes with commas",
     )
-    parser.add_argument(
-        "--all", action="store_true", help=f"show every finding, not the first {MAX_SHOWN} of each code"
-    )
+    parser.add_argument("--all", action="store_true", help="show every finding, instead of a short list")
     parser.add_argument("--json", action="store_true", help="print every finding as JSON")
     parser.add_argument(
         "--max-list-bytes",

@@ -15,10 +15,11 @@ Level = Literal["error", "warning", "note"]
 LEVELS: tuple[Level, ...] = ("error", "warning", "note")
 
 MAX_SHOWN = 10
+_MAX_FIELDS_SHOWN = 5
 
 _FEWER_TOOLS = "List only the most used tools, and offer the rest with include_toa(search=...)."
 
-# The remedy for each code, in the order of the report: errors, risks, things that do not work, and wording.
+# The remedy for each code, in the order of the report: errors, data loss, risks, what does not work, and wording.
 _ERRORS = {
     "signin-needs-arguments": (
         "Make each parameter of that function a dependency, a header or a cookie. A Depends() may be missing."
@@ -30,6 +31,25 @@ _ERRORS = {
     ),
     "signin-without-https": "Hosts sign in only over https. Set OAuth(resource=...) to the public https URL.",
 }
+_DATA_LOSS = {
+    "unconfirmed-destructive": (
+        "Set @tool(confirm=True), which needs secret_key=. If the tool is not destructive, set destructive=False."
+    ),
+    "put-resets-fields": (
+        "Name the GET that returns the record, as in @tool(edit='things._id.GET'). "
+        "If the route keeps omitted fields by itself, set edit=False."
+    ),
+    "edit-cannot-keep": (
+        "Return these fields from the reader, or name a GET that does with @tool(edit=...). "
+        "If the route keeps omitted fields by itself, set edit=False."
+    ),
+}
+# The headings of the lists with which the report leads.
+_HEADINGS = {
+    "unconfirmed-destructive": "deletes that do not ask",
+    "put-resets-fields": "updates with no reader",
+    "edit-cannot-keep": "fields that an edit cannot keep",
+}
 _RISKS = {
     "procedures-not-chosen": (
         "Pass procedures= to include_toa (True serves every route that is not hidden), or rpc=None."
@@ -40,17 +60,11 @@ _RISKS = {
     "sensitive-route": (
         "The route was selected by name, so no default excludes it. Remove the tool, or set confirm=True."
     ),
-    "put-resets-fields": (
-        "Add a GET at the same path, or name a GET that returns the record: @tool(edit='things._id.GET')."
-    ),
     "secret-in-result": (
         "A model may repeat what it reads. Hide these fields with @tool(hide=[...]). '**.name' matches at any depth."
     ),
     "unguarded-write": "Add a dependency that checks the caller. If middleware does that, ignore this code.",
     "unscoped-write": "Set @tool(scopes=...), or OAuth(write_scope=...).",
-    "unconfirmed-destructive": (
-        "Set @tool(confirm=True), which needs secret_key=. If the tool is not destructive, set destructive=False."
-    ),
 }
 _NOT_WORKING = {
     "signin-agent-unknown": "Make subject also accept the token from OAuth(exchange=...), or depend on current_caller.",
@@ -91,7 +105,7 @@ _WORDING = {
     "no-description": "Add a docstring to the function. Nothing else tells a model when to use the tool.",
     "undescribed-argument": "Add description= to Path, Query or Field.",
 }
-REMEDIES = _ERRORS | _RISKS | _NOT_WORKING | _WORDING
+REMEDIES = _ERRORS | _DATA_LOSS | _RISKS | _NOT_WORKING | _WORDING
 _RANKS = {code: rank for rank, code in enumerate(REMEDIES)}
 
 
@@ -107,6 +121,8 @@ class Finding(NamedTuple):
     # Extra lines to print below the message.
     details: Sequence[str] = ()
     is_note: bool = False
+    # Whether an agent can lose a user's data this way.
+    loses_data: bool = False
 
     @property
     def remedy(self) -> str:
@@ -118,15 +134,26 @@ class Finding(NamedTuple):
             return "error"
         return "note" if self.is_note else "warning"
 
+    @property
+    def leads(self) -> bool:
+        return self.loses_data or self.level == "error"
+
 
 def tool_finding(
-    tool: Definition | str, code: str, predicate: str, fields: Sequence[str] = (), *, is_note: bool = False
+    tool: Definition | str,
+    code: str,
+    predicate: str,
+    fields: Sequence[str] = (),
+    *,
+    is_note: bool = False,
+    loses_data: bool = False,
 ) -> Finding:
     """Builds a finding about a tool. A tool that has no route is passed by name."""
     if isinstance(tool, str):
-        return Finding(code, f"{tool} {predicate}", tool, None, fields, is_note=is_note)
+        return Finding(code, f"{tool} {predicate}", tool, None, fields, is_note=is_note, loses_data=loses_data)
     route = str(tool.operation)
-    return Finding(code, f"{tool.name} ({route}) {predicate}", tool.name, route, fields, is_note=is_note)
+    message = f"{tool.name} ({route}) {predicate}"
+    return Finding(code, message, tool.name, route, fields, is_note=is_note, loses_data=loses_data)
 
 
 def check_codes(codes: Iterable[str]) -> None:
@@ -154,15 +181,14 @@ class Report:
         return any(finding.level == "error" or (strict and finding.level == "warning") for finding in self.findings)
 
     def text(self, limit: int | None) -> str:
-        """Formats the report. With `limit`, lists are truncated, and each code about wording takes a single line."""
-        groups = self._groups()
-        collapsed = [group for group in groups if limit and group[0].code in _WORDING]
-        expanded = groups[: len(groups) - len(collapsed)]
-        blocks = ["\n".join(_format_group(group, limit)) for group in expanded]
-        blocks.append("\n".join(map(_format_collapsed_group, collapsed)))
-        if sum(map(len, expanded)) > MAX_SHOWN:
-            # The start of a long report scrolls off the screen, so repeat the counts at the end.
-            blocks.append("\n".join(f"{len(group):>5}  {group[0].level:<7}  {group[0].code}" for group in expanded))
+        """Formats the report. It leads with errors and data loss. With `limit`, any other code takes a single line."""
+        leading = _groups(finding for finding in self.findings if finding.leads)
+        others = _groups(finding for finding in self.findings if not finding.leads)
+        blocks = ["\n".join(_format_group(group, limit)) for group in leading]
+        if limit:
+            blocks.append("\n".join(map(_format_folded_group, others)))
+        else:
+            blocks += ("\n".join(_format_group(group, None)) for group in others)
         return "\n\n".join(filter(None, [*blocks, self._summary()]))
 
     def document(self) -> dict[str, Any]:
@@ -173,14 +199,8 @@ class Report:
             "searchable": self.searchable,
             **{f"{level}s": counts[level] for level in LEVELS},
             "ignored": self.ignored,
-            "groups": list(map(_group_document, self._groups())),
+            "groups": list(map(_group_document, _groups(self.findings))),
         }
-
-    def _groups(self) -> list[list[Finding]]:
-        def sort_key(finding: Finding) -> tuple[int, str, int]:
-            return _RANKS.get(finding.code, len(_ERRORS)), finding.code, LEVELS.index(finding.level)
-
-        return [list(group) for _, group in groupby(sorted(self.findings, key=sort_key), sort_key)]
 
     def _summary(self) -> str:
         counts = Counter(finding.level for finding in self.findings)
@@ -195,25 +215,35 @@ class Report:
         return f"{served}, {middle}warnings: {counts['warning']}"
 
 
+def _groups(findings: Iterable[Finding]) -> list[list[Finding]]:
+    def sort_key(finding: Finding) -> tuple[int, str, int]:
+        return _RANKS.get(finding.code, len(_ERRORS)), finding.code, LEVELS.index(finding.level)
+
+    return [list(group) for _, group in groupby(sorted(findings, key=sort_key), sort_key)]
+
+
 def _format_group(group: Sequence[Finding], limit: int | None) -> Iterator[str]:
     first = group[0]
-    yield f"{first.level}: {first.code} ({len(group)})"
+    heading = f": {_HEADINGS[first.code]}" if first.loses_data else ""
+    yield f"{first.level}: {first.code} ({len(group)}){heading}"
     for finding in group[:limit]:
-        yield f"  {_format_message(finding, limit)}"
+        yield f"  {_format_message(finding.message, finding.fields, limit and _MAX_FIELDS_SHOWN)}"
         yield from (f"    {line}" for line in _truncate(finding.details, limit))
     if limit and len(group) > limit:
         yield f"  and {len(group) - limit} more, which --all shows"
     yield f"  remedy: {first.remedy}"
 
 
-def _format_collapsed_group(group: Sequence[Finding]) -> str:
+def _format_folded_group(group: Sequence[Finding]) -> str:
     first = group[0]
+    items = [*first.fields, *(" ".join(line.split()) for line in first.details)]
+    example = _format_message(first.message.removesuffix("."), items, _MAX_FIELDS_SHOWN)
     others = f" (and {len(group) - 1} more, which --all shows)" if len(group) > 1 else ""
-    return f"{first.level}: {first.code} ({len(group)}): {_format_message(first, 3)}{others}. {first.remedy}"
+    return f"{first.level}: {first.code} ({len(group)}): {example}{others}. {first.remedy}"
 
 
-def _format_message(finding: Finding, limit: int | None) -> str:
-    return f"{finding.message}: {', '.join(_truncate(finding.fields, limit))}" if finding.fields else finding.message
+def _format_message(message: str, items: Sequence[str], limit: int | None) -> str:
+    return f"{message}: {', '.join(_truncate(items, limit))}" if items else message
 
 
 def _truncate(items: Sequence[str], limit: int | None) -> Sequence[str]:

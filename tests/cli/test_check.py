@@ -3,6 +3,7 @@
 import logging
 import re
 from enum import IntEnum
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -134,8 +135,10 @@ def test_a_destructive_tool_that_does_not_ask(app, found):
     add(app, "DELETE /a", "silent", tool)
     add(app, "DELETE /b", "asks", tool(confirm=True))
     add(app, "POST /c", "harmless", tool(destructive=False))
+    add(app, "POST /d", "create_note", tool)
+    add(app, "POST /e", "refund", tool)
     app.include_toa(secret_key=KEY)
-    assert found("unconfirmed-destructive").keys() == {"silent"}
+    assert found("unconfirmed-destructive").keys() == {"silent", "refund"}
 
 
 def test_that_is_a_note_where_the_app_cannot_ask(app, found):
@@ -192,11 +195,50 @@ def test_harm_comes_first(app, command, found):
     app.include_toa(search=everything, secret_key=KEY)
     assert (found("put-resets-fields"), found("sensitive-route")) == ({"overwrite": []}, {"refresh": []})
     codes = re.findall(r"^(?:warning|note): (\S+)", command("check").out, re.MULTILINE)
-    assert codes[:3] == ["procedures-not-chosen", "sensitive-route", "put-resets-fields"]
+    assert codes[:4] == ["put-resets-fields", "unconfirmed-destructive", "procedures-not-chosen", "sensitive-route"]
     assert codes[-4:] == ["left-out", "search-not-in-directory", "no-description", "undescribed-argument"]
     assert "GET /tokens is left out of the tools: its path has the word 'token'" in command("inspect").out
     rows = {(row["method"], row["path"]): row for row in command("inspect", "--json").json}
     assert (rows["PUT", "/drafts/{id}"]["edit"], "left_out" in rows["GET", "/tokens"]) == (True, True)
+
+
+class Draft(Note):
+    state: str = "open"
+
+
+def test_the_report_leads_with_data_loss_and_folds_the_rest(app, command):
+    def write(id: int, draft: Draft): ...
+
+    def write_without_body(id: int): ...
+
+    add(app, "GET /drafts/{id}", "draft", None, Note)
+    app.put("/drafts/{id}", operation_id="lossy")(write)
+    app.post("/pages/{id}/update", operation_id="by_post")(partial(write))
+    app.put("/partial/{id}", operation_id="opted_out")(write)
+    app.patch("/notes/{id}", operation_id="patch")(write)
+    app.put("/notes/{id}/star", operation_id="star")(write_without_body)
+    for number in range(12):
+        add(app, f"POST /{number}/{{id}}:delete", f"by_post_{number}")
+    app.include_toa(rpc=None, tools=lambda op: tool(edit=False) if "partial" in op.path else True, secret_key=KEY)
+
+    deletes, updates, fields, rest, _ = (block.splitlines() for block in command("check").out.split("\n\n"))
+    assert deletes[0] == "warning: unconfirmed-destructive (12): deletes that do not ask"
+    assert (len(deletes), deletes[-2]) == (13, "  and 2 more, which --all shows")
+    assert "confirm=True" in deletes[-1]
+    assert [line.split()[0] for line in updates] == ["warning:", "by_post", "remedy:"]
+    assert fields[1:-1] == ["  lossy (PUT /drafts/{id}) cannot read back: state"]
+    assert ("edit=" in updates[-1], "edit=" in fields[-1]) == (True, True)
+    assert rest[0].startswith("warning: unconfirmed-destructive (5): by_post (POST /pages/{id}/update) may overwrite")
+    assert all(line.startswith(("warning: ", "note: ")) for line in rest)
+    first = command("check", "--json").json["groups"][0]
+    assert (first["code"], len(first["findings"])) == ("unconfirmed-destructive", 17)
+
+
+def test_search_true_adds_no_finding_about_its_own_questions(app, found):
+    add(app, "DELETE /a/{id}", "no_reader")
+    add(app, "POST /a/sync", "sync")
+    app.include_toa(search=True, secret_key=KEY)
+    assert found("preview-without-reader") == found("unconfirmed-destructive") == {}
 
 
 def test_a_listed_tool_that_returns_a_list(app, found):
@@ -326,10 +368,10 @@ def large(app):
 def test_a_long_list_is_grouped_and_cut(large, command):
     large.include_toa(procedures=True, tools=everything)
     text = command("check", "--max-list-bytes", "1000").out
-    assert "101 tools, over the limit of older Cursor (40), Windsurf (100)\n  remedy: List only the most used" in text
+    assert "101 tools, over the limit of older Cursor (40), Windsurf (100). List only the most used" in text
     (folded,) = (line for line in text.splitlines() if "description" in line)
     assert folded.startswith("warning: no-description (101): thing_0 (GET /0) has no description (and 100 more")
-    assert text.count("and 91 more") == 1
+    assert text.count("and 96 more") == 1
     assert text.endswith("notes: 101, warnings: 103\n")
     assert command("check", "--all").out.count("has no description") == 101
 

@@ -73,9 +73,9 @@ def test_inspect_as_a_program(tmp_path):
     (tmp_path / "main.py").write_text(APP + "app.include_toa()")
     command = [Path(sys.executable).with_name("fastapi-toa"), "inspect", "main:app"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.splitlines() == [
-        "METHOD  PATH     PROCEDURE      TOOL   READ-ONLY  SCOPES  GUARDS",
-        "GET     /hidden  -              -      yes        -       -",
-        "DELETE  /things  things.DELETE  clear  no         things  admin",
+        "METHOD  PATH     PROCEDURE      TOOL   EFFECT  SCOPES  GUARDS",
+        "GET     /hidden  -              -      read    -       -",
+        "DELETE  /things  things.DELETE  clear  delete  things  admin",
         "",
         "GET /hidden is not served: hidden from OpenAPI",
     ]
@@ -115,7 +115,7 @@ def test_check_passes_a_tidy_app(run):
 
 def test_check_warns_and_strict_fails(run):
     source = APP + SLOPPY + "app.include_toa(procedures=True)"
-    result = run("check", "main:app", "--max-list-bytes", "100", source=source)
+    result = run("check", "main:app", "--all", "--max-list-bytes", "100", source=source)
     assert result.returncode == 0
     for warning in (
         "sloppy (POST /sloppy) has no description",

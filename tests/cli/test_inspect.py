@@ -47,16 +47,17 @@ def test_rules_and_transforms(wire, command):
     assert [line.split() for line in command("inspect").out.splitlines()[1:]] == [
         line.split()
         for line in (
-            "GET /orders - find_orders yes - - searchable arguments=status",
-            "GET /orders/archive - - yes - - disabled",
-            "POST /orders/refund - refund_order no - staff confirm links hide=**.cost fixed=tenant",
-            "GET /stock - stock yes - - searchable",
+            "GET /orders - find_orders read - - searchable arguments=status",
+            "GET /orders/archive - - read - - disabled",
+            "POST /orders/refund - refund_order action - staff confirm links hide=**.cost fixed=tenant",
+            "GET /stock - stock read - - searchable",
             "",
             "GET /orders/archive is not served: its tool is disabled on toa.mcp",
             "Listed tools that have no route: search_tools, describe_tool, call_read_tool, call_write_tool",
         )
     ]
     result = command("inspect", "--json")
+    assert [row["effect"] for row in result.json] == ["read", "read", "action", "read"]
     assert (result.json[2]["confirm"], result.json[2]["fixed"], "tenant-7" in result.out) == (True, ["tenant"], False)
 
 
