@@ -19,7 +19,7 @@ from ..values.walk import walk_value
 from . import effects, vocabulary
 from .credentials import PASSWORD_TERMS, SECRET_TERMS
 from .operation import Operation
-from .signature import IN_BODY, Place, Signature
+from .signature import IN_BODY, Signature
 
 # Words that may follow `users` in a path that still addresses a user: /users/me, /users/{id}.json.
 _USER_PATH_SUFFIXES = vocabulary.SELF_PATH_TERMS | {"json"}
@@ -74,9 +74,7 @@ def _write_reason(operation: Operation) -> str | None:
 
 
 def _needs_an_argument(operation: Operation) -> bool:
-    """Whether a call must name something. A required header, such as `If-Match`, names no record."""
-    required = (argument for argument in operation.signature.arguments if argument.required)
-    return bool(operation.path_variables) or any(argument.place is not Place.HEADER for argument in required)
+    return bool(operation.path_variables) or any(argument.required for argument in operation.signature.arguments)
 
 
 def _credential_reason(operation: Operation) -> str | None:

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import pytest
-from fastapi import FastAPI, Form, Header
+from fastapi import FastAPI, Form
 from fastapi.testclient import TestClient
 from pydantic import BaseModel, Field, create_model
 
@@ -73,9 +73,9 @@ def test_a_delete_that_needs_no_argument_is_left_out(app):
     app.delete("/a")(lambda: None)
     app.delete("/b")(lambda before=None: None)
     app.post("/c/delete")(lambda: None)
-    app.delete("/d")(lambda if_match=Header(): None)
+    app.delete("/d")(lambda name: None)
     app.delete("/e/{id}")(lambda: None)
-    assert verdicts(built_in(app, header_arguments=["If-Match"])) == ["left out"] * 4 + ["asks"]
+    assert verdicts(built_in(app)) == ["left out"] * 3 + ["asks"] * 2
 
 
 def test_a_function_leaves_out_the_same_routes_unless_they_are_named_or_only_read(app):
