@@ -16,7 +16,7 @@ from fastapi.applications import FastAPI
 from ..core import jsontext
 from ..core.headers import csp_hash
 from ..core.problems import Header
-from ..routes.credentials import CURSOR_NAME_PATTERN, SECRET_INPUT_PATTERN
+from ..routes.credentials import CURSOR_NAME_PATTERN, SECRET_INPUT_PATTERN, VARIABLE_NAME_PATTERN
 from ..settings import Settings
 
 logger = logging.getLogger("fastapi_toa")
@@ -52,6 +52,7 @@ class Explorer:
             "login": login,
             "hosts": json.loads(_read_static("hosts.json")),
             "secretNames": SECRET_INPUT_PATTERN,
+            "secretVariables": f"{VARIABLE_NAME_PATTERN}$",
             "cursorNames": CURSOR_NAME_PATTERN,
         }
         parts = {

@@ -200,7 +200,7 @@ def _credential_fields(definition: Definition) -> list[str]:
 
     def is_masked(path: tuple[str, ...]) -> bool:
         # Ask the tool's masker, since only the masker knows what `reveal` lets through.
-        sample: Any = "x" * MIN_TOKEN_LENGTH
+        sample: Any = "x1" * MIN_TOKEN_LENGTH
         for name in reversed(path):
             sample = {name: sample}
         return bool(definition.redaction.redactor().masker.value(sample) != sample)

@@ -22,7 +22,7 @@ from ..schema.walk import Schema
 from ..values.paths import split_path
 from ..values.pathset import ANY_KEY, WILDCARDS, PathSet, without_paths
 from ..values.walk import named_values
-from .mask import change_json_text
+from .json_text import change_json_text
 from .placeholder import HIDDEN
 
 # Matches a value in JSON, a `repr` or a query string. If its end is unclear, it matches the rest of the text.

@@ -11,13 +11,17 @@ from ..core.problems import Header
 from ..routes import vocabulary
 from ..routes.credentials import MIN_TOKEN_LENGTH, is_credential, is_credential_name
 from ..values.walk import named_values
-from .placeholder import HIDDEN
+from .forms import Span
 
 # A shorter secret may be part of an ordinary word, and is replaced only where it stands alone.
 MIN_SUBSTRING_SECRET_LENGTH = 8
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{8,32}")
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _SHORT_ESCAPES = {" ": r"\+", "\n": r"\\{1,8}n", "\r": r"\\{1,8}r", "\t": r"\\{1,8}t"}
+_SHORT_ESCAPES |= {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"}
+_PART = re.compile(r"(\\*)(.?)", re.DOTALL)
+_MAX_PATTERN_LENGTH = 1000
+_END_LENGTH = 200
 _MIN_SENT_SECRET_LENGTH = 8
 _LOGIN_COOKIE = re.compile("|".join(vocabulary.LOGIN_COOKIE_PARTS).encode(), re.IGNORECASE)
 
@@ -25,40 +29,71 @@ _LOGIN_COOKIE = re.compile("|".join(vocabulary.LOGIN_COOKIE_PARTS).encode(), re.
 class KnownSecret:
     """A string that is masked wherever it appears, even when it is escaped or URL-encoded."""
 
-    __slots__ = ("_pattern", "needle", "text")
+    __slots__ = ("_patterns", "needle", "text")
 
     def __init__(self, text: str) -> None:
         self.text = text
         run = _LONG_RUN.search(text)
         # A part of the secret that no escaping changes, for a quick search.
         self.needle: str = run[0] if run else max(_RUN.findall(text), key=len, default="")
-        self._pattern: re.Pattern[str] | None = None
+        self._patterns: list[re.Pattern[str]] = []
 
-    def mask(self, text: str) -> str:
-        if self.needle not in text:
-            return text
-        if self._pattern is None:
-            pattern = "".join(map(_escaped_pattern, self.text))
-            is_short = len(self.text) < MIN_SUBSTRING_SECRET_LENGTH
-            whole_word = rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{{2}})){pattern}(?![A-Za-z0-9])"
-            self._pattern = re.compile(whole_word if is_short else pattern)
-        return self._pattern.sub(HIDDEN, text)
+    def spans(self, text: str) -> Iterator[Span]:
+        """Yields each place where the text has this secret."""
+        length = len(self.text)
+        if length > len(text) or self.needle not in text:
+            return
+        if not self._patterns:
+            # A pattern for a whole document would take seconds to compile, so a long secret is found by its two ends.
+            parts = (
+                [self.text] if length <= _MAX_PATTERN_LENGTH else [self.text[:_END_LENGTH], self.text[-_END_LENGTH:]]
+            )
+            self._patterns = list(map(_pattern, parts))
+        if len(self._patterns) == 1:
+            yield from (match.span() for match in self._patterns[0].finditer(text))
+            return
+        (head, tail), position = self._patterns, 0
+        while start := head.search(text, position):
+            if not (end := tail.search(text, start.start() + length - _END_LENGTH)):
+                return
+            position = end.end()
+            yield start.start(), position
+
+
+def _pattern(secret: str) -> re.Pattern[str]:
+    pattern = "".join(_part_pattern(*part) for part in _PART.findall(secret) if any(part))
+    whole_word = rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{{2}})){pattern}(?![A-Za-z0-9])"
+    return re.compile(whole_word if len(secret) < MIN_SUBSTRING_SECRET_LENGTH else pattern)
+
+
+def _part_pattern(backslashes: str, character: str) -> str:
+    """A pattern for a character and the backslashes before it."""
+    pattern = _escaped_pattern(character) if character else ""
+    if not backslashes:
+        return pattern
+    # Atomic, since the ways to share out the text's backslashes grow exponentially.
+    backslash = rf"(?:(?i:{_escapes(backslashes[0])})|\\)"
+    return f"(?>{backslash}{{{len(backslashes)},{8 * len(backslashes)}}}{pattern})"
 
 
 def _escaped_pattern(character: str) -> str:
     """A pattern for the character as it is, and as URLs, JSON, Python and HTML escape it, once or repeatedly."""
     if character.isascii() and character.isalnum():
         return character
+    return rf"(?:(?i:{_escapes(character)})|\\{{0,7}}{re.escape(character)})"
+
+
+def _escapes(character: str) -> str:
     utf8, utf16 = (character.encode(codec, "surrogatepass") for codec in ("utf-8", "utf-16-be"))
     escapes = [
         "".join(f"%(?:25){{0,3}}{byte:02x}" for byte in utf8),
         "".join(rf"\\{{1,8}}x{byte:02x}" for byte in utf8),
         "".join(rf"\\{{1,8}}u{unit}" for unit in utf16.hex(" ", 2).split()),
-        rf"&(?:#0*{ord(character)}|#x0*{ord(character):x}|amp|lt|gt|quot|apos);",
+        rf"&(?:#0*{ord(character)}|#x0*{ord(character):x});",
     ]
     if character in _SHORT_ESCAPES:
         escapes.append(_SHORT_ESCAPES[character])
-    return rf"(?:(?i:{'|'.join(escapes)})|\\{{0,7}}{re.escape(character)})"
+    return "|".join(escapes)
 
 
 def tokens_in(

@@ -1,81 +1,50 @@
 """Replaces credentials with `[hidden]` in everything that the model receives.
 
-A credential is recognized by its name (`password`), by its form (a JWT, a URL's password), or because we sent it.
+A credential is recognized by its name (`password`), by its form (a JWT, a vendor's key), or because we sent it.
 """
 
 from __future__ import annotations
 
-import re
-from base64 import urlsafe_b64decode
-from collections.abc import Callable, Collection, Iterable
-from string import ascii_letters, digits
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
-
-from pydantic_core import from_json
 
 from ..core.names import unique_name
 from ..core.patterns import pattern_test
-from ..routes.credentials import (
-    CREDENTIAL_NAME_PATTERN,
-    MAX_NAME_LENGTH,
-    is_credential,
-    is_credential_name,
-    looks_like_token,
-)
-from ..values.numbers import encode_exact, exact_value
+from ..routes.credentials import CREDENTIAL_NAME_PATTERN, PAGING_KINDS, Kind, is_secret_value
+from ..values.numbers import encode_exact
 from ..values.pathset import PathSet
 from ..values.table import Table
 from ..values.walk import texts_in
+from .assignments import ASSIGNMENT_HINT, assigned_values
+from .forms import FORM_HINT, Span, form_spans, jwt_spans
 from .invisible import INVISIBLE_HINT, without_invisible
+from .json_text import change_json_strings
 from .known import MIN_SUBSTRING_SECRET_LENGTH, KnownSecret
+from .members import (
+    MEMBER_HINT,
+    Columns,
+    field_kinds,
+    is_header,
+    is_row_of_values,
+    item_kinds,
+    listed_columns,
+    row_kinds,
+)
 from .placeholder import HIDDEN
+from .tables import TABLE_HINT, csv_rows, table_spans
 
 # The strings that an output schema lists, as (field name, string). The name is None for a map's value, "" for a key.
 Literals = Collection[tuple[str | None, str]]
+# The paths whose values are not masked, or True for all paths.
+Reveal = PathSet | bool
 
-
-_JWT_START = "eyJ|eyAi|ewo|ew0K"
-
+# An escaped character could spell any of the hints.
+_ESCAPE_HINT = r"\\u00(?:[2-7]|0[9aAdD])"
 _may_hold_credential = pattern_test(
-    rf"""{CREDENTIAL_NAME_PATTERN}(?:\\*["']\s*:\s*[b\\"'\[]|\\*["']?\s*=|\s*:|>|%3[dD])"""
-    rf"|(?:{_JWT_START})[A-Za-z0-9_-]*\."
-    r"""|:\\*/\\*/[^/\s:@"]*:[^\s"<>]+@"""
-    # An escaped letter could spell any of those.
-    r"|\\u00[2-7]"
-    rf"|{INVISIBLE_HINT}"
+    "|".join((FORM_HINT, ASSIGNMENT_HINT, MEMBER_HINT, TABLE_HINT, INVISIBLE_HINT, _ESCAPE_HINT))
 )
-
-_NAME_IN_TEXT = re.compile(CREDENTIAL_NAME_PATTERN)
-
-# This matches a whole run of letters even if it is not a JWT, so that no run is scanned twice.
-_JWT = re.compile(rf"((?:{_JWT_START})[\w-]*+)(\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)?", re.ASCII)
-_URL_PASSWORD = re.compile(
-    r"""(:\\*+/\\*+/[^/\s:@"'\[]{0,256}+:)(?!\d++[/?#,;)])"""
-    r"""[^\s"<>@]{1,512}+(?:@[^\s"<>@/?#,]{0,512}+(?=@))*+(?=@(?!sha256:))"""
-)
-_NAMED_VALUE = re.compile(
-    rf"""(?P<name>{CREDENTIAL_NAME_PATTERN})(?:
-        (?:\\*+["'])?[ ]?[:=]\s{{0,3}}b?(?P<quote>\\*+["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n]))++)(?=(?P=quote))
-        | (?:=|%3[dD])(?P<bare>[^\s&;"'<>]++)
-        | >(?P<element>[^<>\s][^<>]*+)(?=</)
-        | [ ]?[:=][ ]++(?P<line>(?:(?i:bearer|basic|token)[ ])?[^\s"']\S*+)(?=[ ]*+\r?$)
-    )""",
-    re.VERBOSE | re.MULTILINE,
-)
-_NAME_CHARACTERS = ascii_letters + digits + "_.-"
-_NAME_PREFIXES = {"quoted": ('"', "'"), "bare": ("?", "&", "#", ";", "%")}
-
-
-def change_json_text(text: str, change: Callable[[Any], Any]) -> str | None:
-    """Applies `change` to the JSON in a string, and returns the new string. Returns None if the string is not JSON."""
-    if not text.lstrip().startswith(("{", "[", '"{', '"[')):
-        return None
-    try:
-        value = exact_value(text, from_json(text))
-    except ValueError:
-        return None
-    changed = encode_exact(change(value))
-    return text if changed == encode_exact(value) else changed.decode()
+_may_name_column = pattern_test(rf'{CREDENTIAL_NAME_PATTERN}[" ]*[,;\t\r\n]')
 
 
 class Masker:
@@ -91,7 +60,7 @@ class Masker:
         self,
         secrets: Iterable[KnownSecret] = (),
         revealable: Iterable[KnownSecret] = (),
-        reveal: PathSet | bool = False,
+        reveal: Reveal = False,
         literals: Callable[[], Literals] = tuple,
     ) -> None:
         self._secrets = [*secrets]
@@ -108,73 +77,90 @@ class Masker:
 
     def value(self, value: Any) -> Any:
         """A masked copy of a JSON value."""
-        return self._mask_value(value, "", self._reveal, False)
+        return self._mask_value(value, "", None, self._reveal)
 
     def text(self, text: str) -> str:
-        """A masked copy of a whole text, in which any `name=value` or `name: value` counts as named."""
-        return self._mask_text(text, self._reveal is True, True)
+        """A masked copy of a whole text."""
+        return self._mask_text(text, None, self._reveal is True) if self.may_change(text) else text
 
     def table(self, text: str) -> str:
         """A masked copy of a CSV text. Each cell is judged by the name of its column."""
-        if not self.may_change(text) and not _NAME_IN_TEXT.search(text.partition("\n")[0]):
+        if not self.may_change(text) and not _may_name_column(text):
             return text
         table = Table.parse(text)
-        has_credential_column = any(map(is_credential_name, table.columns))
-
-        def masked(line: str) -> str:
-            if not has_credential_column and not self.may_change(line):
-                return line
-            row = table.row(line)
-            cells = [self.value({name: cell}).popitem()[1] for name, cell in row.items()]
-            return line if cells == [*row.values()] else table.line(cells)
-
-        return self._mask_string(table.header, "", self._reveal is True, False) + "".join(map(masked, table.lines))
+        lines = [self.text(table.titles)]
+        # Writing a line copies the whole header, which must not be long.
+        writer = replace(table, titles="", names_line="")
+        for line, cells, columns in csv_rows(table):
+            masked = []
+            for index, (cell, kind) in enumerate(zip(cells, field_kinds(columns, cells, None), strict=True)):
+                name = columns[index] if index < len(columns) else ""
+                masked.append(self._mask_string(cell, name, kind, _reveal_after(self._reveal, name) is True))
+            ending = line[len(line.rstrip("\r\n")) :]
+            lines.append(line if masked == cells else writer.line(masked).rstrip("\r\n") + ending)
+        return "".join(lines)
 
     def contains_known_secret(self, text: str) -> bool:
         """Whether the text contains a secret that we sent, and that may not be revealed."""
-        return any(secret.mask(text) != text for secret in (self._secrets if self._reveal is True else self._known))
+        return any(self._known_spans(text, self._reveal is True))
 
     def error(self, body: Any, extra_secrets: Iterable[str] = ()) -> Any:
         """A masked copy of an error's JSON or text, in which `extra_secrets` are masked too."""
         json = encode_exact(body).decode()
         # One or two characters would be found in any count or id.
-        secrets = (KnownSecret(text) for text in set(extra_secrets) if len(text) > 2)
-        found = [secret for secret in secrets if secret.needle in json]
-        masker = Masker([*self._secrets, *found], self._known[len(self._secrets) :], self._reveal)
-        return masker._mask_value(body, "", self._reveal, True)
+        extra = (KnownSecret(text) for text in set(extra_secrets) if len(text) > 2)
+        secrets = [*self._secrets, *(secret for secret in extra if secret.needle in json)]
+        masker = Masker(secrets, self._known[len(self._secrets) :], self._reveal)
+        return masker.value(_mask_numbers(body, {secret.text for secret in secrets}))
 
-    def _mask_value(self, value: Any, name: str, reveal: PathSet | bool, in_error: bool) -> Any:
-        kind = type(value)
-        if kind is str:
-            return self._mask_string(value, name, reveal is True, in_error)
-        if kind is list:
-            # A list of sentences under `password` holds validation messages, not passwords.
-            return [
-                self._mask_value(item, "" if type(item) is str and _is_sentence(item) else name, reveal, in_error)
-                for item in value
-            ]
-        if kind is dict:
-            masked: dict[str, Any] = {}
-            for key, member in value.items():
-                inner_reveal = reveal
-                if not isinstance(reveal, bool):
-                    paths = reveal.after(key)
-                    inner_reveal = True if paths.is_match else paths
-                name = shown = without_invisible(key)
-                if len(name) >= MIN_SUBSTRING_SECRET_LENGTH:
-                    shown = self._mask_string(name, "", reveal is True, False)
-                masked[unique_name(shown, masked)] = self._mask_value(member, name, inner_reveal, in_error)
-            return masked
-        if in_error and any(secret.text in texts_in(value) for secret in self._secrets):
-            return HIDDEN
+    def _mask_value(self, value: Any, name: str, kind: Kind | None, reveal: Reveal, columns: Columns = ()) -> Any:
+        """`name` is the nearest key, and `kind` comes from whatever names the value. `columns` are listed above it."""
+        if type(value) is str:
+            return self._mask_string(value, name, kind, reveal is True)
+        if type(value) is dict:
+            return self._mask_object(value, kind, reveal, columns)
+        if type(value) is list:
+            return self._mask_list(value, name, kind, reveal, columns, is_row=False)
         return value
 
-    def _mask_string(self, text: str, name: str, is_revealed: bool, in_error: bool) -> str:
-        if not is_revealed and is_credential(name, text) and not self._is_literal(name, text):
+    def _mask_object(self, value: dict[str, Any], kind: Kind | None, reveal: Reveal, columns: Columns) -> Any:
+        names = list(map(without_invisible, value))
+        kinds = field_kinds(names, list(value.values()), kind)
+        columns = listed_columns(value) or columns
+        masked: dict[str, Any] = {}
+        for (key, member), name, member_kind in zip(value.items(), names, kinds, strict=True):
+            shown = name
+            if len(name) >= MIN_SUBSTRING_SECRET_LENGTH:
+                shown = self._mask_string(name, "", None, reveal is True)
+            if shown in masked:
+                shown = unique_name(f"{shown}_{len(masked) + 1}", masked)
+            masked[shown] = self._mask_value(member, name, member_kind, _reveal_after(reveal, key), columns)
+        return masked
+
+    def _mask_list(
+        self, items: list[Any], name: str, kind: Kind | None, reveal: Reveal, columns: Columns, *, is_row: bool
+    ) -> list[Any]:
+        if is_row or (columns and is_row_of_values(name, items)):
+            kinds, columns = row_kinds(columns, items, kind), ()
+        else:
+            kinds = item_kinds(items, kind)
+        masked = []
+        for item, item_kind in zip(items, kinds, strict=True):
+            if type(item) is not list:
+                masked.append(self._mask_value(item, name, item_kind, reveal, columns))
+            elif not masked and not columns and len(items) > 1 and is_header(item):
+                masked.append([self._mask_string(cell, name, None, reveal is True) for cell in item])
+                columns = item
+            else:
+                masked.append(self._mask_list(item, name, item_kind, reveal, columns, is_row=True))
+        return masked
+
+    def _mask_string(self, text: str, name: str, kind: Kind | None, is_revealed: bool) -> str:
+        if kind and not is_revealed and is_secret_value(kind, text) and not self._is_literal(name, text):
             return HIDDEN
         if not self.may_change(text):
             return text
-        masked = self._mask_text(text, is_revealed, in_error)
+        masked = self._mask_text(text, kind, is_revealed)
         if masked != text and any(text == literal for _, literal in self._literals()):
             return text
         return masked
@@ -183,49 +169,59 @@ class Masker:
         literals = self._literals()
         return (name, text) in literals or (None, text) in literals
 
-    def _mask_text(self, text: str, is_revealed: bool, is_whole: bool) -> str:
+    def _mask_text(self, text: str, kind: Kind | None, is_revealed: bool) -> str:
         # First, since an invisible character could split a credential.
         text = without_invisible(text)
-        inner = change_json_text(text, lambda value: self._mask_value(value, "", is_revealed, False))
-        if inner is not None:
-            text = inner
-        for secret in sorted(self._secrets if is_revealed else self._known, key=lambda secret: -len(secret.text)):
-            text = secret.mask(text)
-        if is_revealed or inner is not None or not _may_hold_credential(text):
-            return text
-        text = _URL_PASSWORD.sub(rf"\1{HIDDEN}", _JWT.sub(_mask_jwt, text))
-        return _mask_named_values(text, is_whole)
+        inner_kind = kind if kind == "cursor" else None
+        inner = change_json_strings(text, lambda value: self._mask_value(value, "", inner_kind, is_revealed))
+        text = text if inner is None else inner
+        spans = list(self._known_spans(text, is_revealed))
+        if inner is None and not is_revealed:
+            spans += _credential_spans(text, kind)
+        return _replace_spans(text, spans)
+
+    def _known_spans(self, text: str, is_revealed: bool) -> Iterator[Span]:
+        for secret in self._secrets if is_revealed else self._known:
+            yield from secret.spans(text)
 
 
-def _is_sentence(text: str) -> bool:
-    return " " in text and not looks_like_token(text)
+def _reveal_after(reveal: Reveal, key: str) -> Reveal:
+    if isinstance(reveal, bool):
+        return reveal
+    paths = reveal.after(key)
+    return True if paths.is_match else paths
 
 
-def _mask_jwt(match: re.Match[str]) -> str:
-    """Masks a match that starts a word or has a JSON header. `surveyJson.page.title` matches, but does neither."""
-    if match[2] is None:
-        return match[0]
-    begins_word = match[1].startswith("eyJ") and not match.string[match.start() - 1 : match.start()].isalpha()
-    if begins_word:
-        return HIDDEN
-    header = urlsafe_b64decode(match[1][: len(match[1]) // 4 * 4])
-    return HIDDEN if b'":' in header else match[0]
+def _credential_spans(text: str, kind: Kind | None) -> Iterator[Span]:
+    """Yields the credentials in a text that is not JSON. `kind` is that of the text's own name."""
+    yield from form_spans(text)
+    yield from table_spans(text)
+    cursor_starts = set()
+    for value_kind, span in assigned_values(text):
+        if value_kind in PAGING_KINDS:
+            cursor_starts.add(span[0])
+        else:
+            yield span
+    # A signed cursor has the form of a JWT. Under `next`, a URL with no query may be a sign-in link instead.
+    is_paging = kind == "cursor" or (kind == "position" and ("/" not in text or "?" in text))
+    if not is_paging or " " in text:
+        yield from (span for span in jwt_spans(text) if span[0] not in cursor_starts)
 
 
-def _mask_named_values(text: str, is_whole: bool) -> str:
-    """Masks each value that follows a credential's name, as in `password=...`.
-
-    A string inside a result is often prose or code. So unless `is_whole`, only URL parameters and quoted keys count as
-    names.
-    """
-    parts, copied_to, position = [], 0, 0
-    while match := _NAMED_VALUE.search(text, position):
-        position, form = match.end("name"), match.lastgroup or ""
-        before = text[max(match.start() - MAX_NAME_LENGTH, 0) : match.start()]
-        before_name = before.rstrip(_NAME_CHARACTERS)
-        if not is_whole and not before_name.endswith(_NAME_PREFIXES.get(form, ())):
-            continue
-        if is_credential(before[len(before_name) :] + match["name"], match[form]):
-            parts += [text[copied_to : match.start(form)], HIDDEN]
-            copied_to = position = match.end(form)
+def _replace_spans(text: str, spans: list[Span]) -> str:
+    """The text with `[hidden]` in place of each span. Spans that overlap become one."""
+    parts, copied_to = [], 0
+    for start, end in sorted(spans):
+        if start >= copied_to:
+            parts += [text[copied_to:start], HIDDEN]
+        copied_to = max(copied_to, end)
     return "".join([*parts, text[copied_to:]])
+
+
+def _mask_numbers(value: Any, secrets: set[str]) -> Any:
+    """Masks each number that is a secret. Only an error can take this, since a result must fit its schema."""
+    if type(value) is list:
+        return [_mask_numbers(item, secrets) for item in value]
+    if type(value) is dict:
+        return {key: _mask_numbers(member, secrets) for key, member in value.items()}
+    return value if type(value) is str or secrets.isdisjoint(texts_in(value)) else HIDDEN

@@ -99,8 +99,8 @@ def test_a_value_that_only_looks_like_a_credential_stays(echo):
         ("postgres://app:p@ss@db/shop", "postgres://app:[hidden]@db/shop"),
         (f"https://x/a?b=1&api_key={TOKEN}&c=2", "https://x/a?b=1&api_key=[hidden]&c=2"),
         ("Server=db;Password=hunter2;Pool=1", "Server=db;Password=[hidden];Pool=1"),
-        ('{"db": {"password": "a\\"b"}, "n": 1.50}', '{"db":{"password":"[hidden]"},"n":1.50}'),
-        (json.dumps([json.dumps({"token": TOKEN})]), r'["{\"token\":\"[hidden]\"}"]'),
+        ('{"db": {"password": "a\\"b"}, "n": 1.50}', '{"db": {"password": "[hidden]"}, "n": 1.50}'),
+        (json.dumps([json.dumps({"token": TOKEN})]), r'["{\"token\": \"[hidden]\"}"]'),
         ("Sent {'user': 'ann', 'password': 'a b'}", "Sent {'user': 'ann', 'password': '[hidden]'}"),
     ],
 )

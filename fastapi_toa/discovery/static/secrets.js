@@ -4,6 +4,8 @@ import { isContainer } from "./json.js";
 import { config } from "./site.js";
 
 const SECRET_NAME = new RegExp(config.secretNames);
+// A name in capitals, such as ACME_KEY.
+const SECRET_VARIABLE = new RegExp(config.secretVariables);
 
 // A pagination token is only a position in a list, and is not a secret.
 const PAGING_NAME = new RegExp(config.cursorNames);
@@ -25,8 +27,8 @@ export function isSecret(name, schema, definitions = {}) {
   const isMarked = (each) => each.format === "password" || each.writeOnly;
   const [snakeName, choices] = [snakeCase(name), alternatives(schema, definitions)];
   const isCount = snakeName.endsWith("tokens") && choices.some((each) => ["integer", "number"].includes(each.type));
-  const isNamedSo = SECRET_NAME.test(snakeName) && !PAGING_NAME.test(snakeName) && !isCount;
-  return isNamedSo || choices.some(isMarked);
+  const hasSecretName = SECRET_NAME.test(snakeName) || SECRET_VARIABLE.test(name);
+  return (hasSecretName && !PAGING_NAME.test(snakeName) && !isCount) || choices.some(isMarked);
 }
 
 export const holdsSecret = (schema) =>
