@@ -106,4 +106,5 @@ def _parameter(parameter: dict, document: dict) -> dict:
     if "$ref" in parameter:
         parameter = document["components"]["parameters"][parameter["$ref"].rpartition("/")[2]]
     description = parameter.get("description") or parameter.get("schema", {}).get("description", "")
-    return {"name": parameter["name"], "in": parameter["in"], "description": description, "schema": {"type": "string"}}
+    kept = {"name": parameter["name"], "in": parameter["in"], "required": parameter.get("required") in (True, "true")}
+    return kept | {"description": description, "schema": {"type": "string"}}

@@ -132,7 +132,7 @@ def test_the_reference_has_just_the_keywords_of(name):
 def test_the_reference_has_just_the_members_of_each_record():
     public_fields = {field.name for field in dataclasses.fields(fastapi_toa.Operation) if field.repr}
     expected = {
-        "Operation": public_fields | {"operation_id"},
+        "Operation": public_fields | {"operation_id", "effect"},
         "Caller": set(keywords(fastapi_toa.Caller)),
         "Toa": members(fastapi_toa.Toa) | {"registry"},
     }

@@ -55,8 +55,7 @@ async def run(assembly: Assembly, max_list_bytes: int, ignored: Collection[str])
         *(Finding(*notice, is_note=notice.code == "left-out") for notice in catalog.notices),
         *await _check_sign_in(assembly, ignored),
         *_check_confirmation(tools, can_confirm=assembly.settings.secret_keys is not None),
-        *_updates_without_reader(tools),
-        *_fields_that_edits_cannot_keep(tools),
+        *_check_updates(tools),
         *_check_risks(tools, assembly.lister.planner),
         *_check_options(tools, catalog),
         *_check_host_limits(tool_list, max_list_bytes),
@@ -89,21 +88,15 @@ def _check_confirmation(tools: Sequence[Definition], *, can_confirm: bool) -> It
         )
 
 
-def _updates_without_reader(tools: Sequence[Definition]) -> Iterator[Finding]:
+def _check_updates(tools: Sequence[Definition]) -> Iterator[Finding]:
+    """Finds updates that cannot keep the fields which a model leaves out."""
     for definition in tools:
-        operation = definition.operation
-        body = operation.signature.body_shape
-        has_fields = bool(body.fields) or (body.map_values is not None and not body.is_free)
-        replaces_record = operation.effect == "update" and operation.method != "PATCH" and has_fields
-        if replaces_record and definition.edit_reader is None and definition.tool.edit is not False:
-            message = "has no reader, so it may reset the fields that a model leaves out"
+        edit = definition.edit
+        if definition.resets_fields and definition.tool.edit is not False:
+            message = "has no reader, so it cannot keep the fields that a model leaves out"
             yield tool_finding(definition, "put-resets-fields", message, loses_data=True)
-
-
-def _fields_that_edits_cannot_keep(tools: Sequence[Definition]) -> Iterator[Finding]:
-    for definition in tools:
-        if (edit := definition.edit) and edit.may_be_reset:
-            fields = list(map(edit.dotted_path, edit.may_be_reset))
+        elif edit and edit.reader and (paths := [*edit.may_be_reset, *edit.newly_required]):
+            fields = list(map(edit.dotted_path, paths))
             yield tool_finding(definition, "edit-cannot-keep", "cannot read back", fields, loses_data=True)
 
 

@@ -5,53 +5,7 @@ from itertools import pairwise
 from typing import Literal
 
 from ..core.names import name_words
-from .vocabulary import READ_VERBS, READ_WORDS, _words
-
-# ---- Word lists, for vocabulary.py ----
-
-# The verbs that tell a route's effect.
-CREATE_VERBS = _words("create add new insert register upload clone copy duplicate fork")
-UPDATE_VERBS = _words("update edit modify change set patch put replace rename save upsert")
-DELETE_VERBS = _words(
-    "delete del remove rm destroy erase drop discard trash purge prune wipe truncate deregister unregister uninstall"
-)
-ACTION_VERBS = _words(
-    "accept activate apply approve archive assign attach cancel check cleanup clear close convert deactivate "
-    "decrement deploy detach disable download enable eval exec execute export generate grant import increment invoke "
-    "lock login logout mark merge move notify pause pay pin publish refresh refund reject reload resend reset restart "
-    "restore resume retry revoke rotate run send start stop submit sync test toggle trigger unarchive undo unlock "
-    "unpin unpublish validate verify"
-)
-# Directly before a create, update or delete verb, these are nouns (`run_delete`) or introduce it (`trigger_update`).
-WEAK_VERBS = _words(
-    "archive change download execute export filter grant history import list lock pin query refund run search start "
-    "submit sync test trigger upload"
-)
-
-# In a write's function name or path. Each term is singular, and has no separator.
-# With `search=True`, such a write asks the user first.
-CONFIRM_TERMS = _words("all sync import restore revoke deactivate clear cleanup")
-# A rule leaves such a write out.
-CODE_TERMS = _words("execute exec eval shell")
-ACCESS_TERMS = _words("access acl role grant")
-WIPE_TERMS = _words("reset purge prune wipe truncate")
-# Beside "key", these create one even if the route's effect is not "create".
-KEY_MAKING_TERMS = _words("generate regenerate gen rotate renew issue mint make post")
-# The optional body fields that a rule does not offer, as `fold` writes them.
-ACCESS_FIELDS = _words("accessgrants accesscontrol acl grants permissions")
-
-# What users type for a route with each effect. An action has only its own words.
-EFFECT_SEARCH_WORDS = {
-    "read": "get list read fetch show find",
-    "create": "create add",
-    "update": "update change edit",
-    "delete": "delete remove",
-    "action": "",
-}
-# More such words for a write with each method.
-METHOD_SEARCH_WORDS = {"POST": "post", "PUT": "put set replace", "PATCH": "patch modify"}
-
-# ---- End of the word lists ----
+from .vocabulary import ACTION_VERBS, CREATE_VERBS, DELETE_VERBS, READ_VERBS, READ_WORDS, UPDATE_VERBS, WEAK_VERBS
 
 Effect = Literal["read", "create", "update", "delete", "action"]
 

@@ -129,16 +129,15 @@ class Readers:
 
         # The path does not end in an id, so the body or the query may have one, as for `PUT /notes`.
         record_id = id_source(writer, "id")
-        by_id = [self._reader(get, writer) for get in self._gets_at(address + "/{}", path)]
-        by_id = [reader for reader in by_id if isinstance(reader, Reader)]
-        for get in at_address:
-            reader = self._reader(get, writer)
-            if isinstance(reader, Reader) and not reader.declared_record:
-                # This GET may return the record or a list. If the record must have an id, it is probably a list.
-                yield from by_id if record_id and record_id.required else ()
-                reader = replace(reader, member_id=record_id)
-            yield reader
-        yield from by_id
+
+        def may_be_list(reader: Reader | str) -> bool:
+            return isinstance(reader, Reader) and not reader.declared_record and record_id not in reader.identifiers
+
+        readers = [self._reader(get, writer) for get in (*at_address, *self._gets_at(address + "/{}", path))]
+        if record_id and record_id.required:
+            readers.sort(key=may_be_list)
+        for reader in readers:
+            yield replace(reader, member_id=record_id) if isinstance(reader, Reader) and may_be_list(reader) else reader
         if record_id:
             yield from (self._list_reader(get, writer, record_id) for get in at_address)
 

@@ -18,6 +18,7 @@ from ..values.pathset import PathSet, without_paths
 from ..values.walk import walk_value
 from . import effects, vocabulary
 from .credentials import PASSWORD_TERMS, SECRET_TERMS
+from .matching import FieldMatcher
 from .operation import Operation
 from .signature import IN_BODY, Signature
 
@@ -45,7 +46,7 @@ def asks_first(operation: Operation) -> bool:
     # The method or the function's name may say something else, as with a soft delete at `PATCH /{id}/delete`.
     last_segment = effects.path_segments(operation.path)[-1:]
     deletes = "delete" in (operation.effect, *map(effects.effect_of_first_verb, last_segment))
-    return deletes or not effects.CONFIRM_TERMS.isdisjoint(_route_terms(operation))
+    return deletes or not vocabulary.CONFIRM_TERMS.isdisjoint(_route_terms(operation))
 
 
 def unsafe_reason(operation: Operation) -> str | None:
@@ -57,14 +58,14 @@ def _write_reason(operation: Operation) -> str | None:
     """The reason to think that a write runs code, changes access, creates a key or wipes in bulk."""
     terms = _route_terms(operation)
     risks = (
-        ("run code", effects.CODE_TERMS),
-        ("change access", effects.ACCESS_TERMS),
-        ("wipe in bulk", effects.WIPE_TERMS),
+        ("run code", vocabulary.CODE_TERMS),
+        ("change access", vocabulary.ACCESS_TERMS),
+        ("wipe in bulk", vocabulary.WIPE_TERMS),
     )
     for risk, risky_terms in risks:
         if found := terms & risky_terms:
             return f"it may {risk}, since its name or path has the word {min(found)!r}"
-    if "key" in terms and (operation.effect == "create" or terms & effects.KEY_MAKING_TERMS):
+    if "key" in terms and (operation.effect == "create" or terms & vocabulary.KEY_MAKING_TERMS):
         return "it creates a key"
     if operation.effect == "delete" and "all" in terms:
         return "it deletes, and its name or path has the word 'all'"
@@ -159,16 +160,18 @@ def _access_fields(operation: Operation) -> list[_InputField]:
     if operation.read_only:
         return []
     fields = _input_fields(operation.signature, through_lists=True)
-    return [field for field in fields if fold(field.name) in effects.ACCESS_FIELDS]
+    return [field for field in fields if fold(field.name) in vocabulary.ACCESS_FIELDS]
 
 
 def _is_reset_if_omitted(operation: Operation, field: _InputField) -> bool:
     """Whether an update stores a field's default. A default of None nearly always means "leave it as it is"."""
     if operation.effect != "update" or operation.method == "PATCH" or not field.in_body:
         return False
-    # A schema shows neither a default of None nor the value of a `default_factory`.
-    takes_null = any(choice.get("type") == "null" for choice in field.choices)
-    defaults_to_none = takes_null and field.schema.get("default") is None
+    matcher = FieldMatcher(operation)
+    models = (model for shape in operation.signature.body_shape.descendants for model in shape.models)
+    defaults_to_none = all(
+        matcher.defaults_to_none(model, field.name) for model in models if field.name in model.fields
+    )
     # A flag such as `include_secrets` shapes the response, and is not stored.
     return not defaults_to_none and vocabulary.SHOWING_WORDS.isdisjoint(name_words(field.name))
 

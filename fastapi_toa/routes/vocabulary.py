@@ -96,12 +96,41 @@ USER_PATH_TERMS = _words("user account member")
 SELF_PATH_TERMS = _words("me self current whoami")
 # What follows a collection's path where many records are written at once.
 BULK_PATH_TERMS = _words("bulk batch many multiple all")
+# In a write's function name or path. Each term is singular, and has no separator.
+# With `search=True`, such a write asks the user first.
+CONFIRM_TERMS = _words("all sync import restore revoke deactivate clear cleanup")
+# A rule leaves such a write out.
+CODE_TERMS = _words("execute exec eval shell")
+ACCESS_TERMS = _words("access acl role grant")
+WIPE_TERMS = _words("reset purge prune wipe truncate")
+# Beside "key", these create one even if the route's effect is not "create".
+KEY_MAKING_TERMS = _words("generate regenerate gen rotate renew issue mint make post")
+# The optional body fields that a rule does not offer, as `fold` writes them.
+ACCESS_FIELDS = _words("accessgrants accesscontrol acl grants permissions")
 # Words in a flag that shows secrets, and in a flag that masks them.
 SHOWING_WORDS = _words("include show with reveal expose return display export unmask decrypt")
 MASKING_WORDS = _words("exclude hide without mask masked redact redacted omit obfuscate strip skip no")
 
 # Guessing from a function's name what the function does
 
+# The verbs that tell a route's effect.
+CREATE_VERBS = _words("create add new insert register upload clone copy duplicate fork")
+UPDATE_VERBS = _words("update edit modify change set patch put replace rename save upsert")
+DELETE_VERBS = _words(
+    "delete del remove rm destroy erase drop discard trash purge prune wipe truncate deregister unregister uninstall"
+)
+ACTION_VERBS = _words(
+    "accept activate apply approve archive assign attach cancel check cleanup clear close convert deactivate "
+    "decrement deploy detach disable download enable eval exec execute export generate grant import increment invoke "
+    "lock login logout mark merge move notify pause pay pin publish refresh refund reject reload resend reset restart "
+    "restore resume retry revoke rotate run send start stop submit sync test toggle trigger unarchive undo unlock "
+    "unpin unpublish validate verify"
+)
+# Directly before a create, update or delete verb, these are nouns (`run_delete`) or introduce it (`trigger_update`).
+WEAK_VERBS = _words(
+    "archive change download execute export filter grant history import list lock pin query refund run search start "
+    "submit sync test trigger upload"
+)
 # These mean a read only as the first word: in `shopping_list`, list is a noun.
 READ_VERBS = _words("get read list find fetch retrieve describe preview suggest aggregate average calculate estimate")
 # These mean a read as the first or the last word.
@@ -119,14 +148,16 @@ VAGUE_WORDS = _words(
 
 # Search
 
-# What users type for a route that reads, and for each method that writes.
-READ_SEARCH_WORDS = "get list read fetch show find"
-WRITE_SEARCH_WORDS = {
-    "POST": "post create add",
-    "PUT": "put update change edit set replace",
-    "PATCH": "patch update change edit modify",
-    "DELETE": "delete remove",
+# What users type for a route with each effect. An action has only its own words.
+EFFECT_SEARCH_WORDS = {
+    "read": "get list read fetch show find",
+    "create": "create add",
+    "update": "update change edit",
+    "delete": "delete remove",
+    "action": "",
 }
+# More such words for a write with each method.
+METHOD_SEARCH_WORDS = {"POST": "post", "PUT": "put set replace", "PATCH": "patch modify"}
 SELF_SEARCH_WORDS = "my me own current user profile"
 STOP_WORDS = _words(
     "a an and are as at be but by for if in into is it no not of on or such that the their then there these they this "

@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import create_model
 
+from fastapi_toa import tool
 from tests.support.programs import live
 from tests.support.wire import LEGACY, MODERN, Wire
 
@@ -58,7 +59,11 @@ def host():
 
         def serve(app, **options):
             current[:] = [app]
-            return Wire(http), app.include_toa(tools=lambda operation: True, **options).registry
+            # A rule leaves out a delete that needs no argument, unless it names the tool.
+            toa = app.include_toa(
+                tools=lambda operation: operation.method != "DELETE" or tool(name="endpoint"), **options
+            )
+            return Wire(http), toa.registry
 
         yield serve
 

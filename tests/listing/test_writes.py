@@ -84,7 +84,7 @@ def test_a_listing_writes_nothing_and_a_call_still_does(app, engine, database, c
     app.delete("/a", name="a", dependencies=[Depends(audit)])(lambda: None)
     add(app, "/b", audit, admin_only)
     add(app, "/c", admin_only, audit)
-    wire = serve(app, procedures=True)
+    wire = serve(app, procedures=True, tools=["a.DELETE", "b.GET", "c.GET"])
     assert (wire.listed(USER), wire.listed(ADMIN)) == ({"a.DELETE"}, {"a.DELETE", "b.GET", "c.GET"})
     assert committed(engine) == ["first"]
     assert ["auditing.audit" in line for line in caplog.messages] == [True]

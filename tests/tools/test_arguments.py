@@ -149,7 +149,7 @@ def test_empty_text_in_a_write_is_refused_as_by_rest(app, name, given, through):
     def change(line: Line):
         pytest.fail("The write ran")
 
-    problem = problem_in(result_in(send(serve(app, search=[]), params_for(name, given, through))))
+    problem = problem_in(result_in(send(serve(app, search=["books.DELETE"]), params_for(name, given, through))))
     assert (problem["code"], problem["errors"][0]["argument"]) == ("invalid_arguments", next(iter(given)))
 
 

@@ -22,7 +22,7 @@ from .output import ToolOutput
 from .result_arguments import FIELDS, PICK
 from .uploads import required_files, with_uploads
 
-_RESET_WARNING = "This replaces the whole record: fields that you leave out may be reset."
+_RESET_WARNING = "Fields that you leave out may be reset."
 
 
 class Definition:
@@ -59,8 +59,8 @@ class Definition:
 
     @cached_property
     def resets_fields(self) -> bool:
-        """Whether this is a PUT that is not an edit, and whose body has fields that the model may leave out."""
-        if self.operation.method != "PUT" or self.edit:
+        """Whether this is an update with no reader, whose route may reset the fields that a request leaves out."""
+        if self.operation.effect != "update" or self.operation.method == "PATCH" or self.edit_reader:
             return False
         body = self.operation.signature.body_shape
         fixed = {self.operation.signature.by_tool_name[name].wire_name for name in self.tool.fixed}
@@ -76,7 +76,9 @@ class Definition:
 
     @cached_property
     def description(self) -> str:
-        note = _RESET_WARNING if self.resets_fields else self.edit and edit_description(self.edit)
+        note = _RESET_WARNING if self.resets_fields else ""
+        if self.edit:
+            note = edit_description(self.edit)
         text = self.tool.description or self.tool.title
         return f"{text}\n\n{note}" if note else text
 

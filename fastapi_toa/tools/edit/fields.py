@@ -157,6 +157,10 @@ class Edit:
         """The fields for which the reader returns a value that must not be written, such as a SecretStr's stars."""
         return frozenset(gap.path for gap in self.reader.gaps if gap.is_misleading) if self.reader else frozenset()
 
+    def is_misleading(self, location: Location) -> bool:
+        path = without_indexes(location)
+        return any(path[: len(field)] == field for field in self.misleading)
+
     def _unkept_fields(self, parent: FieldPath) -> Iterator[FieldPath]:
         """Yields the fields below a path that cannot be kept, without those inside a field that is left out whole."""
         for name in self._shape_at(parent).fields:

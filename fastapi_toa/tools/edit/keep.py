@@ -12,7 +12,7 @@ from ...routes.matching import id_key, takes_id
 from ...schema.shape import Shape
 from ...values.numbers import Number, encode_exact
 from ...values.walk import Location
-from .fields import Edit, without_indexes
+from .fields import Edit
 from .masks import is_mask, may_hold_mask
 from .objects import choose_model, member_shape, stored_members
 from .stored import ABSENT, Span, Stored, number_as_float
@@ -73,12 +73,10 @@ class Keeper:
         return is_mask(text, ["secret"] if is_credential else location)
 
     def _convert(self, stored: Stored, shape: Shape, location: Location) -> Any:
-        value, misleading = stored.value, self._edit.misleading
-        if value is ABSENT or (
-            misleading and value not in (None, "", [], {}) and without_indexes(location) in misleading
-        ):
+        value, edit = stored.value, self._edit
+        if value is ABSENT or (edit.misleading and value not in (None, "", [], {}) and edit.is_misleading(location)):
             return ABSENT
-        if not (misleading or self._may_hold_mask or stored.has_secrets) and _fits(value, shape):
+        if not (edit.misleading or self._may_hold_mask or stored.has_secrets) and _fits(value, shape):
             return value
         if type(value) is dict:
             return self._convert_object(stored, shape, location)

@@ -124,6 +124,15 @@ class StoredList:
         return type(given) is not list or not given or any(type(item) is not dict for item in given)
 
 
+def repeated_id(members: list[Any]) -> int | None:
+    """The index of the first member that has the id of an earlier member, but differs from that member."""
+    first_with_id: dict[str, Any] = {}
+    for index, member in enumerate(members):
+        if (key := _id_of(member)) and first_with_id.setdefault(key, member) != member:
+            return index
+    return None
+
+
 def _id_of(member: Any) -> str | None:
     key = id_key(member) if type(member) is dict else None
     value = member[key] if key else None

@@ -15,7 +15,9 @@ _RUN = re.compile(r"[*•●]{3,}")
 _RUN_BESIDE_DIGIT = re.compile(r"[*•●]{3}[ )-]{0,2}\d|\d[ (-]{0,2}[*•●]{3}|^[*•●]{2}\d{2,}$")
 # Three letters X are ordinary, as in a size, a Roman numeral or a bank's code.
 _X_RUN = re.compile(r"X{4}|XXX[ -]XX|XX[ -]XXX")
-_EMPHASIS = re.compile(r"\*{3}([^*]+)\*{3}")
+_DIGIT_OR_AT = re.compile(r"[\d@]")
+_WORD_AND_SPACE = re.compile(r"(?<!\S)[^\W\dX]{2,} ")
+_EMPHASIS = re.compile(r"(?<![\w*])\*{3}(\w[^*]*)(?<![ -])\*{3}(?![\w*])")
 _ELLIPSIS = re.compile(r"\S*(?:\.\.\.|…)\S*")
 
 # A quick test of a string or of a whole record's JSON. False means that there is no mask.
@@ -30,10 +32,10 @@ def is_mask(text: str, names: Iterable[str | int]) -> bool:
         return True
     if has_secret_name(names):
         return bool(_RUN.search(text) or _X_RUN.search(text) or _ELLIPSIS.fullmatch(text))
-    if _X_RUN.search(text) and re.search(r"[\d@]", text) and not re.search(r"(?<!\S)[^\W\dX]{2,} ", text):
+    if _X_RUN.search(text) and _DIGIT_OR_AT.search(text) and not _WORD_AND_SPACE.search(text):
         return True
     # Markdown's ***emphasis*** is not a mask, and neither is a run of stars in a sentence.
-    text = _EMPHASIS.sub(r"\1", text) if text.count("*") % 6 == 0 and "****" not in text else text
+    text = _EMPHASIS.sub(r"\1", text)
     is_in_every_word = all(map(_RUN.search, text.split()))
     return any(map(str.isalnum, text)) and (is_in_every_word or _RUN_BESIDE_DIGIT.search(text) is not None)
 

@@ -20,7 +20,7 @@ from ...values.walk import Location, texts_in
 from .change import Change, PathChange
 from .fields import Edit
 from .keep import Credential, Keeper, as_id
-from .lists import Member, StoredList
+from .lists import Member, StoredList, repeated_id
 from .masks import has_secret_name, is_mask
 from .objects import ANY_SHAPE, choose_model, member_shape, stored_members
 from .stored import ABSENT, NEW, UNKNOWN, Stored, json_equal
@@ -103,7 +103,7 @@ class Merge:
         if stored.has_secrets and given in (stored.shown, HIDDEN):
             return True
         if given == HIDDEN and stored is not NEW:
-            return stored is UNKNOWN or (not stored.value and has_secret_name(place.location))
+            return stored is UNKNOWN or has_secret_name(place.location)
         return given == stored.value and self.keeper.is_mask(stored, place.shape, place.location)
 
     def _check_scalar(self, given: Any, stored: Stored, place: _Place) -> None:
@@ -155,6 +155,8 @@ class Merge:
         first = next(path for path in place.paths if path.text_edit)
         if given is not ABSENT or not all(path.text_edit and not path.rest for path in place.paths):
             raise self._path_error(first, "but the call also changes that field in another way")
+        if self._read_failed:
+            return self.keeper.keep(UNKNOWN, place.shape, place.location)
         if stored.value is None and stored.shown is None and stored is not NEW:
             stored = Stored("", "")
         if stored.shown is ABSENT or self.keeper.keep(stored, ANY_SHAPE, place.location, is_optional=True) is ABSENT:
@@ -277,6 +279,8 @@ class Merge:
             return ABSENT if stored is NEW else self._merge(ABSENT, stored, place._replace(paths=()))
 
         mode = "replace" if place.is_replaced else self._change.list_mode
+        if self._read_failed and mode != "replace":
+            return self.keeper.keep(UNKNOWN, place.shape, location)
         if given is ABSENT:
             members = [Member(ABSENT, item) for item in items]
         elif mode == "replace":
@@ -321,6 +325,8 @@ class Merge:
                 raise invalid_at((*at, index), "matches several different members of the stored list")
             if not matches and mode == "remove":
                 raise invalid_at((*at, index), "is not in the stored list. Give a member's id, or all of its fields")
+        if (index := repeated_id(given)) is not None:
+            raise invalid_at((*at, index), "has the same id as an earlier member. Send each member once")
         return stored_list.with_added(given) if mode == "add" else stored_list.without(given)
 
     def _paths_by_index(self, paths: Collection[PathChange], length: int) -> list[list[PathChange]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, compress, pairwise
 from typing import NamedTuple
 
-from ...routes import effects, vocabulary
+from ...routes import vocabulary
 from ...routes.operation import Operation
 from ...schema.choices import choices_of
 from ...schema.walk import Schema
@@ -142,9 +142,9 @@ def _splits(word: str, min_length: int) -> Iterator[tuple[str, str]]:
 def _tool_words(operation: Operation) -> _ToolWords:
     tool, signature = operation.tool, operation.signature
     assert tool is not None
-    action = effects.EFFECT_SEARCH_WORDS[operation.effect]
+    action = vocabulary.EFFECT_SEARCH_WORDS[operation.effect]
     if not operation.read_only:
-        action += " " + effects.METHOD_SEARCH_WORDS.get(operation.method, "")
+        action += " " + vocabulary.METHOD_SEARCH_WORDS.get(operation.method, "")
     names = [name for name in signature.by_tool_name if name not in tool.fixed and name not in tool.withheld]
     if signature.body:
         names += _model_names(signature.body.schema | {"$defs": signature.definitions})

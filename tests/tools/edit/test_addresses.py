@@ -1,5 +1,6 @@
 """Which GET reads the record, on the update routes that real apps have."""
 
+import re
 from typing import Annotated
 from uuid import UUID
 
@@ -37,7 +38,7 @@ def read_page(id: int):
 )
 def test_the_reader_is_at_the_same_address(app, write, read):
     router, (method, path) = APIRouter(), write.split()
-    router.get("/pages")(lambda: [])
+    router.get("/pages")(list)
     router.get(read)(read_page)
 
     def update_by_path(id: int, page: Page):
@@ -51,7 +52,7 @@ def test_the_reader_is_at_the_same_address(app, write, read):
     wire = serve(app)
     assert wire.tools()["save"]["inputSchema"]["required"] == ["id"]
     assert wire.tool("save", {"id": 2, "title": "Start"}).value == RENAMED
-    assert "id" in wire.tool("save", {"title": "Start"}).problem["detail"].replace(":", "").split()
+    assert re.search(r"\bid(: Field required| is needed)", wire.tool("save", {"title": "Start"}).problem["detail"])
 
 
 def test_a_post_that_does_not_update_is_not_an_edit(app):

@@ -9,6 +9,7 @@ import pytest
 from fastapi import Body, Form, Request
 from pydantic import BaseModel, Field, create_model
 
+from fastapi_toa import tool
 from tests.support.wire import serve
 from tests.tools.edit.apps import pair
 
@@ -195,6 +196,7 @@ def test_a_body_that_the_route_reads_itself_is_merged(app):
     app.get("/it")(lambda: PREFERENCES)
 
     @app.put("/it")
+    @tool
     async def save(request: Request):
         return {"body": await request.json() if await request.body() else None}
 

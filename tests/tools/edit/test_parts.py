@@ -18,7 +18,11 @@ either_method = pytest.mark.parametrize("method", ["PUT", "PATCH"])
     ("mode", "given", "steps"),
     [
         ("add", [{"text": "Taste"}], [CHOP, BOIL, TASTE]),
-        ("add", [{"id": 1, "minutes": 9}, {"id": 3, "text": "Taste"}], [CHOP | {"minutes": 9}, BOIL, TASTE | {"id": 3}]),
+        (
+            "add",
+            [{"id": 1, "minutes": 9}, {"id": 3, "text": "Taste"}],
+            [CHOP | {"minutes": 9}, BOIL, TASTE | {"id": 3}],
+        ),
         ("add", [], [CHOP, BOIL]),
         ("remove", [{"id": 2}], [CHOP]),
         ("remove", [{"id": "1", "text": "Chop", "api_token": "[hidden]"}], [BOIL]),

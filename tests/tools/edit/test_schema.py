@@ -8,7 +8,6 @@ import jsonschema
 import pytest
 from pydantic import Field, SecretStr, WithJsonSchema, create_model
 
-from fastapi_toa import tool
 from tests.support.wire import serve
 from tests.tools.edit.apps import PAGE, Page, Recipe, Settings, pair
 
