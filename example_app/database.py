@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import secrets
 import sqlite3
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ TABLES = [
     "cards (customer TEXT NOT NULL REFERENCES users, brand TEXT NOT NULL, ends_in TEXT NOT NULL,"
     " charge_token TEXT NOT NULL)",
     "exports (id INTEGER PRIMARY KEY, owner TEXT NOT NULL REFERENCES users, csv TEXT)",
+    "integrations (name TEXT PRIMARY KEY, enabled INTEGER NOT NULL, config TEXT NOT NULL)",
     "photos (product_id INTEGER PRIMARY KEY REFERENCES products, content_type TEXT NOT NULL, content BLOB NOT NULL)",
     "sales (day TEXT NOT NULL, product_id INTEGER NOT NULL REFERENCES products, units INTEGER NOT NULL)",
 ]
@@ -29,6 +31,7 @@ USERS = [("alice", "customer"), ("bob", "customer"), ("staff", "staff"), ("robot
 PRODUCTS = [("Espresso cup", 900, 40), ("Hand grinder", 4500, 12), ("Pour-over kettle", 5900, 7)]
 ORDERS = [("alice", 2, 1, 4500, "shipped"), ("alice", 1, 4, 3600, "open"), ("bob", 3, 1, 5900, "open")]
 CARDS = [("alice", "Visa", "4242", "tok_made_up_1"), ("bob", "Mastercard", "4444", "tok_made_up_2")]
+SHIPPING = {"carrier": "post", "warehouse": "Oslo", "api_key": "made-up-key-0123456789"}
 # Made-up figures for each day of a year.
 SALES = [
     (str(date(2025, 1, 1) + timedelta(day)), product, (day * 37 + product * 11) % 41 // product)
@@ -84,3 +87,4 @@ def seed(db: sqlite3.Connection) -> None:
     db.executemany("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?, ?)", ORDERS)
     db.executemany("INSERT INTO cards VALUES (?, ?, ?, ?)", CARDS)
     db.executemany("INSERT INTO sales VALUES (?, ?, ?)", SALES)
+    db.execute("INSERT INTO integrations VALUES ('shipping', 1, ?)", [json.dumps(SHIPPING)])

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 
 from fastapi_toa import tool
 
-from . import agent_access, auth, cards, exports, orders, photos, products, sales, settings
+from . import agent_access, auth, cards, exports, integrations, orders, photos, products, sales, settings
 from .database import secret, signing_key
 from .quota import rate_limit
 
@@ -28,24 +28,20 @@ full_options = {}
 if settings.IS_FULL:
     app.include_router(cards.router)
     app.include_router(exports.router)
+    app.include_router(integrations.router)
     app.include_router(photos.router)
     app.include_router(sales.router)
     full_options = {
         # Every worker needs the same key, since one may ask a question and another get the answer.
         "secret_key": settings.SECRET_KEYS or secret("toa_key"),
-        # These are not listed. A model finds them with search_tools.
-        "search": {
+        # A model finds the other routes with search_tools.
+        "search": True,
+        # These routes need options, so they are listed like those that have @tool.
+        "tools": {
             "cards.GET": tool(hide=["charge_token"]),
             "exports.POST": tool(links=True, destructive=False),
-            "exports._id.GET": tool(),
-            "orders._id.ship.POST": tool(destructive=False),
-            "products.POST": tool(destructive=False),
-            "products._id.GET": tool(),
             "products._id.PUT": tool(confirm="Change product {id}?", preview=True),
-            "products._id.photo.GET": tool(),
-            "products._id.photo.POST": tool(),
             "products._id.stock.PUT": tool(confirm="Set the stock of product {id} to {stock}?"),
-            "sales.export.GET": tool(),
         },
     }
 

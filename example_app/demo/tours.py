@@ -35,7 +35,7 @@ async def show_order(url: str, client: Client, order: int) -> None:
     print(f"  /mcp  {shown(await client.call_tool('get_order', {'id': order}))}")
 
 
-async def find_and_call(client: Client, query: str, **arguments: Any) -> CallToolResult:
+async def find_and_call(client: Client, query: str, /, **arguments: Any) -> CallToolResult:
     (best,) = (await client.call_tool("search_tools", {"query": query, "limit": 1})).structured_content["tools"]
     through = "call_read_tool" if best["read_only"] else "call_write_tool"
     print(f'  A search for "{query}" finds {best["name"]}.')
@@ -74,6 +74,13 @@ def answering(*answers: bool) -> Callable[..., Awaitable[ElicitResult]]:
 async def show_edit(staff: Client) -> None:
     print("\nA staff member's agent gives a PUT only a new price. The product's name and stock stay:")
     await find_and_call(staff, "change a product's price", id=3, price_cents=4900)
+
+
+async def show_map_edit(url: str, staff: Client) -> None:
+    print("\nIt then changes one key of a map. The API key beside it is hidden from the agent, and stays stored:")
+    await find_and_call(staff, "change the shipping settings", name="shipping", config={"warehouse": "Bergen"})
+    async with httpx2.AsyncClient(headers=log_in(url, "staff")) as http:
+        print(f"  REST  {(await http.get(f'{url}/integrations/shipping')).text}")
 
 
 async def show_pages(url: str, staff: Client) -> None:
@@ -123,6 +130,7 @@ async def shop_tour(url: str, issuer: str | None) -> None:
         await show_hidden_field(url, alice)
         await show_job(alice)
         await show_edit(staff)
+        await show_map_edit(url, staff)
         await show_pages(url, staff)
         print("\nThe tools that each caller sees, besides the four for search:")
         print(f"  staff     {await tool_names(staff)}")

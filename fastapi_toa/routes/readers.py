@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from ..core.names import fold
 from ..core.problems import ConfigurationError
@@ -258,3 +259,18 @@ def _address(path: str, ignored_segments: Collection[str] = ()) -> str:
     """The path without its variables' names, a trailing slash, and these segments, also after a colon."""
     segments = re.split(r"(?=[/:])", re.sub(r"\{\w+\}", "{}", path))
     return "".join(segment for segment in segments if segment[1:].lower() not in ignored_segments).rstrip("/")
+
+
+def values_by_place(operation: Operation, arguments: Mapping[str, Any]) -> dict[tuple[Place, str], Any]:
+    """Keys a tool's arguments by where the request carries them, such as `(Place.QUERY, "lang")`."""
+    values: dict[tuple[Place, str], Any] = {}
+    for name, value in arguments.items():
+        argument = operation.signature.by_tool_name.get(name)
+        if argument is None:
+            continue
+        if argument.place not in WHOLE_PLACES.values():
+            values[argument.place, argument.wire_name] = value
+        elif isinstance(value, dict):
+            place = Place.QUERY if argument.place is Place.WHOLE_QUERY else Place.FIELD
+            values |= {(place, key): member for key, member in value.items()}
+    return values

@@ -16,8 +16,9 @@ from ..routes.operation import Operation
 from .auth import AppAuth
 from .bind import BoundCall
 from .context import CallContext
+from .edit.finder import Record
 from .edit.lock import EditLock
-from .edit.reader import Record, read_credentials
+from .edit.reader import read_credentials
 from .edit.stored import Stored
 from .identity import caller_digest
 from .result.plan import ResultPlan
@@ -63,8 +64,8 @@ class Requester:
                 outcome = await self._read(auth, read_plan.reader.operation, arguments)
                 response = read_plan.parse_response(outcome, auth.credentials)
                 if bound.change and bound.definition.edit_reader:
-                    return read_plan.edited_record(response, bound.arguments, bound.change.top_level_names)
-                return Record(read_plan.previewed_record(response, bound.arguments))
+                    return read_plan.finder.edited_record(response, bound.arguments, bound.change.top_level_names)
+                return Record(read_plan.finder.previewed_record(response, bound.arguments))
             except Problem as problem:
                 auth.note_refusal(problem)
                 return problem
@@ -79,7 +80,7 @@ class Requester:
         if read_plan is None:
             await self._send(auth, call, bound, plan, on_response, bound.merged_arguments(None))
             return
-        lock_key = read_plan.record_key(bound.arguments)
+        lock_key = read_plan.finder.record_key(bound.arguments)
         if not read_plan.reader.identifiers:
             # A path such as `/settings` is usually a different record for each user.
             lock_key = (*lock_key, caller_digest(auth.context, bound.definition.operation))

@@ -80,7 +80,8 @@ def shown():
 
 def test_the_demo(shown):
     assert shown.count('{"id":1,"customer":"alice"') == shown.count('"code":"not_your_order"') == 3
-    assert f"customer  {', '.join(CUSTOMER_TOOLS)}\n  visitor   search_products\n" in shown
+    listed = sorted([*CUSTOMER_TOOLS, "list_cards", "start_export"])
+    assert f"customer  {', '.join(listed)}\n  visitor   search_products\n" in shown
     assert shown.count("refund_order") == 1
 
 
@@ -130,6 +131,11 @@ def test_the_demo_shows_an_edit_and_pages(shown):
     assert [int(size.replace(",", "")) <= 32_000 for size, _ in pages] == [True, True]
     assert sum(json.loads(page)["returned"] for _, page in pages) == 3 * 365
     assert re.search(r'"result":\[{"day":"[\d-]+","units":13},{"day":"[\d-]+","units":13}\].*"matched":365', shown)
+
+
+def test_the_demo_changes_one_key_of_a_map_that_holds_a_credential(shown):
+    settings = '{"enabled":true,"config":{"carrier":"post","warehouse":"Bergen","api_key":"%s"}}'
+    assert f"  /mcp  {settings % '[hidden]'}\n  REST  {settings % 'made-up-key-0123456789'}\n" in shown
 
 
 def test_the_demo_with_sign_in():

@@ -59,9 +59,10 @@ def host():
 
         def serve(app, **options):
             current[:] = [app]
-            # A rule leaves out a delete that needs no argument, unless it names the tool.
+            # A rule leaves out a delete that needs no argument, unless it names the tool. An edit would differ.
             toa = app.include_toa(
-                tools=lambda operation: operation.method != "DELETE" or tool(name="endpoint"), **options
+                tools=lambda operation: tool(name="endpoint" if operation.method == "DELETE" else None, edit=False),
+                **options,
             )
             return Wire(http), toa.registry
 

@@ -259,7 +259,7 @@ def test_text_under_such_a_name_is_an_extra_field(extras):
     "given",
     [
         {"folder": "[hidden]"},
-        {"tag": "a [hidden]"},
+        {"tag": "token=[hidden]"},
         {"title": "postgres://app:[hidden]@db"},
         {"meta": [{"a": ["[hidden]"]}]},
         {"meta": {"[hidden]": 1}},

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...core.problems import excerpt, invalid_argument
 from ...invoke.encoding import is_file_object
@@ -12,20 +12,11 @@ from ...routes.records import FieldPath, allows_any_key
 from ...schema.shape import Shape
 from ...values.paths import DottedPath, split_path
 from .fields import LIST_MODES, Edit
+from .paths import PathChange
 from .text import TextEdit
 
 _MAX_PATHS = 200
 _MAX_PATH_DEPTH = 30
-
-
-class PathChange(NamedTuple):
-    """One entry of `clear` or `text_edits`."""
-
-    # The path as the model wrote it, and the part of that path in the body which is still to follow.
-    text: str
-    rest: DottedPath
-    # None for an entry of `clear`.
-    text_edit: TextEdit | None = None
 
 
 @dataclass(slots=True, repr=False)
@@ -112,7 +103,7 @@ def _cleared_paths(edit: Edit, given: Any) -> list[PathChange]:
             raise invalid_argument(
                 name, f"has {excerpt(text)!r}, which is not a field that can be null, or a map's key"
             )
-        cleared.append(PathChange(text, DottedPath(path)))
+        cleared.append(PathChange(name, text, DottedPath(path)))
     return cleared
 
 
@@ -127,7 +118,7 @@ def _text_edits(edit: Edit, given: Any) -> list[PathChange]:
         if not path or not _is_offered(edit, path):
             raise invalid_argument(name, f"has {excerpt(entry['field'])!r}, which is not a text field")
         refuse_marked_text(entry["new"], (name, index, "new"))
-        changes.append(PathChange(entry["field"], DottedPath(path), TextEdit(entry["old"], entry["new"])))
+        changes.append(PathChange(name, entry["field"], DottedPath(path), TextEdit(entry["old"], entry["new"])))
     return changes
 
 

@@ -70,7 +70,8 @@ class Keeper:
             return False
         # A value that we hide as a credential may have its name beside it, and not above it.
         is_credential = type(stored.shown) is str and stored.hidden_spans() == [(0, len(text))]
-        return is_mask(text, ["secret"] if is_credential else location)
+        is_secret_type = self._edit.is_misleading(location)
+        return is_mask(text, ["secret"] if is_credential or is_secret_type else location)
 
     def _convert(self, stored: Stored, shape: Shape, location: Location) -> Any:
         value, edit = stored.value, self._edit

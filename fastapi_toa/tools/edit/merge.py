@@ -7,22 +7,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from ...core.problems import Problem, excerpt, invalid_argument, invalid_at
+from ...core.problems import invalid_at
 from ...redact.marks import hidden_not_allowed, may_hold_mark, refuse_marked_key, refuse_marked_text
 from ...redact.placeholder import HIDDEN
 from ...schema.shape import Model, Shape
 from ...values.numbers import Number
 from ...values.walk import Location, texts_in
-from .change import Change, PathChange
+from .change import Change
 from .fields import Edit
 from .keep import Credential, Keeper, as_id
 from .lists import Member, StoredList, repeated_id
 from .masks import has_secret_name, is_mask
 from .objects import ANY_SHAPE, choose_model, member_shape, stored_members
+from .paths import PathChange, end_at_nothing, paths_by_index, paths_by_key
 from .stored import ABSENT, NEW, UNKNOWN, Stored, json_equal
 from .text import EditedText
 
@@ -110,7 +110,7 @@ class Merge:
         """Refuses a value that the model cannot have meant to store."""
         at = self._argument_location(place.location)
         if place.paths:
-            raise self._path_error(next(iter(place.paths)), "but the call also gives that field a value")
+            raise next(iter(place.paths)).error("but the call also gives that field a value")
         if given is None and place.is_map_entry and not place.shape.takes_null:
             raise invalid_at(
                 at, f"cannot be null. To remove the key, put its path in {self._edit.option_name('clear')}"
@@ -143,9 +143,9 @@ class Merge:
             self.differences.append(Difference(place.location, stored, {}))
             return self._merge_object(given, NEW, place._replace(paths=()))
         if given not in (ABSENT, None) or not place.location:
-            raise self._path_error(path, "but the call also gives that field a value")
+            raise path.error("but the call also gives that field a value")
         if not (place.is_map_entry or place.shape.takes_null):
-            raise self._path_error(path, "which cannot be null. To empty a map, also send {} for it")
+            raise path.error("which cannot be null. To empty a map, also send {} for it")
         cleared = ABSENT if place.is_map_entry else None
         if stored is not NEW:
             self.differences.append(Difference(place.location, stored, cleared))
@@ -154,22 +154,22 @@ class Merge:
     def _edit_text(self, given: Any, stored: Stored, place: _Place) -> Any:
         first = next(path for path in place.paths if path.text_edit)
         if given is not ABSENT or not all(path.text_edit and not path.rest for path in place.paths):
-            raise self._path_error(first, "but the call also changes that field in another way")
+            raise first.error("but the call also changes that field in another way")
         if self._read_failed:
             return self.keeper.keep(UNKNOWN, place.shape, place.location)
         if stored.value is None and stored.shown is None and stored is not NEW:
             stored = Stored("", "")
         if stored.shown is ABSENT or self.keeper.keep(stored, ANY_SHAPE, place.location, is_optional=True) is ABSENT:
-            raise self._path_error(first, "whose stored text cannot be read. Send its whole new value")
+            raise first.error("whose stored text cannot be read. Send its whole new value")
         if type(stored.value) is not str or not place.shape.takes_free_text:
-            raise self._path_error(first, "which is not a text field")
+            raise first.error("which is not a text field")
         edited = EditedText(stored)
         for path in place.paths:
             assert path.text_edit
             try:
                 edited.apply(path.text_edit)
             except ValueError as error:
-                raise self._path_error(path, f"which {error}") from None
+                raise path.error(f"which {error}") from None
             old, new = path.text_edit
             self.differences.append(Difference(place.location, Stored(old, old), new, "text"))
         self.keeper.credentials[place.location] = Credential(stored.value, edited.hidden_spans)
@@ -181,7 +181,7 @@ class Merge:
         edit, location = self._edit, place.location
         if type(stored.value) is not dict and stored is not UNKNOWN:
             if given is ABSENT:
-                self._refuse_text_edits(place.paths)
+                end_at_nothing(place.paths)
                 return self._merge(ABSENT, stored, place._replace(paths=())) if stored is not NEW else ABSENT
             stored = UNKNOWN if self.keeper.is_mask(stored, ANY_SHAPE, location) else NEW
         given = {} if given is ABSENT else given
@@ -194,7 +194,7 @@ class Merge:
 
         members = {} if stored is NEW else stored_members(edit.matcher, model, stored)
         values = self._given_members(given, model, stored, place)
-        paths = self._paths_by_key(place, {*model.fields, *members, *values}, is_open=stored is UNKNOWN)
+        paths = paths_by_key(place.paths, {*model.fields, *members, *values}, is_open=stored is UNKNOWN)
         is_union = len(place.shape.models) > 1 and bool(model.fields and stored.members)
         is_new_variant = is_union and model is not choose_model(edit.matcher, {}, stored, place.shape)
         result = {}
@@ -243,17 +243,6 @@ class Merge:
                 raise self._unaccepted_field_error((*place.location, key), fields, is_shown=shown is not ABSENT)
         return values
 
-    def _paths_by_key(self, place: _Place, keys: Collection[str], *, is_open: bool) -> dict[str, list[PathChange]]:
-        """Sends each path on to its key. If `is_open`, the object may have keys that are not known."""
-        by_key = defaultdict(list)
-        for path in place.paths:
-            if step := path.rest.enter(keys) or (is_open and path.rest.enter(path.rest.names[:1])):
-                by_key[step[0]].append(path._replace(rest=step[1]))
-            else:
-                # There is nothing to clear under a key that the map does not have.
-                self._refuse_text_edits([path])
-        return by_key
-
     def _is_unseen(self, member: Stored, place: _Place, parent: Stored) -> bool:
         """Whether a field that was left out of a replaced member is one that the model could not have sent.
 
@@ -273,9 +262,9 @@ class Merge:
         if "object" not in shape.types:
             items = [as_id(item, shape, location) if item.members else item for item in items]
         if given is ABSENT and type(stored.value) is not list:
-            self._refuse_text_edits(place.paths)
+            end_at_nothing(place.paths)
             if stored is UNKNOWN:
-                raise self._path_error(next(iter(place.paths)), "so also send the whole value of that list")
+                raise next(iter(place.paths)).error("so also send the whole value of that list")
             return ABSENT if stored is NEW else self._merge(ABSENT, stored, place._replace(paths=()))
 
         mode = "replace" if place.is_replaced else self._change.list_mode
@@ -289,7 +278,7 @@ class Merge:
             members = self._changed_members(given, stored, items, place._replace(shape=shape))
 
         difference_count = len(self.differences)
-        paths = self._paths_by_index(place.paths, len(members))
+        paths = paths_by_index(place.paths, len(members))
         is_replaced = place.is_replaced or (given is not ABSENT and mode == "replace")
         result = [
             self._merge(*member, _Place((*location, index), shape, paths[index], is_replaced=is_replaced))
@@ -325,36 +314,14 @@ class Merge:
                 raise invalid_at((*at, index), "matches several different members of the stored list")
             if not matches and mode == "remove":
                 raise invalid_at((*at, index), "is not in the stored list. Give a member's id, or all of its fields")
-        if (index := repeated_id(given)) is not None:
-            raise invalid_at((*at, index), "has the same id as an earlier member. Send each member once")
+        if (repeated := repeated_id(given)) is not None:
+            raise invalid_at((*at, repeated), "has the same id as an earlier member. Send each member once")
         return stored_list.with_added(given) if mode == "add" else stored_list.without(given)
-
-    def _paths_by_index(self, paths: Collection[PathChange], length: int) -> list[list[PathChange]]:
-        """A number in a path selects one member. A name applies to every member, but only in `clear`."""
-        by_index: list[list[PathChange]] = [[] for _ in range(length)]
-        for path in paths:
-            if step := path.rest.enter_list(length):
-                by_index[step[0]].append(path._replace(rest=step[1]))
-            elif path.text_edit or path.rest.names[0].isdecimal():
-                raise self._path_error(path, f"but the list has no item at that index. It has {length}, counted from 0")
-            else:
-                for member_paths in by_index:
-                    member_paths.append(path)
-        return by_index
 
     # Errors
 
     def _argument_location(self, location: Location) -> Location:
         return (*self._edit.prefix, *location)
-
-    def _refuse_text_edits(self, paths: Collection[PathChange]) -> None:
-        for path in paths:
-            if path.text_edit:
-                raise self._path_error(path, "but the record has no text there")
-
-    def _path_error(self, path: PathChange, cause: str) -> Problem:
-        argument = self._edit.option_name("text_edits" if path.text_edit else "clear")
-        return invalid_argument(argument, f"has {excerpt(path.text)!r}, {cause}")
 
     def _unaccepted_field_error(self, location: Location, accepted: Collection[str], *, is_shown: bool) -> Exception:
         """The error for a field that the body lacks. A hidden field is reported as unknown, so it cannot be guessed."""

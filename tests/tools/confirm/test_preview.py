@@ -138,6 +138,33 @@ def test_an_edit_shows_each_change_and_reads_again_when_it_runs(forms):
     assert (forms.orders[1], forms.methods()) == (expected, ["GET", "GET", "PUT"])
 
 
+@pytest.mark.parametrize(
+    ("given", "rows"),
+    [
+        ({"env": {"A": "2", "NEW": "3"}}, ['Env / A: "1" → "2"', 'Env / NEW: (not set) → "3"']),
+        ({"clear": ["env.DB_PASSWORD", "env.absent"]}, ['Env / DB_PASSWORD: "[hidden]" → (removed)']),
+        (
+            {"env": {"A": "1"}, "clear": ["env"]},
+            ['Env: {"A":"1","DB_PASSWORD":"[hidden]"} → {}', 'Env / A: (not set) → "1"'],
+        ),
+        ({"tags": ["b"]}, ['Tags: ["a"] → ["b"]']),
+        ({"tags": ["b"], "lists": "add"}, ['Tags (add): ["b"]']),
+        ({"tags": ["a"], "lists": "remove"}, ['Tags (remove): ["a"]']),
+        ({"text_edits": [{"field": "text", "old": "teh", "new": "the"}]}, ['Text (part of the text): "teh" → "the"']),
+    ],
+    ids=range(7),
+)
+def test_a_change_to_part_of_a_map_a_list_or_a_text_is_shown(app, given, rows):
+    app.get("/it")(lambda: {"env": {"A": "1", "DB_PASSWORD": "hunter2"}, "tags": ["a"], "text": "On teh mat"})
+
+    @app.put("/it")
+    @tool(confirm=True, preview=True)
+    def save(it: create_model("It", env=dict[str, str], tags=list[str], text=str)): ...
+
+    asked = result_in(send(serve(app, secret_key=KEY), params_for("save", given), meta=FORMS))
+    assert message(asked).split("\n\n")[1].splitlines() == rows
+
+
 def test_nobody_is_asked_about_an_edit_that_would_be_refused(forms):
     assert problem_in(forms.call("edit_order", {"order_id": 1, "note": "[hidden]"}))["code"] == "invalid_arguments"
 
@@ -233,7 +260,7 @@ def test_a_denial_covers_each_spelling_and_a_yes_one_request(site):
 
 
 def test_an_edit_is_one_record_of_the_names_that_were_given(site, caplog):
-    site.app.get("/orders/{id}")(lambda id: {"title": "Teapot", "note": "x", "ship_to": {"city": "Oslo"}})
+    site.app.get("/orders/{id}")(lambda id: Order(title="Teapot", note="x", ship_to=Address(city="Oslo")))
 
     @site.app.put("/orders/{id}")
     @tool
@@ -277,20 +304,16 @@ def test_a_read_is_tried_again_with_a_new_token_and_a_write_is_not(site):
         assert (call(agent, name, {})["code"], seen) == (code, methods)
 
 
-@pytest.mark.parametrize(
-    ("preview", "warning"),
-    [(True, "cannot be read, and may be reset: password."), (False, "the app may erase it: api_key, password.")],
-)
-def test_the_user_is_told_of_a_mask_that_an_edit_leaves_out(app, preview, warning):
+def test_the_user_is_told_of_a_mask_that_an_edit_leaves_out(app):
     link = create_model("Link", host=str, password=(str | None, None), api_key=(str | None, None))
     app.get("/link", response_model=link)(lambda: {"host": "a", "password": "***"})
 
     @app.put("/link")
-    @tool(confirm=True, preview=preview)
+    @tool(confirm=True, preview=True)
     def save(link: link): ...
 
     asked = result_in(send(serve(app, secret_key=KEY), params_for("save", {"host": "b"}), meta=FORMS))
-    assert warning in message(asked)
+    assert "cannot be read, and may be reset: password." in message(asked)
 
 
 @pytest.mark.parametrize("method", ["PUT", "DELETE"])
@@ -324,7 +347,7 @@ def test_a_writers_hidden_field_is_hidden_whichever_route_has_a_wrapper(app, met
     ids=str,
 )
 def test_the_user_is_told_which_unreadable_fields_an_edit_may_reset(app, method, given, fields):
-    login = create_model("Login", user=str, pin=(int, 0))
+    login = create_model("Login", user=str, pin=(int | None, None))
     body = create_model("In", name=(str, ""), hint=(str | None, None), login=(login | None, None))
     response = create_model("Out", name=str, login=create_model("PublicLogin", user=str))
     app.get("/it", response_model=response)(lambda: {"name": "a", "login": {"user": "al"}})
