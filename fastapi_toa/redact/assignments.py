@@ -23,18 +23,19 @@ from .forms import Span
 _GAP = r"""(?:[\s\\"'\]*]|\\[nrt]|%5[dD])*"""
 ASSIGNMENT_HINT = (
     rf"""{CREDENTIAL_NAME_PATTERN}(?:{_GAP}(?:=|:=|%3[dD]|:{_GAP}b?["']|,?{_GAP}(?i:value){_GAP}[:=])"""
-    r"""|(?:[ \]*]|\\*t|\t|%5[dD])*:|>)"""
+    r"""|(?:[ \]*]|\\+t|\t|%5[dD])*:|>)"""
     rf"|--[A-Za-z0-9_.-]*{CREDENTIAL_NAME_PATTERN} "
 )
 
 _NAME = re.compile(
     r"""(?<![\w.-])(?=(?P<flag>--)?)(?P<name>[\w.-]++)(?P<name_quote>\\*+["'])?+(?:\]|%5[dD])?+(?:
-        (?P<row>,?\s{0,40}+(?:\\*+["'])?(?i:value)(?:\\*+["'])?[ ]?[:=][ ]?)  # name: DB_PASS, value: ...
+        (?P<row>,?[ \t\r\n]{0,40}+(?:\\*+["'])?(?i:value)(?:\\*+["'])?[ ]?[:=][ ]?)  # name: DB_PASS, value: ...
         | (?P<tight>=(?![=>\s])|%3[dD])
         | (?P<equals>[ \t]{0,40}+(?:=>|:=|=(?!=))[ \t]{0,40}+)
-        | (?P<colon>(?:\*\*)?[ ]?:(?!:)(?:\*\*)?(?(name_quote)\s|[ \t]){0,40}+)
+        | (?P<annotated>:[ ][\w\[\]| ]{1,40}+=[ ]?(?=["']))                   # password: str = "..."
+        | (?P<colon>(?:\*\*)?[ ]?:(?!:)(?:\*\*)?(?(name_quote)[ \t\r\n]|[ \t]){0,40}+)
         | (?P<element>>)
-        | (?(flag)(?P<option>[ ](?!-))|(?!))
+        | (?(flag)[ ](?!-)|(?!))                                              # --password ...
     )""",
     re.VERBOSE | re.ASCII,
 )
@@ -45,10 +46,14 @@ _ELEMENT = re.compile(r"(?P<value>[^<>\s][^<>]*+)</")
 # In a connection string, a value may have spaces or braces.
 _BEFORE_SEMICOLON = re.compile(r"""(?:\{[^{}\n]{1,200}+\}|[^\s;="'][^;="'\n]{0,200}+)(?=;)""")
 # A value without quotes ends at a space, a closing quote or tag, or the next `name=`.
-_BARE_CHARACTER = r"""(?:(?![&;,][\w .%\[\]-]{1,40}=|</|<br|\\{1,8}[nr"'])[^\s"'`]|(?<=\w)["'](?=\w))"""
-# Only the start of a value is read until it proves to be a secret, or `token=token=...` would take quadratic time.
-_BARE_START = re.compile(rf"(?:(?i:bearer|basic|token) )?{_BARE_CHARACTER}{{1,64}}+")
-_BARE_REST = re.compile(rf"{_BARE_CHARACTER}*+")
+_BARE_UP_TO = (
+    r"""(?:(?i:bearer|basic|token) )?"""
+    r"""(?:(?![%s][\w .%%\[\]-]{1,40}=|</|<br|\\{1,8}[nr"'])[^\s"'`]|(?<=\w)["'](?=\w))++"""
+)
+_BARE = re.compile(_BARE_UP_TO % "&;,")
+_BARE_VARIABLE = re.compile(_BARE_UP_TO % ";")
+# Only this much of a value is read until it proves to be a secret, or `pwd=[pwd=[...` would take quadratic time.
+_JUDGED_LENGTH = 80
 
 _PLACEHOLDER = re.compile(
     r"(?:(?i:bearer|basic|token) )?(?:\$?\{\{.*|[$#%]\{.*|\$\(.*|\{[A-Za-z_.]*(?:[\[(].*)?\}"
@@ -56,9 +61,10 @@ _PLACEHOLDER = re.compile(
 )
 # What lies between two strings, as in `"password=" + password + "&"`.
 _BETWEEN_STRINGS = re.compile(r"[),;]?\s.*|\)[),;.].*|\+.*\+")
+# The start of a call or an index, such as `os.environ[` and `get_secret(`.
+_LOOKUP = re.compile(r"(?=\w*[_.])[A-Za-z_][\w.]*(?:[()\[]|\?\.)")
 _EXPRESSION = re.compile(
-    r"""(?=\w*[_.])[A-Za-z_][\w.]*(?:[(\[]|\)|\?\.).*   # os.environ[
-    | [A-Za-z]+[(\[<)][\w.,:=*(){}\[\]<>|/+-]*          # Optional[str], but not a random password
+    r"""[A-Za-z]+[(\[<)][\w.,:=*(){}\[\]<>|/+-]*        # Optional[str], but not a random password
     | \w+\((?:[a-z_]+[.(].*)?                           # b64encode(
     | [(\[{].* | :[a-z_]+ | \W+                         # A list or an object, an SQL parameter, or an operator
     """,
@@ -67,7 +73,8 @@ _EXPRESSION = re.compile(
 _VARIABLE = re.compile(r"[!*&]?(?:[A-Za-z_.]+|(?=.*[_.])[A-Za-z_][\w.]*[A-Za-z_])")
 # The name of a setting, which a constant may hold.
 _SETTING_NAME = re.compile(r"[A-Z0-9]+(?:_[A-Z0-9]+)+|[a-z0-9_]+(?:\.[a-z0-9_]+)+")
-_ARGUMENT_END = re.compile(r",|\s{0,40}+[)}]")
+_CLASS_NAME = re.compile(r"(?:[A-Z]++[a-z]++){2,}")
+_ARGUMENT_END = re.compile(r",(?!\w{1,40}=)|\s{0,40}+[)}]")
 _LINE_END = re.compile(r"[ \t]{0,40}+(?:[\r\n#]|\\[rn]|\Z)")
 
 
@@ -118,16 +125,19 @@ def _secret_after(match: re.Match[str], kind: Kind) -> Span | None:
 
 
 def _bare_secret(match: re.Match[str], kind: Kind) -> Span | None:
+    """The span of a value without quotes, if that value is a secret."""
     text, start = match.string, match.end()
-    in_connection_string = match["tight"] and ";" in _text_before(match, 2)
-    bare = (in_connection_string and _BEFORE_SEMICOLON.match(text, start)) or _BARE_START.match(text, start)
-    if not bare:
-        return None
-    value = _without_punctuation(bare[0])
+    if match["tight"] and ";" in _text_before(match, 2) and (whole := _BEFORE_SEMICOLON.match(text, start)):
+        is_secret = is_secret_value(kind, whole[0]) and not _PLACEHOLDER.fullmatch(whole[0])
+        return whole.span() if is_secret else None
+    is_variable_line = match["tight"] and match["name"].isupper() and not _text_before(match, 1).strip()
+    pattern = _BARE_VARIABLE if is_variable_line else _BARE
+    head = pattern.match(text, start, start + _JUDGED_LENGTH)
+    value = _without_punctuation(head[0]) if head else ""
     if not is_secret_value(kind, value) or _PLACEHOLDER.fullmatch(value) or not _is_data(match, value):
         return None
-    rest = _BARE_REST.match(text, bare.end()) if bare.re is _BARE_START else None
-    return start, start + len(_without_punctuation(bare[0] + rest[0]) if rest else value)
+    whole = pattern.match(text, start)
+    return whole and (start, start + len(_without_punctuation(whole[0])))
 
 
 def _without_punctuation(value: str) -> str:
@@ -137,28 +147,33 @@ def _without_punctuation(value: str) -> str:
 
 def _is_data(match: re.Match[str], value: str) -> bool:
     """Whether a value without quotes is data, and not source code or prose."""
-    text, name, end = match.string, match["name"], match.end() + len(value)
-    before = _text_before(match, 1)
-    ends_argument = _ARGUMENT_END.match(text, end) is not None
-    # An environment variable, a command's option, or a part of a URL or a connection string.
-    is_setting = match["flag"] or before in ("?", "&", "#", "%", ";") or (name.isupper() and not ends_argument)
-    if match["tight"] and is_setting:
+    text, name, before = match.string, match["name"], _text_before(match, 1)
+    end = match.end() + len(value)
+    ends_argument = (before == "(" and text.startswith(",", end)) or _ARGUMENT_END.match(text, end) is not None
+    # An option of a command, or a part of a URL or a connection string.
+    if match["tight"] and (match["flag"] or before in ("?", "&", "#", "%", ";")):
         return True
-    if _EXPRESSION.fullmatch(value):
+    if "." in value and (_LOOKUP.match(value) or (_VARIABLE.fullmatch(value) and is_credential_name(value))):
         return False
-    is_variable = _VARIABLE.fullmatch(value) and not looks_random(value)
+    # An environment variable.
+    if match["tight"] and name.isupper() and (before in ("", "\n") or not ends_argument):
+        return True
+    if _LOOKUP.match(value) or _EXPRESSION.fullmatch(value):
+        return False
     if match["colon"] == ":":
         # With no space, it may be a scope or a resource's name, such as `password:reset`.
         return not before.strip() and not _VARIABLE.fullmatch(value.replace("-", "_").replace(":", "_"))
-    is_whole_line = _LINE_END.match(text, end) is not None
-    if not is_variable:
+    if looks_random(value):
+        return True
+    ends_line = _LINE_END.match(text, end) is not None
+    if not _VARIABLE.fullmatch(value):
         is_prose = len(value) < 4 or value.replace("-", "").replace("'", "").isalpha()
-        return bool(match["tight"]) or is_whole_line or not is_prose or looks_random(value)
+        return bool(match["tight"]) or ends_line or not is_prose
+    # What remains is a word, which may be a weak password or a variable.
     if fold(value.lstrip("!")) == fold(name.rpartition(".")[2]) or name.startswith(("self.", "this.")):
         return False
     if match["tight"]:
-        is_attribute = "." in value and is_credential_name(value)
-        return not is_attribute and (before == "," or not ends_argument)
+        return not ends_argument
     is_compound = "." in value or (match["equals"] and "_" in value)
-    is_class = re.fullmatch(r"(?:[A-Z]+[a-z]+){2,}", value) and match["colon"] and name.islower()
-    return is_whole_line and not is_compound and not is_class
+    is_annotation = match["colon"] and name.islower() and _CLASS_NAME.fullmatch(value)
+    return ends_line and not is_compound and not is_annotation

@@ -34,17 +34,23 @@ from .members import (
 from .placeholder import HIDDEN
 from .tables import TABLE_HINT, csv_rows, table_spans
 
-# The strings that an output schema lists, as (field name, string). The name is None for a map's value, "" for a key.
+# The strings that an output schema lists, as (field name, string).
+# The name is None for a map's value, and "" for a key or the whole result.
 Literals = Collection[tuple[str | None, str]]
 # The paths whose values are not masked, or True for all paths.
 Reveal = PathSet | bool
 
 # An escaped character could spell any of the hints.
 _ESCAPE_HINT = r"\\u00(?:[2-7]|0[9aAdD])"
-_may_hold_credential = pattern_test(
-    "|".join((FORM_HINT, ASSIGNMENT_HINT, MEMBER_HINT, TABLE_HINT, INVISIBLE_HINT, _ESCAPE_HINT))
-)
+_NAMELESS_HINT = f"{FORM_HINT}|{INVISIBLE_HINT}|{_ESCAPE_HINT}"
+_has_hint_or_name = pattern_test(f"{_NAMELESS_HINT}|{CREDENTIAL_NAME_PATTERN}[^A-Za-z]")
+# As one pattern, these would overflow the regex engine's cache on varied text, and be 20 times slower.
+_HINT_TESTS = [pattern_test(hint) for hint in (MEMBER_HINT, ASSIGNMENT_HINT, _NAMELESS_HINT, TABLE_HINT)]
 _may_name_column = pattern_test(rf'{CREDENTIAL_NAME_PATTERN}[" ]*[,;\t\r\n]')
+
+
+def _may_hold_credential(text: str) -> bool:
+    return _has_hint_or_name(text) and any(test(text) for test in _HINT_TESTS)
 
 
 class Masker:

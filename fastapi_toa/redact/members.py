@@ -29,8 +29,10 @@ MEMBER_HINT = (
 # The names of a table's columns.
 Columns = Sequence[str]
 
+_MIN_WORD_LENGTH = 6
 # A string that can be a name: an identifier, a path, or a label of a few words.
 _LABEL = re.compile(r"[\w./:\[\]-]{1,100}+(?: [\w./()-]{1,40}+){0,3} ?")
+_PLAIN_NAME = re.compile(r"[A-Za-z][a-z_ ]{1,40}")
 
 
 class _Field(NamedTuple):
@@ -71,8 +73,8 @@ def field_kinds(names: Sequence[str], values: Sequence[Any], outer: Kind | None)
     label = next(filter(is_credential_name, labels), labels[0] if labels else "")
     label_kind = name_kind(label)
     kinds: list[Kind | None] = []
-    for index, (field, value) in enumerate(zip(fields, values, strict=True)):
-        if outer == "cursor" and field.kind == "token" and fold(names[index]) == "token":
+    for field, value in zip(fields, values, strict=True):
+        if outer == "cursor" and field.kind == "bare token":
             kinds.append("cursor")
         elif field.kind not in (None, "position"):
             kinds.append(field.kind)
@@ -80,6 +82,8 @@ def field_kinds(names: Sequence[str], values: Sequence[Any], outer: Kind | None)
             # A choice in a menu, such as `{"label": "Password", "value": "password"}`, holds no secret.
             is_choice = type(value) is str and value != label and fold(value) == fold(label)
             kinds.append(None if is_choice else label_kind)
+        elif outer == "cursor" and type(value) is str:
+            kinds.append("cursor")
         elif field.is_public:
             kinds.append(None)
         elif has_value and field.holds_name:
@@ -91,15 +95,16 @@ def field_kinds(names: Sequence[str], values: Sequence[Any], outer: Kind | None)
 
 
 def _inherited_kind(field: _Field, value: Any, outer: Kind | None) -> Kind | None:
-    if outer in (None, "position"):
+    if outer not in CREDENTIAL_KINDS:
         return field.kind
-    if outer == "cursor" or field.holds_value:
-        return outer
     if field.is_descriptive:
         return "key"
     # Under `password`, a sentence is a message, and an object is more often settings than a password.
-    if outer == "password" and (type(value) is dict or _is_sentence(value)):
+    if outer == "password" and not field.holds_value and (type(value) is dict or _is_sentence(value)):
         return "secret"
+    # Under `secrets`, even a plain word is likely to be a password.
+    if outer == "secret" and type(value) is str and len(value) >= _MIN_WORD_LENGTH and " " not in value:
+        return "password"
     return outer
 
 
@@ -116,7 +121,7 @@ def item_kinds(items: list[Any], outer: Kind | None) -> list[Kind | None]:
     if outer is None and _is_pair(items) and not items[1].replace("_", "").isalpha():
         return [None, name_kind(items[0])]
     kinds: list[Kind | None] = []
-    for previous, item in zip([None, *items], items, strict=False):
+    for previous, item in zip(["", *items], items, strict=False):
         follows_option = type(previous) is str and previous.startswith("--") and _names_credential(previous)
         if follows_option and type(item) is str and not item.startswith("-"):
             kinds.append(name_kind(previous))
@@ -130,8 +135,10 @@ def _is_pair(items: list[Any]) -> bool:
     """Whether a list is a credential's name and its value, such as `["DB_PASS", "hunter2"]`."""
     if len(items) != 2 or type(items[1]) is not str or not _names_credential(items[0]):
         return False
-    # A short text is a count or a sort order.
-    return len(items[1]) > 4 and fold(items[1]) not in credentials.COMMON_COLUMNS
+    second = items[1]
+    is_count = second.isdigit() and len(second) < 4
+    is_column = _PLAIN_NAME.fullmatch(second) and (_field(second).is_public or _field(second).is_descriptive)
+    return not (is_count or is_column)
 
 
 def is_row_of_values(name: str, items: list[Any]) -> bool:

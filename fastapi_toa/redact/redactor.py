@@ -96,7 +96,7 @@ class RedactionRules:
         output = self._operation.output
         if not (self._tool.output_schema and output.is_json):
             return ()
-        return _literals_in({"properties": {"result": output.schema}, "$defs": output.schema.get("$defs", {})})
+        return _literals_in({"properties": {"": output.schema}, "$defs": output.schema.get("$defs", {})})
 
 
 @dataclass(frozen=True, slots=True, repr=False)

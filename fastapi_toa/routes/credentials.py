@@ -22,7 +22,7 @@ def _words(text: str) -> frozenset[str]:
 PASSWORD_NAMES = ("pass word", "pass wd", "pass phrase", "pass code", "pwd")
 # Other secrets, which may be short or contain spaces.
 SHORT_SECRET_NAMES = (
-    *("private key", "otp", "totp", "cvv", "cvc", "mnemonic"),
+    *("private key", "otp", "totp", "cvv", "cvc", "mnemonic", "pw hash", "pass hash"),
     *("recovery code", "backup code", "reset code", "verification code"),
 )
 # Secrets that have no spaces, and are long or mix letters and digits.
@@ -50,7 +50,7 @@ PASS_OWNERS = _words(
 )
 KEY_OWNERS = _words(
     "auth app application client consumer account subscription service role admin server shared ssh ssl tls hmac aes "
-    "fernet crypto webhook deploy openai anthropic gemini azure aws stripe sendgrid mailgun"
+    "fernet crypto webhook deploy openai anthropic gemini groq mistral google azure aws stripe sendgrid mailgun"
 )
 # Before "pass" or "key", these make the name ordinary, also in capitals: `BOARDING_PASS`, `PUBLIC_KEY`.
 ORDINARY_QUALIFIERS = _words(
@@ -67,17 +67,16 @@ CURSOR_WORDS = _words("next prev previous page paging pagination cursor continua
 # Other endings of the names of cursors, next-page URLs, and the objects that hold them.
 CURSOR_NAMES = (
     *("cursor", "continuation", "paging", "pagination", "page info", "scroll id", "starting after", "ending before"),
-    *("next page", "prev page", "previous page", "next link", "delta link", "next url", "page url", "next key"),
+    *("next page", "prev page", "previous page", "next link", "delta link", "next url", "next key"),
 )
 # The last words of names that may hold a cursor, or anything else.
 POSITION_WORDS = _words("next prev previous after before page offset marker bookmark start since position")
 
 # In a row such as `{"key": "DB_PASS", "value": ...}`: the last word of the name's field, and a word of the value's.
-ROW_NAME_WORDS = _words("key name label field setting option variable var param parameter property header path type id")
-ROW_VALUE_WORDS = _words("value values val default current old new before after")
-# The last word of the field that lists a table's columns, and names that show a list to be a table's header.
+ROW_NAME_WORDS = _words("key k name label field setting option variable var param parameter property header path type")
+ROW_VALUE_WORDS = _words("value values val v default current old new before after")
+# The last word of the field that lists a table's columns.
 COLUMN_LIST_WORDS = _words("columns cols headers header fields keys names")
-COMMON_COLUMNS = _words("id name user username userid login email account owner createdat expiresat")
 # The fields that hold one row of such a table.
 ROW_LIST_NAMES = _words("values row cells")
 # A few words that start with one of these are a caption and not a name, as in "Forgot password".
@@ -94,16 +93,16 @@ DESCRIPTIVE_FIELD_WORDS = _words(
 )
 # Where a credential could stand, these are a keyword, a type or a message.
 NON_VALUES = _words(
-    "true false yes no none null nil undefined str string bytes int number bool boolean any text secretstr varchar "
-    "await new not lambda required optional missing invalid incorrect"
+    "true false yes no on off 0 1 enabled disabled none null nil undefined str string bytes int number bool boolean "
+    "any text secretstr varchar asc desc await new not lambda required optional missing invalid incorrect"
 )
 
 # ---- End of the word lists ----
 
 # What a name says about its value. `is_secret_value` has the test for each kind of credential.
 # A cursor is never masked. A position, such as `after`, is a cursor unless it lies under a credential's name.
-Kind = Literal["password", "secret", "token", "key", "cursor", "position"]
-CREDENTIAL_KINDS = ("password", "secret", "token", "key")
+Kind = Literal["password", "secret", "token", "bare token", "key", "cursor", "position"]
+CREDENTIAL_KINDS = ("password", "secret", "token", "bare token", "key")
 PAGING_KINDS = ("cursor", "position")
 
 # A shorter text under a name such as `token` is ordinary data.
@@ -136,7 +135,7 @@ CREDENTIAL_NAME_PATTERN = rf"(?:(?i:{_ANY_NAME}{_SUFFIX}|{_ABBREVIATION})|{VARIA
 # These two match a name in snake case. A cursor's word must be whole, since `nextcloud_token` is not a cursor.
 CURSOR_NAME_PATTERN = (
     rf"(?:^|_)(?:start|end|last|first|new|next|prev|previous)?"
-    rf"(?:{any_of(CURSOR_WORDS)}+s?_?token|{any_of(CURSOR_NAMES)})s?(?:_(?:value|mark|id))?$"
+    rf"(?:{any_of(CURSOR_WORDS)}+s?_?token|{any_of(CURSOR_NAMES)})s?(?:_(?:value|id|url|uri))?$"
 )
 # Matches more names than results are masked by (`password_again`, `pin`), since masking an input loses no data.
 SECRET_INPUT_PATTERN = (
@@ -153,18 +152,22 @@ _may_be_credential_name = pattern_test(rf"{CREDENTIAL_NAME_PATTERN}$")
 # The first pattern that matches decides.
 _NAME_KINDS: list[tuple[re.Pattern[str], Kind]] = [
     (re.compile(rf"(?i:{_PASSWORD}{_SUFFIX})$|[A-Z0-9]_(?:PASS|PW)[_0-9]*$"), "password"),
+    # An environment variable's secret may be a plain word, as in `SECRET_KEY=changeme`.
+    (re.compile(r"(?:[A-Z0-9]_SECRET|(?:SECRET|API)_KEY)$"), "password"),
     (re.compile(rf"(?i:{_SECRET}{_SUFFIX}|(?:^|[^a-z]){_ABBREVIATION})$|[a-z](?:Pass|Pat|PAT|Creds)$"), "secret"),
+    (re.compile(r"(?i:^tokens?)$"), "bare token"),
     # `token0` and `token1` are the two sides of a currency pair.
     (re.compile(rf"(?i:(?!token[01]$){_TOKEN}{_SUFFIX})$"), "token"),
     (re.compile(rf"(?:(?i:{_KEY}{_SUFFIX})|{VARIABLE_NAME_PATTERN})$"), "key"),
 ]
 
 _TOKEN_VALUE = re.compile(rf"(?:(?i:bearer|basic|token) )?\S{{{MIN_TOKEN_LENGTH},}}")
-_LETTERS_AND_DIGITS = re.compile(r"(?=.*[A-Za-z])(?=.*[0-9])(?!.*(?:\*\*|\.\.\.))[!-~]{6,}")
+# Letters with a digit or a symbol, and not an app's own mask such as `sk-...a1b2`.
+_MIXED = re.compile(r"(?=.*[A-Za-z])(?=.*[0-9!#$%&@^])(?!.*(?:\*\*|\.\.\.))[!-~]{6,}")
 # A word may follow a tokenizer's mark, as in `##ization`. Five consonants in a row show random letters.
-_PLAIN_WORD = re.compile(r"(?!.*[b-df-hj-np-tv-xz]{5})[#▁Ġ]{0,2}[^\W\d_][^\W\d_A-Z]{1,27}")
+_PLAIN_WORD = re.compile(r"(?!.*[bcdfgj-np-tvwxz]{5})[#▁Ġ]{0,2}[^\W\d_][^\W\d_A-Z]{1,27}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?")
-_PATH = re.compile(r"/(?:[a-z]+|Users)(?:/[\w.-]+)*")
+_PATH = re.compile(r"/(?:[a-z]+|Users)(?:/[\w.-]+)+|/app|/root")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{12,200}")
 _WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
@@ -183,7 +186,8 @@ def _name_kind(name: str) -> Kind | None:
     if _is_cursor_name("_".join(words)):
         return "cursor"
     if not _may_be_credential_name(name):
-        return "position" if words[-1] in POSITION_WORDS else None
+        is_position = words[-1] in POSITION_WORDS or words[0] == "next" or "cursor" in words
+        return "position" if is_position else None
     if len(words) > 1 and words[-2] in ORDINARY_QUALIFIERS and words[-1] in ("pass", "key", "keys"):
         return None
     return next((kind for pattern, kind in _NAME_KINDS if pattern.search(name)), None)
@@ -208,10 +212,11 @@ def is_secret_value(kind: Kind | None, text: str) -> bool:
     if kind == "password":
         return True
     if not looks_like_token(text):
-        return kind == "secret" and _LETTERS_AND_DIGITS.fullmatch(text) is not None
+        return kind == "secret" and _MIXED.fullmatch(text) is not None
     if kind == "key":
-        return looks_random(text)
-    return kind == "secret" or not _PLAIN_WORD.fullmatch(text)
+        # A digit does not make a key of a URL, a host or a file's name.
+        return looks_random(text) or ("." not in text and _MIXED.fullmatch(text) is not None)
+    return kind != "bare token" or not _PLAIN_WORD.fullmatch(text)
 
 
 def looks_like_token(text: str) -> bool:

@@ -52,7 +52,9 @@ SECRET_TEXTS = [
     f"HOST=db\nDB_PASS=«postgres»\nOPENAI_KEY=«{KEYS[1]}»\nACME_KEY=«{TOKEN}»\nPORT=1",
     "export NAS_PASS=«p&s;s(w0rd» && run",
     'SMTP_PASSWORD="«two words»"\nWEBUI_SECRET_KEY=«t0p-s3cr3t»',
-    "POSTGRES_PASSWORD=«password»",
+    "POSTGRES_PASSWORD=«password»\nJWT_SECRET=«changeme»\nSECRET_KEY=«a_b(c)&d=e!f#g,h=1»",
+    "password=«letmein»,ssl=True",
+    "class Settings:\n    db_password: str = '«letmein»'",
     "docker run -e MYSQL_ROOT_PASSWORD=«root» mysql",
     "host=db user=app password=«secret» sslmode=require",
     "Password=«letmein»;Server=db",
@@ -86,6 +88,7 @@ ORDINARY_TEXTS = [
     "connect(password=settings.db_password, token=self._access_token_value, api_key=get_key())",
     "Client(\n    password=pw,\n    secret=os.environ['CLIENT_SECRET'],\n    pwd=value\n)",
     "password=password",
+    "f(a,password=pw)\nf(password=pw,a=1)\nPASSWORD=os.getenv('X')\nAPI_KEY=process.env.API_KEY",
     "secret = secrets.token_hex(32)\npassword = parts[2]\nrun(password=await ask())\nshowPassword = !showPassword",
     "KEYS = {'API_KEY': 'audio.tts.api_key'}\nENV_PASSWORD = 'SHOP_DB_PASSWORD'",
     "| Variable | Default | Use |\n|:-:|---|---|\n| DB_PASSWORD | | The database password |\n| DB_PORT | 5432 | Port |",
@@ -118,6 +121,8 @@ SECRET_VALUES = [
     {"DB_PASS": "«postgres»", "smtpPass": "«a b»", "NAS_PASS": "«nas»", "password2": "«a»", "pass": "«hunter2»"},
     dict.fromkeys(["GITHUB_PAT", "githubPat", "OPENAI_KEY", "ACME_KEY", "stripe_key", "API_KEY_2"], f"«{TOKEN}»"),
     dict.fromkeys(["page_access_token", "next_refresh_token", "CURSOR_API_KEY", "SECRET_KEY_BASE"], f"«{SIGNED}»"),
+    {"pagination": {"rows": [{"key": "DB_PASS", "value": "«a»", "note": f"«{SIGNED}»"}]}, "env": [["DB_PASS", "«a»"]]},
+    {"secrets": {"db": "«letmein»"}, "access_token": "«supersecrettokenvalue»", "ACME_KEY": "«super-secret-value-1»"},
     {"client_secret": "«s3cr3t»", "token": "«qzkxvbnwrtplmhgdfsjc»"},
     [{"key": "DB_PASS", "value": "«a b»", "note": "c"}, {"key": "DB_HOST", "value": "db"}],
     [{"value": f"«Bearer {TOKEN}»", "name": "Authorization"}, {"label": "Admin password", "value": "«a»"}],
@@ -143,6 +148,7 @@ SECRET_VALUES = [
 
 CURSOR_NAMES = ["next_cursor", "nextCursor", "NEXT_CURSOR", "cursor", "endCursor", "next", "after", "next_page"]
 CURSOR_NAMES += ["nextPageToken", "NextToken", "continuation", "starting_after", "$skiptoken", "scroll_id", "marker"]
+CURSOR_NAMES += ["next_cursor_str", "next_batch", "next_page_uri", "X-Next-Cursor"]
 
 ORDINARY_VALUES = [
     dict.fromkeys(CURSOR_NAMES, SIGNED),

@@ -1,12 +1,14 @@
 """What counts as a credential, and what is ordinary data."""
 
 import json
+from typing import Literal
 
 import pytest
 from fastapi.responses import JSONResponse, PlainTextResponse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fastapi_toa import tool
 from fastapi_toa.redact import mask
 from fastapi_toa.redact.known import KnownSecret
 from fastapi_toa.redact.mask import Masker
@@ -14,6 +16,7 @@ from fastapi_toa.values.walk import walk_value
 from tests.redact import samples
 from tests.redact.samples import shown, stored
 from tests.redact.test_secrets import Echo, raw
+from tests.support.wire import serve
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +40,15 @@ def test_json(echo, sample):
 @pytest.mark.parametrize("sample", samples.TABLES)
 def test_csv(echo, sample):
     assert echo(raw(stored(sample), "text/csv")) == shown(sample)
+
+
+def test_an_enums_value_beside_a_credentials_name_stays(app):
+    @app.get("/methods")
+    @tool
+    def methods() -> list[list[Literal["password", "passkey"]]]:
+        return [["password", "passkey"]]
+
+    assert serve(app).tool("methods").value == [["password", "passkey"]]
 
 
 def test_reveal_names_a_rows_value_or_a_column():

@@ -49,10 +49,12 @@ def test_secrets_are_masked_at_any_depth_and_become_placeholders(page, bench):
 def test_undeclared_secrets_and_text_that_a_shell_would_read(page, bench):
     open_route(page, "Anything")
     body = {"pwd": "hush", "deep": [{"api-key": "hush"}], "text": "$TOKEN $& '\"\\ `id` é\n!", "big": 2**70 + 1}
+    body["ACME_KEY"] = "hush"
     field(page, "body").fill(json.dumps(body))
     command = copied_curl(page)
     assert "hush" not in command
-    assert result_of_run(page) == result_of_curl(command, BODY_PWD="hush", BODY_DEEP_0_API_KEY="hush") == body
+    variables = dict.fromkeys(["BODY_PWD", "BODY_DEEP_0_API_KEY", "BODY_ACME_KEY"], "hush")
+    assert result_of_run(page) == result_of_curl(command, **variables) == body
 
 
 def test_a_command_names_an_unset_variable_and_the_token_can_be_copied(page, bench):
