@@ -13,7 +13,7 @@ from .members import Columns, field_kinds, is_header
 TABLE_HINT = (
     rf"{CREDENTIAL_NAME_PATTERN}(?:[ *`]*\||[,;][^ ]|\t|\\+t)"
     rf'|(?:^|[\n,;\t]|\\)"[A-Za-z0-9_ .-]*{CREDENTIAL_NAME_PATTERN}\\*"(?:[,;\t\r\n]|\\+[rnt])'
-    rf"|(?:[,;\t]|\\t)[A-Za-z0-9_][A-Za-z0-9_ .-]*{CREDENTIAL_NAME_PATTERN}(?:[\r\n]|\\+[rn])"
+    rf"|(?:[,;\t]|\\t)(?:[A-Za-z0-9_][A-Za-z0-9_ .-]*)?{CREDENTIAL_NAME_PATTERN}(?:[\r\n]|\\+[rn])"
 )
 
 _LINE = re.compile(r"[^\r\n]+")
