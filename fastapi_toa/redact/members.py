@@ -1,12 +1,12 @@
 """Decides what names each member of an object, a list or a table's row: its key, its column, or a member beside it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..core.names import fold, name_words
-from ..routes import credentials
+from ..routes import vocabulary
 from ..routes.credentials import (
     CREDENTIAL_KINDS,
     CREDENTIAL_NAME_PATTERN,
@@ -22,7 +22,7 @@ from ..routes.credentials import (
 _QUOTE, _SPACE = r'\\*"', r"(?:\s|\\+[nrt])*"
 MEMBER_HINT = (
     rf'{CREDENTIAL_NAME_PATTERN}{_QUOTE}{_SPACE}:{_SPACE}[\\"\[{{]'
-    rf"|(?:(?i:{any_of(credentials.ROW_NAME_WORDS)}){_QUOTE}{_SPACE}:|[\[,]){_SPACE}{_QUOTE}"
+    rf"|(?:(?i:{any_of(vocabulary.ROW_NAME_WORDS)}){_QUOTE}{_SPACE}:|[\[,]){_SPACE}{_QUOTE}"
     rf'[^"]*{CREDENTIAL_NAME_PATTERN}{_QUOTE}{_SPACE}[,\]}}]'
 )
 
@@ -50,13 +50,13 @@ class _Field(NamedTuple):
 def _field(name: str) -> _Field:
     words = name_words(name)
     last = words[-1] if words else ""
-    is_public = last in credentials.PUBLIC_FIELD_WORDS
-    is_descriptive = last in credentials.DESCRIPTIVE_FIELD_WORDS
+    is_public = last in vocabulary.PUBLIC_FIELD_WORDS
+    is_descriptive = last in vocabulary.DESCRIPTIVE_FIELD_WORDS
     return _Field(
         kind=name_kind(name),
-        holds_name=last in credentials.ROW_NAME_WORDS and name[-1].isalpha(),
-        holds_value=not (is_public or is_descriptive or credentials.ROW_VALUE_WORDS.isdisjoint(words)),
-        lists_columns=last in credentials.COLUMN_LIST_WORDS,
+        holds_name=last in vocabulary.ROW_NAME_WORDS and name[-1].isalpha(),
+        holds_value=not (is_public or is_descriptive or vocabulary.ROW_VALUE_WORDS.isdisjoint(words)),
+        lists_columns=last in vocabulary.COLUMN_LIST_WORDS,
         is_public=is_public,
         is_descriptive=is_descriptive,
     )
@@ -92,6 +92,11 @@ def field_kinds(names: Sequence[str], values: Sequence[Any], outer: Kind | None)
         else:
             kinds.append(_inherited_kind(field, value, outer))
     return kinds
+
+
+def names_a_value(name: str, fields: Iterable[str]) -> bool:
+    """Whether a field may say what another of these fields holds, as `key` does for `value`."""
+    return _field(name).holds_name and any(_field(other).holds_value for other in fields)
 
 
 def _inherited_kind(field: _Field, value: Any, outer: Kind | None) -> Kind | None:
@@ -143,7 +148,7 @@ def _is_pair(items: list[Any]) -> bool:
 
 def is_row_of_values(name: str, items: list[Any]) -> bool:
     """Whether a list is a row of the columns that are listed above it, as in `{"keys": [...], "values": [...]}`."""
-    return name.lower() in credentials.ROW_LIST_NAMES and not any(type(item) is list for item in items)
+    return name.lower() in vocabulary.ROW_LIST_NAMES and not any(type(item) is list for item in items)
 
 
 def listed_columns(value: dict[str, Any]) -> list[str] | None:
@@ -178,7 +183,7 @@ def _is_label(value: Any) -> bool:
     if type(value) is not str or not _LABEL.fullmatch(value):
         return False
     first_word, space, _ = value.partition(" ")
-    return not (space and first_word.lower() in credentials.CAPTION_WORDS)
+    return not (space and first_word.lower() in vocabulary.CAPTION_WORDS)
 
 
 def _names_credential(value: Any) -> bool:

@@ -14,22 +14,82 @@ def _words(text: str) -> frozenset[str]:
 PASSWORD_NAMES = ("pass word", "pass wd", "pass phrase", "pass code", "pwd")
 # Other secrets, which may be short or contain spaces.
 SHORT_SECRET_NAMES = (
-    *("private key", "otp", "totp", "cvv", "cvc", "mnemonic"),
+    *("private key", "otp", "totp", "cvv", "cvc", "mnemonic", "pw hash", "pass hash"),
     *("recovery code", "backup code", "reset code", "verification code"),
+)
+# Secrets that have no spaces, and are long or mix letters and digits.
+SECRET_NAMES = (
+    *("secret", "credential", "basic auth", "api auth", "proxy auth"),
+    *("api key", "access key", "signing key", "encryption key", "license key", "master key", "session key"),
 )
 # These also name ordinary data, so only a long value without spaces counts as a credential.
 TOKEN_NAMES = (
-    *("token", "secret", "credential", "authorization", "jwt"),
-    *("api key", "access key", "signing key", "encryption key", "license key", "master key", "session key"),
+    *("token", "authorization", "jwt"),
     *("connection string", "database string", "db string", "auth string", "session string"),
     *("auth header", "auth cookie", "session header", "session cookie"),
 )
-# What may follow one of those names, as in `password_hash` and `secret_key`.
-CREDENTIAL_SUFFIXES = ("hash", "digest", "salt", "value", "key", "code", "header", "json", "pem")
-# Secret when a user types them, but too often ordinary data to hide in a result (`boarding_pass`).
-AMBIGUOUS_SECRET_WORDS = _words("pin pass")
-# Under these, as under a credential's name, stars alone or an ellipsis are a mask.
+# What may follow one of those names, as in `password_hash` and `SECRET_KEY_BASE`.
+CREDENTIAL_SUFFIXES = _words(
+    "hash hashed digest salt value key code header json pem base base64 b64 data encrypted enc plain plaintext "
+    "confirm confirmation old new prod production staging dev live"
+)
+# Abbreviations that count only as a whole word: `nas_pass`, but not `bypass`.
+SECRET_ABBREVIATIONS = _words("pass pw pat creds")
+# Before "pass" or "key", these make the name a credential's: `db_pass`, `openai_key`.
+PASS_OWNERS = _words(
+    "db database sql pg postgres mongo redis rabbitmq smtp imap mail ftp ssh ldap proxy vpn wifi admin root user login "
+    "auth keystore"
+)
+KEY_OWNERS = _words(
+    "auth app application client consumer account subscription service role admin server shared ssh ssl tls hmac aes "
+    "fernet crypto webhook deploy openai anthropic gemini groq mistral google azure aws stripe sendgrid mailgun"
+)
+# Before "pass" or "key", these make the name ordinary, also in capitals: `BOARDING_PASS`, `PUBLIC_KEY`.
+ORDINARY_QUALIFIERS = _words(
+    "boarding day season annual monthly bus rail ski gate guest visitor parking event vip mountain first second last "
+    "next render test qa qc public pub publishable site primary foreign sort partition cache idempotency object routing"
+)
+# A name that starts with one of these is a flag, such as `has_password`.
+FLAG_WORDS = _words("has is needs requires uses")
+# Secret when a user types it, but too often ordinary data to hide in a result.
+SECRET_INPUT_WORDS = _words("pin")
+# Under these, as under a credential's name, stars alone or an ellipsis are the app's own mask.
 OFTEN_MASKED_WORDS = _words("key keys pin ssn cvv iban")
+
+# Directly before "token", these name a position in a list, which is not a credential.
+CURSOR_WORDS = _words("next prev previous page paging pagination cursor continuation sync skip delta resume scroll")
+# Other endings of the names of cursors, next-page URLs, and the objects that hold them.
+CURSOR_NAMES = (
+    *("cursor", "continuation", "paging", "pagination", "page info", "scroll id", "starting after", "ending before"),
+    *("next page", "prev page", "previous page", "next link", "delta link", "next url", "next key"),
+)
+# The last words of names that may hold a cursor, or anything else.
+POSITION_WORDS = _words("next prev previous after before page offset marker bookmark start since position")
+
+# In a row such as `{"key": "DB_PASS", "value": ...}`: the last word of the name's field, and a word of the value's.
+ROW_NAME_WORDS = _words("key k name label field setting option variable var param parameter property header path type")
+ROW_VALUE_WORDS = _words("value values val v default current old new before after")
+# The last word of the field that lists a table's columns.
+COLUMN_LIST_WORDS = _words("columns cols headers header fields keys names")
+# The fields that hold one row of such a table.
+ROW_LIST_NAMES = _words("values row cells")
+# A few words that start with one of these are a caption and not a name, as in "Forgot password".
+CAPTION_WORDS = _words("forgot reset change update set enter show create generate rotate revoke invalid wrong expired")
+# The last words of a credential's fields that are never secret, and of those that are secret only if they look random.
+PUBLIC_FIELD_WORDS = _words(
+    "id ids uuid uid name names type types kind title format at on by time date timestamp created updated modified "
+    "expires expiry expiration used owner address fingerprint prefix ref"
+)
+DESCRIPTIVE_FIELD_WORDS = _words(
+    "description summary label hint placeholder message msg error errors status state scope scopes permissions role "
+    "roles tags user username login email account provider service host port region database bucket project url uri "
+    "endpoint path file version algorithm method mode policy strength pattern required enum enabled env environment"
+)
+# Where a credential could stand, these are a keyword, a type or a message.
+NON_VALUES = _words(
+    "true false yes no on off 0 1 enabled disabled none null nil undefined str string bytes int number bool boolean "
+    "any text secretstr varchar asc desc await new not lambda required optional missing invalid incorrect"
+)
 
 # Headers
 
@@ -79,8 +139,6 @@ PAGE_ARGUMENT_PATTERN = (
     r"page(?:number|no|index|size|token)?|perpage|offset|skip|limit|(?:next)?cursor|after|startingafter|nexttoken"
     r"|continuationtoken|maxresults"
 )
-# Directly before "token", these name a position in a list, which is not a credential.
-CURSOR_WORDS = _words("next prev previous page paging pagination cursor continuation sync")
 # The keys under which a page holds its rows, and words in the names of its other fields.
 PAGE_ROWS_KEYS = _words("items data results result records rows entries hits content")
 PAGE_WORDS = _words("next cursor page offset limit")

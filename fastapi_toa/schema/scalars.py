@@ -29,12 +29,13 @@ _CONSTRAINTS = frozenset(
         "multipleOf",
     ]
 )
+UUID_TEXT = re.compile(r"(?:[0-9a-fA-F]-?){32}$")
 # These only tell one kind of value from another. JSON Schema's own tests would refuse a time with no zone.
 _FORMATS = {
     "date": re.compile(r"\d{4}-\d\d-\d\d$"),
     "date-time": re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d"),
     "time": re.compile(r"\d\d:\d\d"),
-    "uuid": re.compile(r"(?:[0-9a-fA-F]-?){32}$"),
+    "uuid": UUID_TEXT,
     "email": re.compile(r"[^@]+@."),
     "uri": re.compile(r"[\w+.-]+:"),
 }

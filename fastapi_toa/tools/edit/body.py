@@ -7,17 +7,18 @@ from ...core.problems import Problem, excerpt, invalid_at
 from ...invoke.bind import ENCODED_BODY
 from ...invoke.encoding import Content, body_for, encode_body
 from ...redact.marks import may_hold_mark
+from ...redact.members import names_a_value
 from ...routes.records import FieldPath
 from ...schema.shape import Shape
 from ...values.numbers import Number, encode_exact
 from ...values.pathset import WILDCARDS
-from ...values.walk import walk_value
+from ...values.walk import texts_in
 from .change import Change
 from .fields import Edit, without_indexes
 from .masks import is_mask, may_hold_mask
 from .merge import Merge
 from .stored import UNKNOWN, Stored
-from .uncover import may_rename_secret, names_a_value, refuse_uncovering
+from .uncover import may_rename_secret, refuse_uncovering
 
 # The most paths in the `fields` member of a `cannot_keep_fields` error.
 _MAX_LISTED_FIELDS = 200
@@ -37,8 +38,8 @@ def needs_record(edit: Edit, change: Change) -> bool:
         return True
     # A mark or a mask may stand for the stored value.
     json = encode_exact(change.fields).decode()
-    strings = walk_value(change.fields) if may_hold_mask(json) else ()
-    return may_hold_mark(json) or any(type(text) is str and is_mask(text, location) for location, text in strings)
+    texts = texts_in(change.fields) if may_hold_mask(json) else ()
+    return may_hold_mark(json) or any(is_mask(text, is_secret=True) for text in texts)
 
 
 def _patch_field_needs_record(edit: Edit, name: str, value: Any) -> bool:

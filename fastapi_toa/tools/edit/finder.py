@@ -13,9 +13,9 @@ from ...routes.matching import id_key, is_id_name
 from ...routes.readers import Reader, id_source, parameters_of, values_by_place
 from ...routes.records import FieldPath, wrapper_path
 from ...routes.signature import Argument, Place
+from ...schema.scalars import UUID_TEXT
 from .stored import NEW, Stored
 
-_UUID = re.compile(r"(?:[0-9a-fA-F]-?){32}")
 _INTEGER = re.compile(r"[0-9]+(?:\.0)?")
 
 
@@ -126,6 +126,6 @@ def _is_same_id(given: Any, stored: str | None) -> bool:
 def _normalize_id(value: Any) -> str:
     """Makes the spellings of a number or a UUID equal. Any other id is compared as it is."""
     text = str(value)
-    if _UUID.fullmatch(text):
+    if UUID_TEXT.match(text):
         return text.replace("-", "").lower()
     return text.removesuffix(".0").lstrip("0") if _INTEGER.fullmatch(text) else text

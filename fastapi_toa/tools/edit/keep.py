@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from ...redact.forms import Span
+from ...redact.members import field_kinds
+from ...redact.placeholder import HIDDEN
+from ...routes.credentials import CREDENTIAL_KINDS
 from ...routes.matching import id_key, takes_id
 from ...schema.shape import Shape
 from ...values.numbers import Number, encode_exact
-from ...values.walk import Location
-from .fields import Edit
-from .masks import is_mask, may_hold_mask
+from ...values.walk import Location, walk_value
+from .fields import Edit, without_indexes
+from .masks import has_secret_name, is_mask, may_hold_mask
 from .objects import choose_model, member_shape, stored_members
-from .stored import ABSENT, Span, Stored, number_as_float
+from .stored import ABSENT, Stored, number_as_float
 
 _PARSERS: dict[str, TypeAdapter[Any]] = {
     "integer": TypeAdapter(int),
@@ -44,6 +49,7 @@ class Keeper:
         # The kept strings in which a credential is hidden from the model, by their place in the body.
         self.credentials: dict[Location, Credential] = {}
         self._edit = edit
+        self._record = record
         self._may_hold_mask = bool(record.members) and may_hold_mask(encode_exact(record.value))
 
     def keep(self, stored: Stored, shape: Shape, location: Location, *, is_optional: bool = False) -> Any:
@@ -68,10 +74,20 @@ class Keeper:
         text = stored.value
         if type(text) is not str or not self._may_hold_mask or self._edit.is_enum_value(text, shape, location):
             return False
-        # A value that we hide as a credential may have its name beside it, and not above it.
-        is_credential = type(stored.shown) is str and stored.hidden_spans() == [(0, len(text))]
-        is_secret_type = self._edit.is_misleading(location)
-        return is_mask(text, ["secret"] if is_credential or is_secret_type else location)
+        # We hide a whole string as a credential, and the response model may declare a string as a SecretStr.
+        is_secret = stored.shown == HIDDEN or self._edit.is_misleading(location)
+        is_secret = is_secret or (without_indexes(location)[-1], text) in self._named_as_credentials
+        return is_mask(text, is_secret=is_secret or has_secret_name(location))
+
+    @cached_property
+    def _named_as_credentials(self) -> set[tuple[str, str]]:
+        """Each key and string in the record that a member beside it names as a credential, as `key` does `value`."""
+        found = set()
+        for _, row in walk_value(self._record.value):
+            if type(row) is dict:
+                kinds = zip(row.items(), field_kinds(list(row), list(row.values()), None), strict=True)
+                found |= {(key, text) for (key, text), kind in kinds if type(text) is str and kind in CREDENTIAL_KINDS}
+        return found
 
     def _convert(self, stored: Stored, shape: Shape, location: Location) -> Any:
         value, edit = stored.value, self._edit

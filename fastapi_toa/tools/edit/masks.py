@@ -24,13 +24,13 @@ _ELLIPSIS = re.compile(r"\S*(?:\.\.\.|…)\S*")
 may_hold_mask = pattern_test(r'\*\*|[•●]|XXX|(?i:redacted|masked|hidden)|(?:^|")[^\s"]*(?:\.\.\.|…)[^\s"]*(?:"|$)')
 
 
-def is_mask(text: str, names: Iterable[str | int]) -> bool:
-    """Whether a string is a mask. `names` are those of its field, and of the fields around that."""
+def is_mask(text: str, *, is_secret: bool) -> bool:
+    """Whether a string is a mask. Where a secret is expected, stars alone or an ellipsis count too."""
     if len(text) > _MAX_MASK_LENGTH or "\n" in text or not may_hold_mask(text):
         return False
     if _REDACTED.fullmatch(text) or _BULLETS.fullmatch(text):
         return True
-    if has_secret_name(names):
+    if is_secret:
         return bool(_RUN.search(text) or _X_RUN.search(text) or _ELLIPSIS.fullmatch(text))
     if _X_RUN.search(text) and _DIGIT_OR_AT.search(text) and not _WORD_AND_SPACE.search(text):
         return True
@@ -41,7 +41,7 @@ def is_mask(text: str, names: Iterable[str | int]) -> bool:
 
 
 def has_secret_name(names: Iterable[str | int]) -> bool:
-    """Whether any of these names is that of a credential, or of a value that apps often mask."""
+    """Whether the name of a field, or of a field around it, is that of a credential, or of a value that apps often mask."""
     return any(
         is_credential_name(name) or not OFTEN_MASKED_WORDS.isdisjoint(name_words(name)[-1:])
         for name in names

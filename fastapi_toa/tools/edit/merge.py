@@ -20,7 +20,7 @@ from .change import Change
 from .fields import Edit
 from .keep import Credential, Keeper, as_id
 from .lists import Member, StoredList, repeated_id
-from .masks import has_secret_name, is_mask
+from .masks import has_secret_name, is_mask, may_hold_mask
 from .objects import ANY_SHAPE, choose_model, member_shape, stored_members
 from .paths import PathChange, end_at_nothing, paths_by_index, paths_by_key
 from .stored import ABSENT, NEW, UNKNOWN, Stored, json_equal
@@ -121,7 +121,8 @@ class Merge:
             if HIDDEN in given and (stored.has_secrets or (stored is UNKNOWN and self._read_failed)):
                 raise hidden_not_allowed(at)
             refuse_marked_text(given, at)
-        if is_mask(given, place.location) and self._may_be_copied_mask(given, stored, place):
+        looks_masked = may_hold_mask(given) and is_mask(given, is_secret=has_secret_name(place.location))
+        if looks_masked and self._may_be_copied_mask(given, stored, place):
             raise invalid_at(at, "looks like a mask, and would replace the real value. Send that value, or omit it")
 
     def _may_be_copied_mask(self, given: str, stored: Stored, place: _Place) -> bool:

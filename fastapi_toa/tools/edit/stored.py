@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ...redact.forms import Span
 from ...redact.placeholder import HIDDEN
 from ...values.numbers import Number
 from ...values.walk import Location
 
 # Marks a value that is not given, not known, not shown, or not to be written. None would mean JSON's null.
 ABSENT: Any = object()
-
-# The start and the end of a part of a string.
-Span = tuple[int, int]
 
 
 class Stored(NamedTuple):

@@ -3,8 +3,9 @@
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from ...redact.forms import Span
 from ...redact.placeholder import HIDDEN
-from .stored import Span, Stored
+from .stored import Stored
 
 
 class TextEdit(NamedTuple):

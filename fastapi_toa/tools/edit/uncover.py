@@ -3,25 +3,19 @@
 For example, the edit renames the `key` beside a secret `value`, or changes `PASSWORD=` in a text.
 """
 
-from collections.abc import Collection
 from typing import Any
 
 from pydantic_core import from_json
 
-from ...core.names import fold
 from ...core.problems import excerpt, invalid_at
 from ...redact.mask import Masker
+from ...redact.members import names_a_value
 from ...values.numbers import encode_exact
 from ...values.walk import walk_value
 from .fields import Edit, without_indexes
 from .keep import Credential
 from .merge import Merge
 from .stored import Stored
-
-
-def names_a_value(name: str, fields: Collection[str]) -> bool:
-    """Whether a field may say what another of these fields holds, as `key` does for `value`."""
-    return fold(name) in ("key", "name") and "value" in fields
 
 
 def may_rename_secret(edit: Edit, name: str) -> bool:
