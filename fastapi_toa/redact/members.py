@@ -95,8 +95,9 @@ def field_kinds(names: Sequence[str], values: Sequence[Any], outer: Kind | None)
 
 
 def names_a_value(name: str, fields: Iterable[str]) -> bool:
-    """Whether a field may say what another of these fields holds, as `key` does for `value`."""
-    return _field(name).holds_name and any(_field(other).holds_value for other in fields)
+    """Whether a field may say what another of these fields holds, as `key` does for `value`, or `columns` for rows."""
+    field = _field(name[-MAX_NAME_LENGTH:])
+    return field.lists_columns or (field.holds_name and any(_field(other).holds_value for other in fields))
 
 
 def _inherited_kind(field: _Field, value: Any, outer: Kind | None) -> Kind | None:

@@ -29,7 +29,8 @@ def any_of(names: Iterable[str]) -> str:
     return "(?:" + "|".join(name.replace(" ", _SEPARATOR) for name in sorted(names)) + ")"
 
 
-_PASSWORD = rf"(?:{any_of((*vocabulary.PASSWORD_NAMES, *vocabulary.SHORT_SECRET_NAMES))}|{any_of(vocabulary.PASS_OWNERS)}{_SEPARATOR}(?:pass|pw))"
+_SHORT_SECRET = any_of((*vocabulary.PASSWORD_NAMES, *vocabulary.SHORT_SECRET_NAMES))
+_PASSWORD = rf"(?:{_SHORT_SECRET}|{any_of(vocabulary.PASS_OWNERS)}{_SEPARATOR}(?:pass|pw))"
 _SECRET = any_of(vocabulary.SECRET_NAMES)
 _TOKEN = any_of(vocabulary.TOKEN_NAMES)
 _KEY = rf"{any_of(vocabulary.KEY_OWNERS)}{_SEPARATOR}key"
@@ -47,10 +48,11 @@ CURSOR_NAME_PATTERN = (
     rf"(?:^|_)(?:start|end|last|first|new|next|prev|previous)?"
     rf"(?:{any_of(vocabulary.CURSOR_WORDS)}+s?_?token|{any_of(vocabulary.CURSOR_NAMES)})s?(?:_(?:value|id|url|uri))?$"
 )
+_INPUT_WORDS = (*vocabulary.SHORT_SECRET_NAMES, *vocabulary.SECRET_ABBREVIATIONS, *vocabulary.SECRET_INPUT_WORDS)
 # Matches more names than results are masked by (`password_again`, `pin`), since masking an input loses no data.
 SECRET_INPUT_PATTERN = (
     rf"{_ANY_NAME}{_SUFFIX}$|{any_of((*vocabulary.PASSWORD_NAMES, 'secret'))}(?!ar)"
-    rf"|(?:^|_){any_of((*vocabulary.SHORT_SECRET_NAMES, *vocabulary.SECRET_ABBREVIATIONS, *vocabulary.SECRET_INPUT_WORDS))}(?:_|\d|$)"
+    rf"|(?:^|_){any_of(_INPUT_WORDS)}(?:_|\d|$)"
 )
 
 # The names as single terms, such as `apikey`. `token` alone is too common, as in `include_token_usage`.

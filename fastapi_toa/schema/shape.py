@@ -146,10 +146,11 @@ class Shape:
 
     def accepts(self, scalar: Any) -> bool:
         """Whether a string, number, boolean or null has an allowed type, and meets that type's constraints."""
-        return type(scalar) in self._unconstrained_classes or any(test(scalar) for test in self._scalar_tests)
+        return type(scalar) in self.unconstrained_classes or any(test(scalar) for test in self._scalar_tests)
 
     @cached_property
-    def _unconstrained_classes(self) -> frozenset[type]:
+    def unconstrained_classes(self) -> frozenset[type]:
+        """The Python classes of which the shape allows every value."""
         return frozenset(kind for choice in self.choices for kind in unconstrained_classes(choice))
 
     @cached_property

@@ -142,6 +142,7 @@ SECRET_VALUES = [
     [["password", "email"], ["«a»", "ann@shop.example"]],
     {"keys": ["user", "password"], "values": ["ann", "«a»"]},
     {"password": {"value": "«a b»", "updated_at": "2025-01-01T00:00:00Z"}, "passwords": {"ann": "«letmein»"}},
+    {"password": "«1990-01-31»"},
     {"credentials": {"username": "ann.smith@shop.example", "region": "us-east-1", "aws": {"a": [f"«{TOKEN}»"]}}},
     {"api_keys": [{"id": UUID, "name": TOKEN, "key": f"«{TOKEN}»", "last_seen": "2025-01-01T00:00:00+01:00"}]},
     {"secrets": [{"key": "STRIPE_ACCOUNT_NUMBER", "value": "«hunter2»"}], "tokens": {"user": f"«{TOKEN}»"}},

@@ -12,10 +12,9 @@ from ...routes.records import FieldPath
 from ...schema.shape import Shape
 from ...values.numbers import Number, encode_exact
 from ...values.pathset import WILDCARDS
-from ...values.walk import texts_in
 from .change import Change
 from .fields import Edit, without_indexes
-from .masks import is_mask, may_hold_mask
+from .masks import has_possible_mask
 from .merge import Merge
 from .stored import UNKNOWN, Stored
 from .uncover import may_rename_secret, refuse_uncovering
@@ -36,16 +35,16 @@ def needs_record(edit: Edit, change: Change) -> bool:
         return True
     if any(_patch_field_needs_record(edit, name, value) for name, value in change.fields.items()):
         return True
+    if any(may_rename_secret(edit, name) for name in change.top_level_names):
+        return True
     # A mark or a mask may stand for the stored value.
-    json = encode_exact(change.fields).decode()
-    texts = texts_in(change.fields) if may_hold_mask(json) else ()
-    return may_hold_mark(json) or any(is_mask(text, is_secret=True) for text in texts)
+    return may_hold_mark(encode_exact(change.fields).decode()) or has_possible_mask(change.fields)
 
 
 def _patch_field_needs_record(edit: Edit, name: str, value: Any) -> bool:
     # A field that the model may not set is accepted only if it equals the stored value.
     shape = edit.body.member(name)
-    if type(value) is dict or edit.is_set_by_server(name) or not shape.choices or may_rename_secret(edit, name):
+    if type(value) is dict or edit.is_set_by_server(name) or not shape.choices:
         return True
     if type(value) is not list or not any(type(member) is dict for member in value):
         return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from ...core.names import fold, unique_name
@@ -96,6 +96,10 @@ class Edit:
             return name in self.fixed_fields
         identifies_record = self.reader is not None and (name == "id" or name in self.operation.path_variables)
         return identifies_record or bool(self._fixed and self._fixed.covers_field(name))
+
+    def unfixed_fields(self, model: Model) -> Collection[str]:
+        """The fields of the body's own model that `fixed` does not set."""
+        return [name for name in model.fields if name not in self.fixed_fields] if self.fixed_fields else model.fields
 
     def _is_offered(self, name: str) -> bool:
         return name not in self.fixed_fields and name not in self.tool.withheld

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -15,10 +16,10 @@ from ...redact.placeholder import HIDDEN
 from ...routes.credentials import CREDENTIAL_KINDS
 from ...routes.matching import id_key, takes_id
 from ...schema.shape import Shape
-from ...values.numbers import Number, encode_exact
+from ...values.numbers import Number
 from ...values.walk import Location, walk_value
 from .fields import Edit, without_indexes
-from .masks import has_secret_name, is_mask, may_hold_mask
+from .masks import has_possible_mask, has_secret_name, is_mask
 from .objects import choose_model, member_shape, stored_members
 from .stored import ABSENT, Stored, number_as_float
 
@@ -50,7 +51,7 @@ class Keeper:
         self.credentials: dict[Location, Credential] = {}
         self._edit = edit
         self._record = record
-        self._may_hold_mask = bool(record.members) and may_hold_mask(encode_exact(record.value))
+        self._may_hold_mask = bool(record.members) and has_possible_mask(record.value)
 
     def keep(self, stored: Stored, shape: Shape, location: Location, *, is_optional: bool = False) -> Any:
         """Returns the value to send, or ABSENT. If `is_optional`, a value that cannot be sent back is not a loss."""
@@ -68,6 +69,13 @@ class Keeper:
             del self.lost[lost_count:]
             self.left_out.append(location)
         return ABSENT
+
+    def is_plain(self, stored: Stored, shape: Shape) -> bool:
+        """A fast check that a stored value can be sent as it is, which is true of most values."""
+        value = stored.value
+        if value is None or value is ABSENT or self._edit.misleading or stored.has_secrets:
+            return False
+        return not (self._may_hold_mask and has_possible_mask(value)) and _fits(value, shape)
 
     def is_mask(self, stored: Stored, shape: Shape, location: Location) -> bool:
         """Whether the app returned a mask in place of this value."""
@@ -93,7 +101,7 @@ class Keeper:
         value, edit = stored.value, self._edit
         if value is ABSENT or (edit.misleading and value not in (None, "", [], {}) and edit.is_misleading(location)):
             return ABSENT
-        if not (edit.misleading or self._may_hold_mask or stored.has_secrets) and _fits(value, shape):
+        if self.is_plain(stored, shape):
             return value
         if type(value) is dict:
             return self._convert_object(stored, shape, location)
@@ -145,14 +153,17 @@ def as_accepted(value: Any, shape: Shape) -> Any:
 
 
 def _fits(value: Any, shape: Shape) -> bool:
-    """A fast check that a value can be sent as it is. May be false for a union."""
-    if shape.is_free:
+    """Whether the shape accepts a value unchanged. May be false for a union."""
+    kind = type(value)
+    if kind in shape.unconstrained_classes or shape.is_free:
         return True
-    if type(value) is list:
-        return "array" in shape.types and all(_fits(item, shape.items) for item in value)
-    if type(value) is not dict:
-        return type(value) is not Number and shape.accepts(value)
+    if kind is list:
+        return "array" in shape.types and all(map(_fits, value, repeat(shape.items)))
+    if kind is not dict:
+        return kind is not Number and shape.accepts(value)
+    if not shape.models:
+        return shape.map_values is not None and all(map(_fits, value.values(), repeat(shape.map_values)))
     fields = shape.fields
-    if len(shape.models) != 1 or value.keys() != fields.keys():
+    if len(shape.models) > 1 or value.keys() != fields.keys():
         return False
-    return all(_fits(member, fields[key]) for key, member in value.items())
+    return all(map(_fits, value.values(), map(fields.__getitem__, value)))

@@ -195,21 +195,32 @@ class Merge:
 
         members = {} if stored is NEW else stored_members(edit.matcher, model, stored)
         values = self._given_members(given, model, stored, place)
-        paths = paths_by_key(place.paths, {*model.fields, *members, *values}, is_open=stored is UNKNOWN)
+        paths = (
+            paths_by_key(place.paths, {*model.fields, *members, *values}, is_open=stored is UNKNOWN)
+            if place.paths
+            else {}
+        )
         is_union = len(place.shape.models) > 1 and bool(model.fields and stored.members)
         is_new_variant = is_union and model is not choose_model(edit.matcher, {}, stored, place.shape)
+        sends_omitted = not (is_patch_root or place.is_replaced)
         result = {}
-        for name in dict.fromkeys([*members, *values, *paths]):
+        for name in members | values | paths:
             if not location and edit.is_set_by_server(name):
                 continue
             member = members.get(name, UNKNOWN if stored is UNKNOWN else NEW)
-            inner = self._member_place(place, model, name, paths.get(name, ()))
-            if name in values or name in paths:
-                value = self._merge(values.get(name, ABSENT), member, inner)
-            elif is_patch_root or (place.is_replaced and not self._is_unseen(member, inner, stored)):
+            is_named = name in values or name in paths
+            if sends_omitted and not is_named and self.keeper.is_plain(member, member_shape(model, name)):
+                result[name] = member.value
                 continue
+            inner = self._member_place(place, model, name, paths.get(name, ()))
+            if is_named:
+                value = self._merge(values.get(name, ABSENT), member, inner)
+            elif sends_omitted or (place.is_replaced and self._is_unseen(member, inner, stored)):
+                value = self.keeper.keep(
+                    member, inner.shape, inner.location, is_optional=inner.is_optional or is_new_variant
+                )
             else:
-                value = self._merge(ABSENT, member, inner._replace(is_optional=inner.is_optional or is_new_variant))
+                continue
             if value is not ABSENT:
                 result[name] = value
         return result
@@ -226,7 +237,7 @@ class Merge:
     def _given_members(self, given: dict[str, Any], model: Model, stored: Stored, place: _Place) -> dict[str, Any]:
         """The given values by their names in the body. Any other key must be the record's, and unchanged."""
         edit, is_root = self._edit, not place.location
-        fields = [name for name in model.fields if not (is_root and edit.is_set_by_server(name))]
+        fields = edit.unfixed_fields(model) if is_root else model.fields
         names = {key: name for name, key in edit.matcher.match(fields, given).items()}
         values = {}
         for key, value in given.items():

@@ -35,16 +35,16 @@ class Stored(NamedTuple):
             return UNKNOWN
         return Stored(self.value[key], self.shown.get(key, ABSENT) if type(self.shown) is dict else ABSENT)
 
+    def item(self, index: int) -> Stored:
+        return Stored(self.value[index], self.shown[index] if type(self.shown) is list else ABSENT)
+
     def list_items(self) -> list[Stored]:
-        if type(self.value) is not list:
-            return []
-        shown = self.shown if type(self.shown) is list else [ABSENT] * len(self.value)
-        return list(map(Stored, self.value, shown))
+        return list(map(self.item, range(len(self.value)))) if type(self.value) is list else []
 
     def at(self, location: Location) -> Stored:
         part = self
         for step in location:
-            part = part.list_items()[step] if isinstance(step, int) else part.child(step)
+            part = part.item(step) if isinstance(step, int) else part.child(step)
         return part
 
     def with_member(self, key: str, member: Stored) -> Stored:

@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ...core.problems import excerpt, invalid_at
+from ...core.problems import invalid_at
 from ...redact.mask import Masker
 from ...redact.members import names_a_value
 from ...values.numbers import encode_exact
 from ...values.walk import walk_value
-from .fields import Edit, without_indexes
+from .fields import Edit
 from .keep import Credential
 from .merge import Merge
-from .stored import Stored
+from .stored import ABSENT, UNKNOWN, Stored
 
 
 def may_rename_secret(edit: Edit, name: str) -> bool:
@@ -27,32 +27,30 @@ def may_rename_secret(edit: Edit, name: str) -> bool:
 def refuse_uncovering(edit: Edit, record: Stored, merge: Merge) -> None:
     if not record.has_secrets:
         return
-    # A name gives away only what is beside it: a value in a changed field, or a string at the top of the record.
-    changed = {difference.location[0] for difference in merge.differences if difference.location}
-    stored_keys = edit.matcher.match(merge.body, record.members)
-    names = {key: name for name, key in stored_keys.items()}
-    credentials, after = {}, {}
-    for key, value in record.members.items():
-        if type(value) is str and key not in names:
-            after[key] = value
-            credentials[key,] = Credential(value, record.child(key).hidden_spans())
-    after |= {name: value for name, value in merge.body.items() if name in changed or type(value) is str}
-    all_credentials = credentials | merge.keeper.credentials
-    if not any(credential.spans and location[0] in after for location, credential in all_credentials.items()):
+    # A name gives away only what is beside it, so most of the record need not be checked.
+    changed = {str(difference.location[0]) for difference in merge.differences if difference.location}
+    after = {name: value for name, value in merge.body.items() if name in changed}
+    credentials = merge.keeper.credentials
+    changed_keys = edit.matcher.match(changed, record.members)
+    if any(names_a_value(name, record.members) for name in changed):
+        beside = {key: value for key, value in record.members.items() if key not in changed_keys.values()}
+        after |= beside
+        for location, text in walk_value(beside):
+            if type(text) is str and record.at(location).shown is not ABSENT:
+                credentials[location] = Credential(text, record.at(location).hidden_spans())
+    at_risk = {location: each for location, each in credentials.items() if each.spans and location[0] in after}
+    if not at_risk:
         return
 
     masked = _masked(after)
-    for location, text in walk_value(masked.value):
-        credential = all_credentials.get(location)
-        if credential is None or type(text) is not str or _stays_hidden(credential, masked.at(location)):
-            continue
-        # The value may be hidden for another reason, such as `hide=` or the name of a wrapper.
-        before = _masked(record.value).child(stored_keys.get(str(location[0]), str(location[0])))
-        if credential.stored_text in before.secrets():
-            name = excerpt(edit.dotted_path(without_indexes(location)))
-            cause = (
-                f"this change would uncover the hidden value in {name}. Keep the name beside it, or send a new value"
-            )
+    written = (location for location, text in walk_value(masked.value) if location in at_risk and type(text) is str)
+    uncovered = [location for location in written if not _stays_hidden(at_risk[location], masked.at(location))]
+    before = _masked(record.value) if uncovered else UNKNOWN
+    for location in uncovered:
+        # The value may have been hidden for another reason, such as the name of the object that the response has it in.
+        field = before.child(changed_keys.get(str(location[0]), str(location[0])))
+        if at_risk[location].stored_text in field.secrets():
+            cause = "is hidden, and this change would uncover it. Keep the name beside it, or also send a new value"
             raise invalid_at((*edit.prefix, *location), cause)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from typing import Any
 
 import pytest
 from fastapi.exceptions import RequestValidationError
@@ -217,6 +218,22 @@ def test_renaming_a_secret_is_refused_only_if_its_value_would_show(app, method):
     wire.tool("save", {"key": "OLD_PASSWORD"})
     wire.tool("save", {"key": "GREETING", "value": "hello"})
     assert [body["key"] for body in sent] == ["OLD_PASSWORD", "GREETING"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "given"),
+    [
+        ({"key": "secrets", "value": {"db": "hunter2hunter2"}}, {"key": "notes"}),
+        ({"key": "DB_PASSWORD", "value": "hunter2hunter2"}, {"clear": ["key"]}),
+        ({"columns": ["user", "password"], "value": [["al", "hunter2hunter2"]]}, {"columns": ["user", "hobby"]}),
+    ],
+    ids=range(3),
+)
+@pytest.mark.parametrize("method", ["PUT", "PATCH"])
+def test_a_name_at_the_top_of_the_record_covers_whatever_it_names(app, stored, given, method):
+    body = create_model("It", key=(str | None, None), columns=(list[str], None), value=(Any, None))
+    wire, sent = pair(app, body, stored, method=method)
+    assert ("would uncover" in wire.tool("save", given).problem["detail"], sent) == (True, [])
 
 
 def test_a_value_that_is_hidden_for_where_the_response_has_it_does_not_block_an_edit(app):
