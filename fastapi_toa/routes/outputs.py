@@ -33,6 +33,8 @@ class Output:
     schema: Schema
     # Whether every successful response is JSON that fits the schema.
     is_json: bool = False
+    # The response model's schema, if the route's response class may change the body afterwards. `schema` is then empty.
+    model_schema: Schema | None = None
 
 
 UNKNOWN = Output({})
@@ -49,10 +51,14 @@ class OutputReader:
     def read(self, route: APIRoute, method: str, description: Description) -> Output:
         if method == "HEAD":
             return Output({"type": "null"})
+        output = self._declared_output(route, description)
         # Either of these changes the body after the model has been applied.
         renderer = fastapi_compat.response_class_of(route).render.__module__
         if not route.response_model_by_alias or not renderer.startswith(("fastapi.", "starlette.")):
-            return UNKNOWN
+            return Output({}, model_schema=output.schema)
+        return output
+
+    def _declared_output(self, route: APIRoute, description: Description) -> Output:
         declared = description.operation["responses"]
         responses = {status: response for status, response in declared.items() if status.startswith(("2", "3"))}
         components = description.components.suited_to(responses)

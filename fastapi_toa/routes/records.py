@@ -41,8 +41,8 @@ class RecordLocator:
 
     @cached_property
     def response_shape(self) -> Shape:
-        """The declared shape of the GET's response."""
-        schema = self.operation.output.schema
+        """The shape of the GET's response model. A response class or middleware may still wrap the real response."""
+        schema = self.operation.output.model_schema or self.operation.output.schema
         return Shape([schema], schema.get("$defs", {}))
 
     @cached_property

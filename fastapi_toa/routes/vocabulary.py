@@ -125,6 +125,8 @@ NAMING_FIELDS = ("name", "title")
 
 READER_SEGMENTS = _words("get read detail")
 WRITER_SEGMENTS = _words("update edit modify save delete remove")
+# The first word of a body field that is an instruction, and is not stored.
+COMMAND_WORDS = _words("add remove append delete")
 # The last word of a name that holds a record's id.
 ID_WORDS = _words("id uuid guid pk")
 

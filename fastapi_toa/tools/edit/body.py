@@ -13,7 +13,7 @@ from ...schema.shape import Shape
 from ...values.numbers import Number, encode_exact
 from ...values.pathset import WILDCARDS
 from .change import Change
-from .fields import Edit, without_indexes
+from .fields import Edit, is_command, without_indexes
 from .masks import has_possible_mask
 from .merge import Merge
 from .stored import UNKNOWN, Stored
@@ -121,7 +121,8 @@ def loss_warning(edit: Edit, merge: Merge) -> str:
     paths = dict.fromkeys(map(without_indexes, merge.keeper.left_out))
     # A PATCH keeps the top-level fields that it does not send. A field that is left out covers those inside it.
     outermost = [path for path in paths if not any(path[:length] in paths for length in range(1, len(path)))]
-    return _reset_sentence(edit, [path for path in outermost if len(path) > 1 or not edit.is_patch])
+    stored = [path for path in outermost if not is_command(path[-1])]
+    return _reset_sentence(edit, [path for path in stored if len(path) > 1 or not edit.is_patch])
 
 
 def expected_loss_warning(edit: Edit, change: Change) -> str:

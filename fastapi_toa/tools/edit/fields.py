@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from ...core.names import fold, unique_name
+from ...core.names import fold, name_words, unique_name
 from ...routes.credentials import is_credential_name
 from ...routes.matching import FieldMatcher
 from ...routes.operation import Operation, Tool
 from ...routes.readers import Reader
 from ...routes.records import FieldPath, allows_any_key
 from ...routes.signature import Argument, Place
+from ...routes.vocabulary import COMMAND_WORDS
 from ...schema.shape import Model, Shape
 from ...values.paths import split_path
 from ...values.walk import Location
@@ -142,7 +143,7 @@ class Edit:
     @cached_property
     def may_be_reset(self) -> list[FieldPath]:
         """The optional fields that a write leaves out because they cannot be read, so that the app may reset them."""
-        return [path for path in self._unkept_fields(()) if self._is_left_out(path)]
+        return [path for path in self._unkept_fields(()) if self._is_left_out(path) and not is_command(path[-1])]
 
     @cached_property
     def newly_required(self) -> list[FieldPath]:
@@ -250,3 +251,8 @@ class Edit:
 
 def without_indexes(location: Location) -> FieldPath:
     return tuple(part for part in location if isinstance(part, str))
+
+
+def is_command(name: str) -> bool:
+    """Whether a field is an instruction, such as `add_tags`, and so has no stored value that a write could reset."""
+    return not COMMAND_WORDS.isdisjoint(name_words(name)[:1])

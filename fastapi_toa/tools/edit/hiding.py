@@ -34,7 +34,7 @@ def paths_in_read(reader: Reader, path: str) -> list[str]:
 def _paths_in_write(reader: Reader, path: str) -> list[str]:
     """A dotted path into the GET's response, then that path as the body has it, with each alias of its field."""
     *parents, name = split_path(path)
-    if reader.declared_record:
+    if reader.declared_record and reader.operation.output.schema:
         outer_keys = frozenset(map(fold, reader.declared_record[0]))
     else:
         outer_keys = WRAPPER_KEYS | reader.rows_keys if reader.member_id else WRAPPER_KEYS

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import jsonschema
 import pytest
+from fastapi.responses import JSONResponse
 from pydantic import Field, SecretStr, WithJsonSchema, create_model
 
 from tests.support.wire import serve
@@ -171,3 +172,20 @@ def test_the_fields_inside_all_of_become_optional_and_keep_their_types(app):
     wire, _ = pair(app, create_model("It", point=Annotated[dict, WithJsonSchema({"allOf": parts})]), {})
     schema = jsonschema.Draft202012Validator(wire.tools()["save"]["inputSchema"])
     assert (schema.is_valid({"point": {"x": 1}}), schema.is_valid({"point": {"x": "a"}})) == (True, False)
+
+
+def test_a_description_does_not_say_that_an_instruction_may_be_reset(app):
+    wire, _ = pair(app, create_model("In", title=str, add_tags=(list[str], None)), PAGE, Page)
+    assert "reset" not in wire.tools()["save"]["description"]
+
+
+def test_a_response_model_counts_even_if_the_apps_response_class_wraps_it(app):
+    class Wrapping(JSONResponse):
+        def render(self, content):
+            return super().render({"code": 0, "data": content})
+
+    app.router.default_response_class = Wrapping
+    wire, sent = pair(app, create_model("In", __base__=Page, hint=(str, "")), PAGE, Page)
+    assert wire.tools()["save"]["inputSchema"]["required"] == ["hint"]
+    wire.tool("save", {"hint": "x"})
+    assert sent == [PAGE | {"hint": "x"}]
