@@ -82,22 +82,33 @@ def _value_types(shape: Shape) -> set[str]:
 
 def with_omitted_defaults(locator: RecordLocator, value: Any, shape: Shape) -> Any:
     """A response with the nulls or defaults that its route leaves out, since the body's defaults may differ."""
-    route = locator.route
+    route, conditional = locator.route, locator.matcher.conditional_fields
     omits_null = route.response_model_exclude_none
     omits_default = route.response_model_exclude_defaults or route.response_model_exclude_unset
-    if not (omits_null or omits_default) or locator.excludes_fields:
+    if not (omits_null or omits_default or conditional) or locator.excludes_fields:
         return value
     if type(value) is list:
         return [with_omitted_defaults(locator, item, shape.items) for item in value]
-    if type(value) is not dict or len(shape.models) != 1 or not value.keys() <= shape.fields.keys():
+    if type(value) is not dict or len(shape.models) != 1:
         return value
-    result = {key: with_omitted_defaults(locator, member, shape.fields[key]) for key, member in value.items()}
-    for name, field in shape.fields.items():
-        if name in value:
-            continue
+    if not (shape.models[0].extras or value.keys() <= shape.fields.keys()):
+        return value
+    result = {key: with_omitted_defaults(locator, member, shape.member(key)) for key, member in value.items()}
+    for name in shape.fields.keys() - value.keys():
+        field = shape.fields[name]
         default = field.keyword("default") if omits_default else None
-        may_be_null = field.takes_null and (omits_null or default is None)
-        # If the route leaves out both, there is no telling whether null or the default is stored.
-        if may_be_null != (default is not None):
-            result[name] = default
+        possible = [None] if omits_null and field.takes_null else []
+        if default is not None:
+            possible.append(default)
+        elif omits_default or name in conditional:
+            possible = _empty_values(field)[:1]
+        # If the route leaves out both null and a default, there is no telling which of them is stored.
+        if len(possible) == 1:
+            result[name] = possible[0]
     return result
+
+
+def _empty_values(field: Shape) -> list[Any]:
+    """Those of null, an empty list and an empty map that a field allows. A schema shows none of them as a default."""
+    allowed = ((None, field.takes_null), ([], "array" in field.types), ({}, field.map_values is not None))
+    return [value for value, is_allowed in allowed if is_allowed]

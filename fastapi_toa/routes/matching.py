@@ -80,6 +80,12 @@ class FieldMatcher:
         return not any(name in made and names >= model.fields.keys() for names, made in self._factory_fields)
 
     @cached_property
+    def conditional_fields(self) -> set[str]:
+        """The names of the response's fields that have `exclude_if`, which apps use to leave out an empty value."""
+        fields = (item for model in self._response_models for item in model.items())
+        return {alias for name, field in fields if field.exclude_if for alias in field_names(name, field)}
+
+    @cached_property
     def _factory_fields(self) -> list[tuple[set[str], set[str]]]:
         """For each model in the body: the names of all its fields, and of those with a `default_factory`."""
         found = []
@@ -98,8 +104,12 @@ class FieldMatcher:
         return list(map(_aliases, self._body_models))
 
     @cached_property
+    def _response_models(self) -> list[Mapping[str, FieldInfo]]:
+        return models_in(self._reader.route.response_model) if self._reader else []
+
+    @cached_property
     def _response_aliases(self) -> list[_Aliases]:
-        return list(map(_aliases, models_in(self._reader.route.response_model))) if self._reader else []
+        return list(map(_aliases, self._response_models))
 
 
 def id_key(keys: Iterable[str]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from fastapi import Body, Depends, Query, Request
 from fastapi.responses import JSONResponse, PlainTextResponse
-from pydantic import create_model
+from pydantic import BaseModel, Field, create_model
 
 from fastapi_toa import ConfigurationError, tool
 from tests.support.wire import serve
@@ -89,6 +89,34 @@ def test_what_the_reader_leaves_out_as_null_or_default_is_kept(app, option):
         return it
 
     assert serve(app).tool("save", {"name": "b"}).value == {"name": "b", "note": None, "owner": None, "size": 5}
+
+
+@pytest.mark.parametrize("how", ["exclude_if", "response_model_exclude_unset"])
+def test_an_empty_list_or_map_that_the_reader_leaves_out_is_kept(app, how):
+    condition = {"exclude_if": lambda value: not value} if how == "exclude_if" else {}
+
+    class Params(BaseModel, extra="allow"):
+        tags: list[str] = Field(default_factory=list, **condition)
+        limits: dict[str, int] = Field(default_factory=dict, **condition)
+
+    app.get("/it", response_model=Params, response_model_exclude_unset=not condition)(lambda: {"size": 1})
+
+    @app.put("/it")
+    def save(it: Params):
+        return dict(it)
+
+    assert serve(app).tool("save", {"limits": {"cpu": 2}}).value == {"tags": [], "limits": {"cpu": 2}, "size": 1}
+
+
+def test_a_value_is_not_guessed_if_the_reader_leaves_out_both_null_and_defaults(app):
+    body = create_model("It", name=str, note=(str | None, "new"))
+    options = {"response_model_exclude_none": True, "response_model_exclude_defaults": True}
+    app.get("/it", response_model=body, **options)(lambda: {"name": "a", "note": None})
+
+    @app.put("/it")
+    def save(it: body): ...
+
+    assert serve(app).tool("save", {"name": "b"}).problem["fields"] == ["note"]
 
 
 def test_a_function_that_serves_both_methods_is_not_its_own_reader(app):
