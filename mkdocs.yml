@@ -25,6 +25,7 @@ nav:
   - Guides:
       - tools.md
       - shaping.md
+      - edits.md
       - confirmation.md
       - search.md
       - sign-in.md

@@ -133,8 +133,8 @@ def tool(
         confirm: Ask the user before each call. Give `True`, or a question such as `"Refund order {id}?"`.
         preview: Show the record in the question. Needs `confirm`.
         pick: Send the result in pages, and add the argument `pick`, with which a model filters and sorts it.
-        edit: Read the record first, and keep the fields that a model leaves out. On by default for a PUT or PATCH with
-            a GET at its address. Give `False`, `True`, or the procedure name of the GET that reads the record.
+        edit: Read the record first, and keep the fields that a model leaves out. On by default for a PUT, a PATCH,
+            and a POST that updates. Give `False`, `True`, or the procedure name of the GET that reads the record.
         reveal: Dotted paths of credentials that a model does get, or `True` for all of them.
     """
     # Every keyword is a field of ToolDeclaration.

@@ -1,6 +1,7 @@
 """Compares a reader's response model with a write's body, to find the stored values that cannot be sent back."""
 
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from typing import Any, NamedTuple
 
 from ..schema.scalars import plain_format
@@ -110,5 +111,5 @@ def with_omitted_defaults(locator: RecordLocator, value: Any, shape: Shape) -> A
 
 def _empty_values(field: Shape) -> list[Any]:
     """Those of null, an empty list and an empty map that a field allows. A schema shows none of them as a default."""
-    allowed = ((None, field.takes_null), ([], "array" in field.types), ({}, field.map_values is not None))
-    return [value for value, is_allowed in allowed if is_allowed]
+    is_allowed = (field.takes_null, "array" in field.types, field.map_values is not None)
+    return list(compress((None, [], {}), is_allowed))
