@@ -200,6 +200,9 @@ def _reveal_after(reveal: Reveal, key: str) -> Reveal:
 
 def _credential_spans(text: str, kind: Kind | None) -> Iterator[Span]:
     """Yields the credentials in a text that is not JSON. `kind` is that of the text's own name."""
+    # A cursor is opaque, and may look like anything. A next-page URL may also hold a real credential.
+    if kind == "cursor" and not any(character in text for character in " ?@"):
+        return
     yield from form_spans(text)
     yield from table_spans(text)
     cursor_starts = set()

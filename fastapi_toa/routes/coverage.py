@@ -28,9 +28,12 @@ def find_gaps(locator: RecordLocator) -> list[Gap]:
     response = value_at_keys(locator.response_shape, path).items if locator.is_list else locator.response_shape
     nested = locator.nested_fields(response, () if locator.is_list else path)
     members = record.fields | {place[-1]: value_at_keys(response, place) for place in nested}
+    is_open = allows_any_key(record)
     embedded = locator.embedded_field_for(record.fields)
-    body, start = (locator.body.fields[embedded], (embedded,)) if embedded else (locator.body, ())
-    return list(_gaps_in_object(locator, body, members, start, allows_any_key(record)))
+    gaps = [gap for gap in _gaps_in_object(locator, locator.body, members, (), is_open) if gap.path[0] != embedded]
+    if embedded:
+        gaps += _gaps_in_object(locator, locator.body.fields[embedded], members, (embedded,), is_open)
+    return gaps
 
 
 def _gaps_in_object(

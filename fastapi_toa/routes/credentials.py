@@ -21,7 +21,7 @@ MIN_TOKEN_LENGTH = 16
 MAX_NAME_LENGTH = 100
 
 # The patterns are run by Pydantic's regex engine and by the explorer, so they use only common syntax.
-_SEPARATOR = r"(?:[ _.:-]|\\*/){0,2}"
+_SEPARATOR = r"(?:[ _.:(-]|\\*/){0,2}"
 
 
 def any_of(names: Iterable[str]) -> str:
@@ -36,7 +36,7 @@ _TOKEN = any_of(vocabulary.TOKEN_NAMES)
 _KEY = rf"{any_of(vocabulary.KEY_OWNERS)}{_SEPARATOR}key"
 _ABBREVIATION = any_of(vocabulary.SECRET_ABBREVIATIONS)
 _ANY_NAME = rf"(?:{_PASSWORD}|{_SECRET}|{_TOKEN}|{_KEY})"
-_SUFFIX = rf"(?:s?{_SEPARATOR}{any_of(vocabulary.CREDENTIAL_SUFFIXES)}){{0,2}}s?(?:[_ -]?[0-9]{{1,2}})?[\]_ ]{{0,2}}"
+_SUFFIX = rf"(?:s?{_SEPARATOR}{any_of(vocabulary.CREDENTIAL_SUFFIXES)}){{0,2}}s?(?:[_ -]?[0-9]{{1,2}})?[\])_ ]{{0,2}}"
 
 # Environment variables, in which any word may come before KEY or PASS.
 VARIABLE_NAME_PATTERN = r"[A-Z0-9]_(?:KEYS?|PASS|PW)(?:_?[0-9]{1,2})?"

@@ -123,9 +123,7 @@ class Readers:
         if address.endswith("/{}"):
             variable = parameters_of(writer)[Place.PATH, re.findall(r"\{(\w+)\}", path)[-1]]
             yield from (self._reader(get, writer) for get in at_address)
-            yield from (
-                self._list_reader(get, writer, variable) for get in self._gets_at(address.removesuffix("/{}"), path)
-            )
+            yield from self._list_readers(address.removesuffix("/{}"), writer, variable)
             return
 
         # The path does not end in an id, so the body or the query may have one, as for `PUT /notes`.
@@ -140,7 +138,7 @@ class Readers:
         for reader in readers:
             yield replace(reader, member_id=record_id) if isinstance(reader, Reader) and may_be_list(reader) else reader
         if record_id:
-            yield from (self._list_reader(get, writer, record_id) for get in at_address)
+            yield from self._list_readers(address, writer, record_id)
 
     def _get_named(self, procedure: str) -> Operation:
         if procedure in self._gets_by_name:
@@ -156,9 +154,11 @@ class Readers:
             key=lambda get: (_address(get.path) != address, get.path.endswith("/") != path.endswith("/")),
         )
 
-    def _list_reader(self, get: Operation, writer: Operation, member_id: Argument) -> Reader | str:
-        reader = self._reader(get, writer)
-        return reader if isinstance(reader, str) else replace(reader, is_list=True, member_id=member_id)
+    def _list_readers(self, address: str, writer: Operation, member_id: Argument) -> Iterator[Reader | str]:
+        """Like `_candidates`, for the GETs that list the records at this address."""
+        for get in (*self._gets_at(address, writer.path), *self._gets_at(f"{address}/list", writer.path)):
+            reader = self._reader(get, writer)
+            yield reader if isinstance(reader, str) else replace(reader, is_list=True, member_id=member_id)
 
     def _reader(self, get: Operation, writer: Operation, *, by_position: bool = True) -> Reader | str:
         """The GET as a reader, or the reason why it cannot be one."""
@@ -204,6 +204,8 @@ def _source_of(target: Argument, writer: Operation, variables: dict[str, str]) -
     if target.place is Place.FIELD or name.lower().startswith(WRITE_ONLY_HEADERS):
         return None
     source = available.get((target.place, variables.get(name, name) if target.place is Place.PATH else name))
+    if target.place is Place.QUERY and name.lower() in vocabulary.LANGUAGE_NAMES:
+        source = source or available.get((Place.FIELD, name))
     if source or not target.required or target.place is Place.HEADER:
         return source
     return available.get((Place.PATH, name)) or id_source(writer, name)

@@ -10,11 +10,20 @@ from typing import Any
 
 from fastapi.routing import APIRoute
 
+from ..compat import fastapi as fastapi_compat
 from ..core.names import fold, name_words
 from ..schema.shape import Shape
 from .matching import FieldMatcher, id_key
 from .operation import Operation
-from .vocabulary import ALSO_RECORD_KEYS, MAX_WRAPPER_DEPTH, PAGE_ROWS_KEYS, WRAPPER_KEYS, WRAPPER_STATUS_KEYS
+from .vocabulary import (
+    ALSO_RECORD_KEYS,
+    ID_WORDS,
+    MAX_WRAPPER_DEPTH,
+    PAGE_ROWS_KEYS,
+    RELATION_WORDS,
+    WRAPPER_KEYS,
+    WRAPPER_STATUS_KEYS,
+)
 
 FieldPath = tuple[str, ...]
 
@@ -127,8 +136,7 @@ class RecordLocator:
         found = defaultdict(list)
         for holder in holders:
             members = _members(response, holder)
-            # An object with its own id is another record.
-            if not id_key(members):
+            if not _is_other_record(holder[-1], members):
                 for name, key in self.matcher.match_stored(missing, members).items():
                     found[name].append((*holder, key))
         return [paths[0] for paths in found.values() if len(paths) == 1]
@@ -138,20 +146,23 @@ class RecordLocator:
         if not self._embedded_field:
             return None
         keys = self.declared_record[1].fields if self.declared_record else record_keys
-        return self._embedded_field if keys and not self.matcher.match(self.body.fields, keys) else None
+        return self._embedded_field if keys and not self.matcher.match([self._embedded_field], keys) else None
 
     @cached_property
     def _embedded_field(self) -> str | None:
-        """The body's only field, if that field is an object. With `Body(embed=True)`, that object is the record."""
-        if len(self.body.fields) != 1:
-            return None
-        [(name, shape)] = self.body.fields.items()
-        return name if shape.models else None
+        """The body's only object, if that may be the record: with `Body(embed=True)`, or beside other parameters."""
+        objects = [name for name, shape in self.body.fields.items() if shape.models]
+        has_parameters = len(fastapi_compat.dependant_of(self.writer.route).body_params) > 1
+        return objects[0] if len(objects) == 1 and (len(self.body.fields) == 1 or has_parameters) else None
 
     @cached_property
     def rows_keys(self) -> frozenset[str]:
         """The folded keys under which a list route may have its rows."""
-        return PAGE_ROWS_KEYS | {fold(self.operation.path.rstrip("/").rpartition("/")[2])}
+        return PAGE_ROWS_KEYS | {self._last_segment}
+
+    @property
+    def _last_segment(self) -> str:
+        return fold(self.operation.path.rstrip("/").rpartition("/")[2])
 
     def _find_record(self, response: Any) -> FieldPath | None:
         path = self._find_object(response, self.body.fields, MAX_WRAPPER_DEPTH)
@@ -164,10 +175,20 @@ class RecordLocator:
         members = _members(node)
         shared = set(self.matcher.match(fields, members).values())
         may_be_wrapper = _ALL_WRAPPER_KEYS.issuperset(map(fold, shared))
-        if not depth or not may_be_wrapper:
-            return () if shared else None
-
         has_id = id_key(members) is not None
+        if not depth:
+            return () if shared else None
+        if not may_be_wrapper:
+            # A wrapper may have a `version` or a `description` of its own, but the record inside has that and more.
+            shared_fields = self.matcher.match(fields, members).keys()
+            for key in members.keys() - shared if not has_id else ():
+                if (
+                    fold(key) in WRAPPER_KEYS
+                    and self.matcher.match(fields, _members(members[key])).keys() > shared_fields
+                ):
+                    return (key,)
+            return ()
+
         match_counts: dict[FieldPath, int] = {}
         for key, member in members.items():
             # An object with an id is a record, and the objects inside it are its parts or other records.
@@ -193,8 +214,12 @@ class RecordLocator:
         path: FieldPath = ()
         while type(node := value_at_keys(response, path)) is dict:
             content = [key for key in node if not self._describes_record(key)]
-            if not node or len(content) > 1 or not node.keys().isdisjoint(changed_keys):
+            if not node or not node.keys().isdisjoint(changed_keys):
                 return path
+            if len(content) > 1:
+                # `GET /settings` may return `{"user": ..., "settings": {...}}`.
+                has_named_object = any(fold(key) == self._last_segment and _members(node[key]) for key in content)
+                return None if has_named_object else path
             if not content:
                 # A response such as `{"error": "not found"}` has no record.
                 return path if WRAPPER_STATUS_KEYS.isdisjoint(map(fold, node)) else None
@@ -241,6 +266,12 @@ def _members(node: Any, path: FieldPath = ()) -> Mapping[str, Any]:
     if isinstance(node, Shape):
         return node.fields
     return node if isinstance(node, dict) else {}
+
+
+def _is_other_record(name: str, members: Collection[str]) -> bool:
+    """Whether an object under this name is a related record, and not a part of the record that has it."""
+    own_ids = {*ID_WORDS, "_id", f"{fold(name)}id"}
+    return not RELATION_WORDS.isdisjoint(name_words(name)[-1:]) or not own_ids.isdisjoint(map(fold, members))
 
 
 def _is_list(node: Any) -> bool:

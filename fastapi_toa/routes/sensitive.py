@@ -44,14 +44,21 @@ def asks_first(operation: Operation) -> bool:
     if operation.read_only:
         return False
     # The method or the function's name may say something else, as with a soft delete at `PATCH /{id}/delete`.
-    last_segment = effects.path_segments(operation.path)[-1:]
-    deletes = "delete" in (operation.effect, *map(effects.effect_of_first_verb, last_segment))
+    endings = [*effects.path_segments(operation.path)[-1:], name_words(operation.function_name)[-1:]]
+    deletes = "delete" in (operation.effect, *map(effects.effect_of_first_verb, endings))
     return deletes or not vocabulary.CONFIRM_TERMS.isdisjoint(_route_terms(operation))
 
 
 def unsafe_reason(operation: Operation) -> str | None:
     """The reason why a rule may not pick this route, or None if it may."""
-    return _credential_reason(operation) or (None if operation.read_only else _write_reason(operation))
+    return _credential_reason(operation) or (_read_reason if operation.read_only else _write_reason)(operation)
+
+
+def _read_reason(operation: Operation) -> str | None:
+    """The reason to think that a read is really a write, as `GET /notes/{id}/delete` is."""
+    ends_in_verb = effects.path_segments(operation.path)[-1:] in ([["delete"]], [["remove"]])
+    has_read_name = effects.effect_of_first_verb(name_words(operation.function_name)) == "action"
+    return "it may delete, though it is marked read-only" if ends_in_verb and not has_read_name else None
 
 
 def _write_reason(operation: Operation) -> str | None:

@@ -125,6 +125,10 @@ NAMING_FIELDS = ("name", "title")
 
 READER_SEGMENTS = _words("get read detail")
 WRITER_SEGMENTS = _words("update edit modify save delete remove")
+# The last word of a field that holds another record, even one that shows no id.
+RELATION_WORDS = _words("by user owner author creator parent customer assignee")
+# A reader gets a body field with one of these names, since each language may have its own record.
+LANGUAGE_NAMES = _words("lang language locale")
 # The first word of a body field that is an instruction, and is not stored.
 COMMAND_WORDS = _words("add remove append delete")
 # The last word of a name that holds a record's id.
@@ -160,7 +164,7 @@ BULK_PATH_TERMS = _words("bulk batch many multiple all")
 # With `search=True`, such a write asks the user first.
 CONFIRM_TERMS = _words("all sync import restore revoke deactivate clear cleanup")
 # A rule leaves such a write out.
-CODE_TERMS = _words("execute exec eval shell")
+CODE_TERMS = _words("execute exec eval shell runcode runpython runscript runsql runcommand")
 ACCESS_TERMS = _words("access acl role grant")
 WIPE_TERMS = _words("reset purge prune wipe truncate")
 # Beside "key", these create one even if the route's effect is not "create".

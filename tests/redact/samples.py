@@ -142,7 +142,7 @@ SECRET_VALUES = [
     [["password", "email"], ["«a»", "ann@shop.example"]],
     {"keys": ["user", "password"], "values": ["ann", "«a»"]},
     {"password": {"value": "«a b»", "updated_at": "2025-01-01T00:00:00Z"}, "passwords": {"ann": "«letmein»"}},
-    {"password": "«1990-01-31»"},
+    {"password": "«1990-01-31»", "Password (plain)": "«letmein»"},
     {"credentials": {"username": "ann.smith@shop.example", "region": "us-east-1", "aws": {"a": [f"«{TOKEN}»"]}}},
     {"api_keys": [{"id": UUID, "name": TOKEN, "key": f"«{TOKEN}»", "last_seen": "2025-01-01T00:00:00+01:00"}]},
     {"secrets": [{"key": "STRIPE_ACCOUNT_NUMBER", "value": "«hunter2»"}], "tokens": {"user": f"«{TOKEN}»"}},
@@ -155,6 +155,7 @@ CURSOR_NAMES += ["nextPageToken", "NextToken", "continuation", "starting_after",
 CURSOR_NAMES += ["next_cursor_str", "next_batch", "next_page_uri", "X-Next-Cursor"]
 
 ORDINARY_VALUES = [
+    {"next_cursor": f"token={TOKEN}&page=2"},
     dict.fromkeys(CURSOR_NAMES, SIGNED),
     {name: f"https://x/a?limit=5&{name}={SIGNED}" for name in CURSOR_NAMES},
     {"_links": [{"rel": "next", "href": f"/a?{name}={SIGNED}"} for name in CURSOR_NAMES]},

@@ -10,7 +10,7 @@ from ...redact.redactor import RedactionRules
 from ...routes.operation import Operation, Tool
 from ...routes.readers import Readers, takes_fields
 from ...routes.sensitive import without_flags
-from ...routes.signature import Argument
+from ...routes.signature import Argument, Place
 from ...schema.portable import input_for_hosts
 from ...schema.walk import Schema
 from ..edit.fields import Edit
@@ -62,6 +62,10 @@ class Definition:
         """Whether this is an update with no reader, whose route may reset the fields that a request leaves out."""
         if self.operation.effect != "update" or self.operation.method == "PATCH" or self.edit_reader:
             return False
+        if self.operation.signature.body is None:
+            # Such a route takes the record's fields in its query.
+            query = (argument for argument in self.arguments.values() if argument.place is Place.QUERY)
+            return any(argument.schema.get("default") is not None for argument in query)
         body = self.operation.signature.body_shape
         fixed = {self.operation.signature.by_tool_name[name].wire_name for name in self.tool.fixed}
         models = (model for shape in body.descendants for model in shape.models)

@@ -23,6 +23,8 @@ from .uncover import may_rename_secret, refuse_uncovering
 _MAX_LISTED_FIELDS = 200
 # The members of a failed read's Problem that a model can act on.
 _FORWARDED_MEMBERS = ("retry_after", "required_scopes")
+# What to try after a failed read, by its status.
+_ADVICE = dict.fromkeys((404, 422), " Correct the arguments.") | dict.fromkeys((429, 500, 503), " Try again later.")
 # A form cannot carry these values. FastAPI reads each as a missing field, and uses the default.
 _EMPTY_IN_FORM: tuple[Any, ...] = (None, "", [])
 
@@ -151,17 +153,16 @@ def _is_omitted(edit: Edit, change: Change, path: FieldPath) -> bool:
 def _cannot_keep_error(edit: Edit, lost: list[FieldPath], maps: list[FieldPath], read_error: Problem | None) -> Problem:
     sentences = ["Nothing was written."]
     if read_error:
-        advice = "Correct the arguments" if read_error.status in (404, 422) else "Try again later"
-        sentences = [f"Nothing was written: the record could not be read ({read_error}). {advice}."]
+        advice = _ADVICE.get(read_error.status, "")
+        sentences = [f"Nothing was written: the record could not be read ({read_error}).{advice}"]
     if offered := [path for path in lost if edit.tool.withheld.isdisjoint(path)]:
-        names = edit.format_paths(offered)
-        if read_error:
-            sentences.append(f"To write without the record, also send these fields, or they would be reset: {names}.")
-        else:
-            sentences.append(
-                f"The app masks or omits these fields, so also send them, or they would be reset: {names}."
-            )
-        sentences.append("Send only values that you know, or ask the user.")
+        cause = "Without the record" if read_error else "Since the app masks, omits or reformats them"
+        sentences.append(
+            f"{cause}, these fields would be reset: {edit.format_paths(offered)}. "
+            "Also send their real values if you know them, or else ask the user."
+        )
+        if clear := next((name for name, option in edit.options.items() if option == "clear"), None):
+            sentences.append(f"For a field that should be null, put its path in {clear}.")
     if withheld := [path for path in lost if path not in offered]:
         sentences.append(f"These fields would be reset, and this tool cannot set them: {edit.format_paths(withheld)}.")
     if maps:

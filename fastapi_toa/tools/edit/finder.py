@@ -51,7 +51,7 @@ class RecordFinder:
             record = record.with_member(place[-1], stored.at(place))
         # With `Body(embed=True)`, the body has the record under one field.
         if field := reader.embedded_field_for(record.members):
-            record = Stored({}, {}).with_member(field, record)
+            record = record.with_member(field, record)
         return Record(record, etag)
 
     def previewed_record(self, response: Record, arguments: Mapping[str, Any]) -> Stored:
@@ -76,7 +76,7 @@ class RecordFinder:
             raise Problem(502, "the response does not contain the record")
         found = [item for item in response.at(path).list_items() if _is_same_id(wanted, _shown_id(source, item))]
         if len(found) != 1:
-            raise Problem(404, f"the list that {self.reader.operation} returns does not have it exactly once")
+            raise Problem(409, f"the list that {self.reader.operation} returns does not have it exactly once")
         return found[0]
 
     def _check_same_record(self, response: Stored, path: FieldPath, arguments: Mapping[str, Any]) -> None:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from ...core.names import fold
 from ...redact.forms import Span
 from ...redact.members import field_kinds
 from ...redact.placeholder import HIDDEN
 from ...routes.credentials import CREDENTIAL_KINDS
-from ...routes.matching import id_key, takes_id
+from ...routes.matching import id_key, is_id_name, takes_id
 from ...schema.shape import Shape
 from ...values.numbers import Number
 from ...values.walk import Location, walk_value
@@ -54,7 +55,7 @@ class Keeper:
         self._may_hold_mask = bool(record.members) and has_possible_mask(record.value)
 
     def keep(self, stored: Stored, shape: Shape, location: Location, *, is_optional: bool = False) -> Any:
-        """Returns the value to send, or ABSENT. If `is_optional`, a value that cannot be sent back is not a loss."""
+        """Returns the value to send, or ABSENT. If `is_optional`, the field may be left out of the write."""
         # Inside an object, null is sent: a handler that keeps omitted fields may still replace that object.
         is_null_field = stored.value is None and type(location[-1]) is str
         if is_null_field and (not shape.takes_null or (is_optional and len(location) == 1)):
@@ -65,10 +66,18 @@ class Keeper:
             self.lost.append(location)
         if len(self.lost) == lost_count:
             return value
-        if is_optional:
+        # Even a handler that keeps omitted fields replaces an object whole, so inside one a known value would be lost.
+        if is_optional and (len(location) == 1 or stored.value is ABSENT):
             del self.lost[lost_count:]
             self.left_out.append(location)
         return ABSENT
+
+    def keep_if_possible(self, stored: Stored, shape: Shape, location: Location) -> Any:
+        """Like `keep`, for a value that it is no loss to drop, such as one of a union's former variant."""
+        lost_count = len(self.lost)
+        value = self.keep(stored, shape, location)
+        del self.lost[lost_count:]
+        return value
 
     def is_plain(self, stored: Stored, shape: Shape) -> bool:
         """A fast check that a stored value can be sent as it is, which is true of most values."""
@@ -132,7 +141,9 @@ class Keeper:
 def as_id(stored: Stored, shape: Shape, location: Location) -> Stored:
     """The id of a related record, where the body takes an id in its place. Otherwise nothing that can be sent."""
     name = next(step for step in reversed(location) if isinstance(step, str))
-    return stored.child(id_key(stored.members) if takes_id(shape, name) else None)
+    # A row that links two records has an id of its own too, as `{"id": 1, "tag_id": 7}` has for `tag_ids`.
+    link_key = next((key for key in stored.members if is_id_name(name) and fold(key) == fold(name).rstrip("s")), None)
+    return stored.child((link_key or id_key(stored.members)) if takes_id(shape, name) else None)
 
 
 def as_accepted(value: Any, shape: Shape) -> Any:

@@ -33,24 +33,29 @@ class StoredList:
         for index, item in enumerate(items):
             for key in {_id_of(item.shown), self._content_of(item.shown, shape)} - {None}:
                 self._indexes[key].append(index)
+        # Members may differ though they have the same id, or look the same to a model.
+        self._ambiguous = {
+            key
+            for key, indexes in self._indexes.items()
+            if any(items[index].value != items[indexes[0]].value for index in indexes[1:])
+        }
 
     def find(self, given: Any) -> list[int]:
         """The indexes of the stored members that a given member stands for."""
-        return self._indexes.get(_id_of(given) or self._content_of(given, self._shape), [])
+        return self._indexes.get(self._key_of(given), [])
 
-    def is_ambiguous(self, indexes: list[int]) -> bool:
-        """Whether these members differ, though they have the same id or look the same to a model."""
-        return any(self._items[index].value != self._items[indexes[0]].value for index in indexes)
+    def is_ambiguous(self, given: Any) -> bool:
+        """Whether a given member stands for several stored members that differ."""
+        return self._key_of(given) in self._ambiguous
 
     def replaced_by(self, given: list[Any]) -> list[Member]:
         if json_equal(given, [item.shown for item in self._items]):
             return list(map(Member, given, self._items))
-        matches = list(map(self.find, given))
-        is_match = [bool(indexes) and not self.is_ambiguous(indexes) for indexes in matches]
-        return [
-            Member(member, self._items[indexes[0]] if is_found else NEW)
-            for member, indexes, is_found in zip(given, matches, is_match, strict=True)
-        ]
+        members = []
+        for member in given:
+            indexes = [] if self.is_ambiguous(member) else self.find(member)
+            members.append(Member(member, self._items[indexes[0]] if indexes else NEW))
+        return members
 
     def with_added(self, given: list[Any]) -> list[Member]:
         members = [Member(ABSENT, item) for item in self._items]
@@ -63,7 +68,7 @@ class StoredList:
         return [*members, *added.values()]
 
     def without(self, given: list[Any]) -> list[Member]:
-        removed = {index for member in given for index in self.find(member)}
+        removed = {index for key in set(map(self._key_of, given)) for index in self._indexes.get(key, ())}
         return [Member(ABSENT, item) for index, item in enumerate(self._items) if index not in removed]
 
     def secrets_at_risk(self, members: list[Member], *, ignores_null: bool) -> list[FieldPath]:
@@ -83,6 +88,9 @@ class StoredList:
             if not is_identified and id(item) not in matched:
                 paths |= dict.fromkeys(self._secret_paths(item, self._shape))
         return [path for path in paths if not all(self._supplies(member, path, ignores_null) for member in new)]
+
+    def _key_of(self, given: Any) -> Hashable:
+        return _id_of(given) or self._content_of(given, self._shape)
 
     def _content_of(self, value: Any, shape: Shape) -> Hashable:
         """A key that is equal for equal values. It skips what the body does not take, and null or hidden fields."""

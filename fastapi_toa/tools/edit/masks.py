@@ -15,7 +15,7 @@ _JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _REDACTED = re.compile(r"\W*REDACTED\W*|[\[<(](?i:redacted|masked|hidden)[\]>)]")
 _BULLETS = re.compile(r"[•●]{3,}")
 _RUN = re.compile(r"[*•●]{3,}")
-_RUN_BESIDE_DIGIT = re.compile(r"[*•●]{3}[ )-]{0,2}\d|\d[ (-]{0,2}[*•●]{3}|^[*•●]{2}\d{2,}$")
+_RUN_BESIDE_DIGIT = re.compile(r"[*•●]{3}[ )-]{0,2}\d\d|\d\d[ (-]{0,2}[*•●]{3}|^[*•●]{2}\d{2,}$")
 # Three letters X are ordinary, as in a size, a Roman numeral or a bank's code.
 _X_RUN = re.compile(r"X{4}|XXX[ -]XX|XX[ -]XXX")
 _DIGIT_OR_AT = re.compile(r"[\d@]")

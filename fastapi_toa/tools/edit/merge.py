@@ -8,6 +8,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ...core.problems import invalid_at
@@ -111,6 +112,7 @@ class Merge:
         at = self._argument_location(place.location)
         if place.paths:
             raise next(iter(place.paths)).error("but the call also gives that field a value")
+        self._check_erasable(place)
         if given is None and place.is_map_entry and not place.shape.takes_null:
             raise invalid_at(
                 at, f"cannot be null. To remove the key, put its path in {self._edit.option_name('clear')}"
@@ -131,11 +133,12 @@ class Merge:
             return False
         if stored is UNKNOWN or self.keeper.is_mask(stored, place.shape, place.location):
             return has_secret_name(place.location)
-        if stored is not NEW:
-            return False
         # The model may have moved the mask to a new key or a new member of a list.
-        siblings = self._record.child(str(place.location[0])).value
-        return siblings is not ABSENT and given in texts_in(siblings)
+        return stored is NEW and given in self._stored_texts
+
+    @cached_property
+    def _stored_texts(self) -> set[str]:
+        return set(texts_in(self._record.members))
 
     def _clear(self, given: Any, stored: Stored, place: _Place) -> Any:
         path = next(path for path in place.paths if not path.rest)
@@ -147,10 +150,19 @@ class Merge:
             raise path.error("but the call also gives that field a value")
         if not (place.is_map_entry or place.shape.takes_null):
             raise path.error("which cannot be null. To empty a map, also send {} for it")
+        self._check_erasable(place)
         cleared = ABSENT if place.is_map_entry else None
         if stored is not NEW:
             self.differences.append(Difference(place.location, stored, cleared))
         return cleared
+
+    def _check_erasable(self, place: _Place) -> None:
+        """Refuses to erase an object that has a field which the model may not change, such as `permissions`."""
+        withheld = self._edit.tool.withheld
+        inner = {name for shape in place.shape.descendants for name in shape.fields} if withheld else ()
+        if names := withheld.intersection(inner):
+            cause = f"cannot be cleared, because this tool may not change its field {min(names)}"
+            raise invalid_at(self._argument_location(place.location), cause)
 
     def _edit_text(self, given: Any, stored: Stored, place: _Place) -> Any:
         first = next(path for path in place.paths if path.text_edit)
@@ -160,7 +172,7 @@ class Merge:
             return self.keeper.keep(UNKNOWN, place.shape, place.location)
         if stored.value is None and stored.shown is None and stored is not NEW:
             stored = Stored("", "")
-        if stored.shown is ABSENT or self.keeper.keep(stored, ANY_SHAPE, place.location, is_optional=True) is ABSENT:
+        if stored.shown is ABSENT or self.keeper.keep_if_possible(stored, ANY_SHAPE, place.location) is ABSENT:
             raise first.error("whose stored text cannot be read. Send its whole new value")
         if type(stored.value) is not str or not place.shape.takes_free_text:
             raise first.error("which is not a text field")
@@ -215,10 +227,10 @@ class Merge:
             inner = self._member_place(place, model, name, paths.get(name, ()))
             if is_named:
                 value = self._merge(values.get(name, ABSENT), member, inner)
+            elif is_new_variant:
+                value = self.keeper.keep_if_possible(member, inner.shape, inner.location)
             elif sends_omitted or (place.is_replaced and self._is_unseen(member, inner, stored)):
-                value = self.keeper.keep(
-                    member, inner.shape, inner.location, is_optional=inner.is_optional or is_new_variant
-                )
+                value = self.keeper.keep(member, inner.shape, inner.location, is_optional=inner.is_optional)
             else:
                 continue
             if value is not ABSENT:
@@ -321,10 +333,9 @@ class Merge:
             raise invalid_at(at, f"cannot be read, so lists={mode!r} cannot change it. Send the whole list instead")
         stored_list = StoredList(self._edit.matcher, items, place.shape)
         for index, member in enumerate(given):
-            matches = stored_list.find(member)
-            if stored_list.is_ambiguous(matches):
+            if stored_list.is_ambiguous(member):
                 raise invalid_at((*at, index), "matches several different members of the stored list")
-            if not matches and mode == "remove":
+            if mode == "remove" and not stored_list.find(member):
                 raise invalid_at((*at, index), "is not in the stored list. Give a member's id, or all of its fields")
         if (repeated := repeated_id(given)) is not None:
             raise invalid_at((*at, repeated), "has the same id as an earlier member. Send each member once")

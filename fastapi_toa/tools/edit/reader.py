@@ -122,7 +122,7 @@ class ReadPlan:
             write_default = None if source.place is Place.FIELD else source.schema.get("default")
             if value is None and (key in fixed or target.required or write_default != target.schema.get("default")):
                 value = write_default
-            if value is None and source.place is Place.FIELD and key not in fixed:
+            if value is None and source.place is Place.FIELD and target.required and key not in fixed:
                 raise Problem(422, f"{source.tool_name} is needed to find it")
             if key in fixed and str(value) != str(fixed[key]):
                 raise Problem(403, "the route that reads it has a fixed argument that differs from this call's")

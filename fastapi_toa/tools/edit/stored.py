@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ...redact.forms import Span
@@ -72,18 +73,28 @@ class Stored(NamedTuple):
         whole = [(0, len(text))]
         if type(self.shown) is not str:
             return whole
-        first, *between, last = self.shown.split(HIDDEN)
-        if not text.startswith(first) or not text.endswith(last):
+        pieces = self.shown.split(HIDDEN)
+        earliest = _place_pieces(text, pieces)
+        latest = _place_pieces(text[::-1], [piece[::-1] for piece in reversed(pieces)])
+        if earliest is None or latest is None:
             return whole
-        spans, start, limit = [], len(first), len(text) - len(last)
-        for visible in between:
-            # The record's own text may have the word too.
-            end = text.find(visible, start + (len(HIDDEN) if text.startswith(HIDDEN, start) else 1), limit)
-            if end < 0:
-                return whole
-            spans.append((start, end))
-            start = end + len(visible)
-        return [(start, end) for start, end in (*spans, (start, limit)) if text[start:end] != HIDDEN]
+        # A visible piece, such as a line break, may also occur inside a secret. Only a piece with one place counts.
+        places = zip(earliest, reversed(latest), pieces, strict=True)
+        placed = [(start, piece) for start, from_end, piece in places if start + len(piece) + from_end == len(text)]
+        spans = [(start + len(piece), following) for (start, piece), (following, _) in pairwise(placed)]
+        # The record's own text may have the word too.
+        return [(start, end) for start, end in spans if text[start:end] != HIDDEN]
+
+
+def _place_pieces(text: str, pieces: list[str]) -> list[int] | None:
+    """The earliest start of each piece, if the text is these pieces with something between each two."""
+    first, *middle, last = pieces
+    starts, position, limit = [0], len(first), len(text) - len(last)
+    for piece in middle:
+        starts.append(text.find(piece, position + 1, limit))
+        position = starts[-1] + len(piece)
+    fits = text.startswith(first) and text.endswith(last) and -1 not in starts and position < limit
+    return [*starts, limit] if fits else None
 
 
 # A value that the app may have, but that could not be read.

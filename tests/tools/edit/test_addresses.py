@@ -5,7 +5,7 @@ from typing import Annotated
 from uuid import UUID
 
 import pytest
-from fastapi import APIRouter, Header, HTTPException
+from fastapi import APIRouter, Body, Header, HTTPException
 from pydantic import BaseModel, create_model
 
 from fastapi_toa import tool
@@ -247,3 +247,63 @@ def test_the_read_is_not_translated(app, as_argument):
     wire = serve(app, header_arguments=["accept-language"])
     given, headers = ({"accept_language": "fr"}, {}) if as_argument else ({}, {"accept-language": "fr"})
     assert wire.tool("save", given, headers=headers).value == ["Home", "fr"]
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_wrappers_own_version_is_not_the_records(app, declared):
+    body = create_model("It", __base__=Page, version=(int, 1))
+    response = {"status": "success", "version": 2, "data": PAGE | {"version": 7}}
+    wire, sent = pair(
+        app, body, response, create_model("Out", status=str, version=int, data=body) if declared else None
+    )
+    wire.tool("save", {"title": "Start"})
+    assert sent == [RENAMED | {"version": 7}]
+
+
+@pytest.mark.parametrize(
+    "related",
+    [
+        {"createdBy": {"status": "away"}},
+        {"team": {"uuid": "a", "status": "away"}},
+        {"team": {"team_id": 1, "status": "away"}},
+    ],
+    ids=range(3),
+)
+def test_a_field_is_not_taken_from_a_related_record_with_no_plain_id(app, related):
+    wire, _ = pair(app, Page, {"id": 1, "title": "Home"} | related)
+    assert wire.tool("save", {"title": "Start"}).problem["fields"] == ["status"]
+
+
+def test_the_language_in_the_body_picks_the_record_to_read(app):
+    app.get("/it")(lambda lang="en": {"lang": lang, "title": "x", "status": f"in {lang}"})
+
+    @app.put("/it")
+    def save(page: create_model("Translation", __base__=Page, lang=(str, "en"))):
+        return page.status
+
+    wire = serve(app)
+    assert [wire.tool("save", given).value for given in ({"lang": "de"}, {})] == ["in de", "in en"]
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_flat_record_fills_a_model_beside_other_body_parameters(app, declared):
+    response = create_model("Out", __base__=Page, rank=int) if declared else None
+    app.get("/it", response_model=response)(lambda: PAGE | {"rank": 3})
+
+    @app.put("/it")
+    def save(page: Page, rank: Annotated[int, Body()] = 0):
+        return dict(page) | {"rank": rank}
+
+    wire = serve(app)
+    assert "required" not in wire.tools()["save"]["inputSchema"]
+    assert wire.tool("save", {"page": {"title": "Start"}}).value == RENAMED | {"rank": 3}
+
+
+def test_the_parent_list_may_be_at_a_path_of_its_own(app):
+    app.get("/pages/list")(lambda: PAGES)
+
+    @app.post("/pages/update")
+    def update(page: PageWithId):
+        return page
+
+    assert serve(app).tool("update", {"id": 2, "title": "Start"}).value == RENAMED | {"id": 2}

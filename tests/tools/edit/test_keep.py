@@ -85,6 +85,13 @@ def test_related_records_go_back_as_their_ids(app, declared):
     assert sent == [{"name": "b", "lines": [{"product_id": 3, "count": 2}]} | kept]
 
 
+def test_a_row_that_links_two_records_goes_back_as_the_linked_id(app):
+    stored = {"name": "a", "members": [{"id": 1, "memberId": 41}, {"id": 2, "memberId": 42}]}
+    wire, sent = pair(app, create_model("It", name=str, member_ids=(list[int], [])), stored)
+    wire.tool("save", {"name": "b"})
+    assert sent == [{"name": "b", "member_ids": [41, 42]}]
+
+
 def test_a_name_does_not_go_back_as_an_id(app):
     wire, _ = pair(app, create_model("It", name=str, owner_id=(str, "")), {"name": "a", "owner": "Al"})
     assert wire.tool("save", {"name": "b"}).problem["fields"] == ["owner_id"]
@@ -121,6 +128,15 @@ def test_a_withheld_field_keeps_its_value(app):
         return it
 
     assert serve(app).tool("save", {"name": "b"}).value == {"name": "b", "access_control": {"read": ["al"]}}
+
+
+@pytest.mark.parametrize("given", [{"meta": None}, {"clear": ["meta"]}], ids=str)
+def test_a_withheld_field_cannot_be_erased_with_the_object_around_it(app, given):
+    @app.patch("/it")
+    def save(it: create_model("It", meta=(create_model("Meta", acl=(list[str] | None, None)) | None, None))):
+        pytest.fail("written")
+
+    assert "may not change its field acl" in serve(app).tool("save", given).problem["detail"]
 
 
 # Maps
@@ -176,7 +192,14 @@ def test_a_free_form_body_is_merged(app, kind, wrapper):
 
 @pytest.mark.parametrize(
     "response",
-    [{"error": "not found"}, {"code": 500, "data": None}, {"data": {"a": 1}}, {"config": PREFERENCES}, [PREFERENCES]],
+    [
+        {"error": "not found"},
+        {"code": 500, "data": None},
+        {"data": {"a": 1}},
+        {"config": PREFERENCES},
+        [PREFERENCES],
+        {"user": "al", "it": PREFERENCES},
+    ],
     ids=str,
 )
 def test_a_free_form_body_is_not_written_if_its_record_is_unclear(app, response):

@@ -18,6 +18,7 @@ UNDER_A_SECRET_NAME = ["***", "**********", "sk-...wxyz", "abcd…wxyz", "...", 
 ORDINARY = [
     *("***", "*****", "***bold***", "A ***bold*** word", "***Step 1***", "one *** two", "Wait...", "a…z", "2**10"),
     *("* * * * *", "**/*.py", "XXXL", "Super Bowl XXX", "COBADEH2XXX", "Room XXXX 12", "• one • two", "redacted"),
+    *("5 *** hotel", "2***3 = 8"),
     "Title\n***\n1. First",
 ]
 
@@ -114,3 +115,14 @@ def test_a_mask_in_a_list_is_not_written_with_a_changed_member(app):
     assert wire.tool("save", {"people": [{"name": "Bo", "phone": "***-1234"}]}).status == 422
     assert wire.tool("save", {"people": [{"name": "Bo"}], "lists": "add"}).problem["fields"] == ["people.phone"]
     assert sent == []
+
+
+@pytest.mark.parametrize("method", ["PUT", "PATCH"])
+def test_an_object_is_not_sent_without_its_masked_field(app, method):
+    smtp = create_model("Smtp", host=str, password=(str | None, None))
+    body = create_model("It", name=(str, ""), smtp=(smtp | None, None))
+    wire, sent = pair(app, body, {"name": "a", "smtp": {"host": "old", "password": "********"}}, method=method)
+    for password in ({}, {"password": "********"}, {"password": "[hidden]"}):
+        assert wire.tool("save", {"smtp": {"host": "new"} | password}).problem["fields"] == ["smtp.password"]
+    wire.tool("save", {"name": "b"})
+    assert sent == [{"name": "b"}]

@@ -151,3 +151,12 @@ def test_a_mask_cannot_be_edited(app):
     wire, sent = pair(app, create_model("It", phone=(str, None)), {"phone": "***-1234"})
     assert "cannot be read" in wire.tool("save", {"text_edits": [edit("phone", "4", "5")]}).problem["detail"]
     assert sent == []
+
+
+def test_a_line_break_between_two_secrets_is_not_looked_for_inside_them(app):
+    key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n-----END PRIVATE KEY-----"
+    text = f"Keys: {key}\nghp_Zx81Kq0Lm4Np7Rs2Tv5Wy9Ab3Cd6Ef0Gh1Ij div[hidden]"
+    wire, sent = pair(app, create_model("It", text=str), {"text": text})
+    assert wire.tool("save", {"text_edits": [edit("text", "\n", "\n# GitHub\n")]}).status == 422
+    wire.tool("save", {"text_edits": [edit("text", "Keys", "Ours"), edit("text", "div[hidden]", "p")]})
+    assert sent == [{"text": text.replace("Keys", "Ours").replace("div[hidden]", "p")}]

@@ -189,3 +189,11 @@ def test_a_response_model_counts_even_if_the_apps_response_class_wraps_it(app):
     assert wire.tools()["save"]["inputSchema"]["required"] == ["hint"]
     wire.tool("save", {"hint": "x"})
     assert sent == [PAGE | {"hint": "x"}]
+
+
+@pytest.mark.parametrize("method", ["PUT", "POST"])
+def test_an_update_that_takes_its_fields_in_the_query_says_that_it_resets_them(app, method):
+    @app.api_route("/it", methods=[method])
+    def save(title: str, active: bool = True): ...
+
+    assert serve(app).tools()["save"]["description"].endswith("Fields that you leave out may be reset.")
