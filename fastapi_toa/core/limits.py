@@ -16,10 +16,12 @@ class Limits:
         batch: The number of members in a batch.
         tool_result_bytes: The size of a tool's result, if it is not sent in pages.
         rpc_reply_bytes: The total size of the results of one JSON-RPC request or batch. Also the size of a response
-            from which a tool cuts a page or `fields`.
-        stream_seconds: The time from a response's start to its end. Also how long sign-in waits for your app.
+            from which a tool cuts a page or `fields`, and of all the responses that one query reads.
+        stream_seconds: The time from a response's start to its end. Also how long a query reads a route's own pages,
+            and how long sign-in waits for your app.
         tool_page_bytes: The size of the text in one page of a tool's result.
         upload_bytes: The total size of the files in one upload.
+        query_requests: The number of requests with which one query reads a route's own pages.
     """
 
     request_bytes: int = 4 * _MIB
@@ -29,6 +31,7 @@ class Limits:
     stream_seconds: float = 30
     tool_page_bytes: int = 32_000
     upload_bytes: int = 50 * _MIB
+    query_requests: int = 50
 
     def __post_init__(self) -> None:
         for field in fields(self):

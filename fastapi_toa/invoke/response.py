@@ -6,13 +6,14 @@ import base64
 import codecs
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.message import Message
 from email.utils import collapse_rfc2231_value
 from typing import Any, Literal
 
+import msgspec
 from pydantic_core import from_json
 
 from ..core import jsontext
@@ -26,6 +27,9 @@ Kind = Literal["json", "empty", "text", "binary", "redirect"]
 Redact = Callable[[Any], Any]
 
 _MAX_DETAIL_CHARS = 2000
+# Longer JSON is only checked when it arrives, since a procedure or a page may never need all of it parsed.
+_MAX_BYTES_TO_PARSE = 4096
+_skip_json = msgspec.json.Decoder(msgspec.Raw).decode
 _MEMBER_TYPES: dict[str, tuple[type, ...]] = {
     "type": (str,),
     "title": (str,),
@@ -36,22 +40,46 @@ _MEMBER_TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
+# Stands for a value that has not been parsed from its JSON yet.
+UNPARSED: Any = object()
+
+
 @dataclass(slots=True)
 class RouteResult:
-    """A successful response."""
+    """A successful response. It starts with its value, its JSON or both, and makes the other on first use."""
 
     kind: Kind
-    # What a procedure returns.
-    value: Any
-    # `value`, encoded.
-    json: bytes
+    _value: Any
+    _json: bytes | None
     status: int
+    # The headers that are passed on to the caller.
     headers: list[Header]
     media_type: str = ""
     # True if the whole body was read as JSON: one value, or a stream whose every item is JSON.
     all_json: bool = False
     # The Content-Disposition of a binary or text body.
     disposition: str = ""
+    all_headers: Sequence[Header] = ()
+
+    @property
+    def value(self) -> Any:
+        """What a procedure returns. Raises a Problem if the JSON is beyond the parser's limits."""
+        if self._value is UNPARSED:
+            try:
+                self._value = from_json(self.json, cache_strings="keys")
+            except ValueError as error:
+                raise _too_deep() if "recursion limit" in str(error) else number_out_of_range() from None
+        return self._value
+
+    @property
+    def json(self) -> bytes:
+        if self._json is None:
+            self._json = jsontext.encode(self._value)
+        return self._json
+
+    def with_json(self, json: bytes) -> RouteResult:
+        """The same response with another body, which must be valid JSON."""
+        return RouteResult("json", UNPARSED, json, self.status, self.headers, self.media_type, self.all_json)
 
 
 def read_result(response: RawResponse, *, is_head: bool = False) -> RouteResult:
@@ -64,14 +92,22 @@ def read_result(response: RawResponse, *, is_head: bool = False) -> RouteResult:
     elif is_head or status in (204, 205):
         kind = "empty"
     elif is_item_stream(media_type):
-        kind = "json"
-        value, json, all_json = _read_items(media_type, response.body)
+        kind, value = "json", UNPARSED
+        json, all_json = _read_items(media_type, response.body)
     else:
         kind, value, json = _read_body(response, media_type)
         all_json = kind == "json"
     headers = for_reply(response.headers)
     disposition = response.header(b"content-disposition") if kind in ("binary", "text") else ""
-    return RouteResult(kind, value, json or jsontext.encode(value), status, headers, media_type, all_json, disposition)
+    return RouteResult(kind, value, json, status, headers, media_type, all_json, disposition, response.headers)
+
+
+def _too_deep() -> Problem:
+    return Problem(502, "The response is nested too deeply to read.", code="unreadable_result")
+
+
+def number_out_of_range() -> Problem:
+    return Problem(502, "The response has a number that is too large to read.", code="unreadable_result")
 
 
 def parse_filename(disposition: str) -> str | None:
@@ -93,8 +129,8 @@ def typed_by_filename(result: RouteResult, *, with_lines: bool) -> RouteResult:
     if filename.endswith((".csv", ".tsv")):
         return replace(result, media_type="text/csv")
     if with_lines and filename.endswith((".jsonl", ".ndjson")):
-        value, json, all_json = _read_items("application/jsonl", bytearray(result.value.encode()))
-        return replace(result, kind="json", value=value, json=json, all_json=True) if all_json else result
+        json, all_json = _read_items("application/jsonl", bytearray(result.value.encode()))
+        return replace(result, kind="json", _value=UNPARSED, _json=json, all_json=True) if all_json else result
     return result
 
 
@@ -105,11 +141,13 @@ def _read_body(response: RawResponse, media_type: str) -> tuple[Kind, Any, bytes
     if is_json(media_type):
         # Keep the route's own bytes, so that no number is rounded.
         json = bytes(body).removeprefix(codecs.BOM_UTF8)
+        if len(json) > _MAX_BYTES_TO_PARSE and _is_valid_json(json):
+            return "json", UNPARSED, json
         try:
             return "json", from_json(json, allow_inf_nan=False, cache_strings="keys"), json
         except ValueError as error:
             if "recursion limit" in str(error):
-                raise Problem(502, "The response is nested too deeply to read.", code="unreadable_result") from None
+                raise _too_deep() from None
     content_type = response.header(b"content-type")
     if is_text(media_type) or is_json(media_type) or not media_type:
         charset = re.search(r'charset="?([\w-]+)', content_type, re.IGNORECASE)
@@ -117,6 +155,15 @@ def _read_body(response: RawResponse, media_type: str) -> tuple[Kind, Any, bytes
             return "text", body.decode(charset[1] if charset else "utf-8"), None
     content = base64.b64encode(body).decode()
     return "binary", {"content_type": content_type or "application/octet-stream", "base64": content}, None
+
+
+def _is_valid_json(json: bytes) -> bool:
+    try:
+        _skip_json(json)
+        # Skipping a string does not check its UTF-8.
+        return json.isascii() or bool(json.decode())
+    except (ValueError, RecursionError):
+        return False
 
 
 def decompress(response: RawResponse, limit: int) -> None:
@@ -163,18 +210,16 @@ class ItemReader:
                 yield item
 
 
-def _read_items(media_type: str, body: bytearray) -> tuple[list[Any], bytes, bool]:
-    """Returns the items, their JSON as one array, and whether all were JSON. Any other item becomes a string."""
-    values, encoded, all_json = [], [], True
+def _read_items(media_type: str, body: bytearray) -> tuple[bytes, bool]:
+    """Returns the items as one JSON array, and whether all were JSON. Any other item becomes a string."""
+    encoded, all_json = [], True
     for item in ItemReader(media_type).feed(body + b"\n\n"):
-        try:
-            values.append(from_json(item, allow_inf_nan=False))
+        if _is_valid_json(item):
             encoded.append(item)
-        except ValueError:
-            values.append(item.decode(errors="replace"))
-            encoded.append(jsontext.encode(values[-1]))
+        else:
+            encoded.append(jsontext.encode(item.decode(errors="replace")))
             all_json = False
-    return values, b"[%b]" % b",".join(encoded), all_json
+    return b"[%b]" % b",".join(encoded), all_json
 
 
 def read_error(

@@ -4,6 +4,7 @@ Every way to a route's tool ends here: by name, through search, from another too
 """
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from ..core.approvals import Approvals
 from ..core.caller import Bearer
@@ -14,7 +15,7 @@ from ..invoke.invoker import Invoker, RouteOutcome
 from ..redact.redactor import Redactor
 from .audit import CallAudit
 from .auth import AppAuth
-from .bind import bind_call
+from .bind import BoundCall, bind_call
 from .confirm.confirmer import Confirmer
 from .context import CallContext
 from .files.downloads import download_link
@@ -23,7 +24,8 @@ from .files.uploads import upload_outcome
 from .requests import Requester, run_to_end
 from .result.links import response_links
 from .result.outcome import CallResult, ToolOutcome
-from .result.plan import plan_result
+from .result.plan import ResultPlan, plan_result
+from .result.route_pages import Fetched, RoutePages
 from .result.steps import shape_response
 from .tool_call import ToolCall
 
@@ -79,15 +81,17 @@ class ToolRunner:
                 if reply:
                     return await finish(reply)
 
-            async def shape(response: RouteOutcome, redactor: Redactor) -> None:
+            async def shape(response: RouteOutcome, redactor: Redactor, pages: RoutePages | None = None) -> None:
                 audit.note_response(response)
                 links = await response_links(response, bound, context) if definition.tool.links else None
-                result = shape_response(response, plan, redactor, links)
+                result = await shape_response(response, plan, redactor, links, bound, pages)
                 if result.file and (file_links := self._file_links(context, call)):
                     result = await download_link(file_links, auth, call, bound, result)
                 await finish(result)
 
             # 4. Request, and 5. Shape: redact the response, and cut it to what the model asked for.
+            if plan.pick and (pages := RoutePages.for_query(call, bound, plan, partial(self._fetch, auth))):
+                return await shape(*await pages.first(), pages)
             return await self._requester.send(auth, call, bound, plan, on_response=shape)
         except Problem as problem:
             return await finish(problem)
@@ -95,6 +99,10 @@ class ToolRunner:
     async def call_to_end(self, context: CallContext, call: ToolCall) -> ToolOutcome:
         """Makes a call from inside another tool, and also waits for the route's background tasks."""
         return await run_to_end(lambda on_outcome: self.call(context, call, on_outcome))
+
+    def _fetch(self, auth: AppAuth, call: ToolCall, bound: BoundCall, plan: ResultPlan) -> Awaitable[Fetched]:
+        """Requests one of the route's own pages, and waits until that request has released its connections."""
+        return run_to_end(lambda keep: self._requester.send(auth, call, bound, plan, lambda *got: keep(Fetched(*got))))
 
     async def _upload_outcome(self, auth: AppAuth, call: ToolCall) -> CallResult | Problem | None:
         file_links = self._file_links(auth.context, call)

@@ -57,6 +57,11 @@ class DottedPath:
         first = self.names[0]
         return (int(first), self._rest(1)) if _INDEX.fullmatch(first) and int(first) < length else None
 
+    @property
+    def dotted_keys(self) -> list[str]:
+        """The keys with a dot in them that the path may start with."""
+        return [key for key, length in self._first_keys if length > 1]
+
     @cached_property
     def _first_keys(self) -> list[tuple[str, int]]:
         """Each key that the path may start with, longest first, and the number of names that the key takes."""

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice
 
 from ..core.names import unique_name
+from ..core.patterns import pattern_test
 
 CSV_MEDIA_TYPES = frozenset({"text/csv", "application/csv", "text/tab-separated-values"})
 
 Row = dict[str, str]
 
-_LINE_WITH_CELLS = re.compile(r'^(?:"[^"]*+"|[^,;\t\r\n])*+[,;\t]++[^\r\n]++', re.MULTILINE)
+HEAD_LINES = 30
+
+_DELIMITERS = ",;\t"
+_BATCH_LENGTH = 64 * 1024
+_QUOTED = re.compile(r'"[^"]*+"')
+_LINE_END = re.compile(r"[\r\n]++")
+# `str.splitlines` is much faster, but knows no quotes, keeps blank lines apart, and also breaks at other characters.
+_needs_pattern = pattern_test(r'["\x0b\x0c\x1c-\x1e\x85\u2028\u2029]|\n[\r\n]|\r\r')
 
 
 @dataclass(frozen=True)
@@ -32,14 +42,40 @@ class Table:
 
     @classmethod
     def parse(cls, text: str) -> Table:
-        first_with_cells = _LINE_WITH_CELLS.search(text)
-        delimiter = max(",;\t", key=first_with_cells[0].count) if first_with_cells else ","
-        cell = _cell_pattern(delimiter)
-        lines = re.findall(rf"(?!\Z)\ufeff?{cell}(?:{delimiter}{cell})*+[\r\n]*+", text) or [""]
+        table = cls.parse_header(text)
+        return replace(table, lines=list(chain.from_iterable(table.split(text, len(table.header)))))
+
+    @classmethod
+    def parse_header(cls, text: str) -> Table:
+        """A table with no rows yet. Only the text's first `HEAD_LINES` lines decide its header and delimiter."""
+        # The delimiter is the one that splits the most lines into the same number of cells.
+        heads = {delimiter: _first_lines(text, delimiter) for delimiter in _DELIMITERS}
+        delimiter = max(_DELIMITERS, key=lambda each: _regularity(heads[each], each))
+        lines = heads[delimiter]
         # Leading rows with only a first cell are titles, unless the table has only one column.
-        only_first_cell = re.compile(rf"\ufeff?{cell}{delimiter}*+[\r\n]*+")
-        start = next((index for index, line in enumerate(lines) if not only_first_cell.fullmatch(line)), 0)
-        return cls("".join(lines[:start]), lines[start], lines[start + 1 :], delimiter)
+        only_first_cell = re.compile(rf"\ufeff?(?:sep=.|{_cell_pattern(delimiter)}){delimiter}*+[\r\n]*+")
+        start = next((index for index, line in enumerate(lines) if not only_first_cell.fullmatch(line)), None)
+        if start is None:
+            start = next((index for index, line in enumerate(lines) if line.strip("\ufeff\r\n")), 0)
+        return cls("".join(lines[:start]), lines[start], [], delimiter)
+
+    def split(self, text: str, start: int) -> Iterator[list[str]]:
+        """Yields the lines of the text from `start` on, a batch at a time."""
+        while start < len(text):
+            end = match.end() if (match := _LINE_END.search(text, start + _BATCH_LENGTH)) else len(text)
+            chunk = text[start:end]
+            if not _needs_pattern(chunk):
+                lines = chunk.splitlines(keepends=True)
+            else:
+                lines = []
+                # A quoted cell may go on beyond the chunk.
+                for line in _line_pattern(self.delimiter).finditer(text, start):
+                    lines.append(line[0])
+                    if line.end() >= end:
+                        end = line.end()
+                        break
+            yield lines
+            start = end
 
     @property
     def header(self) -> str:
@@ -54,7 +90,7 @@ class Table:
     def columns(self) -> list[str]:
         names: dict[str, None] = {}
         for name in self.cells(self.names_line.removeprefix("\ufeff")):
-            names[unique_name(name, names)] = None
+            names[unique_name(name.strip(), names)] = None
         return list(names)
 
     def cells(self, line: str) -> list[str]:
@@ -66,14 +102,22 @@ class Table:
 
     def row(self, line: str) -> Row:
         """Returns a line's cells by column name. A cell beyond the last column is named by its position."""
-        cells = self.cells(line)
-        names = list(self.columns)
-        for index in range(len(names), len(cells)):
-            names.append(unique_name(f"column_{index + 1}", self.columns))
+        cells, names = self.cells(line), self.columns
+        if len(cells) > len(names):
+            names = names + [unique_name(f"column_{index + 1}", names) for index in range(len(names), len(cells))]
         return dict(zip(names, cells, strict=False))
 
-    def rows(self) -> list[Row]:
-        return list(map(self.row, self.lines))
+    def rows(self, lines: Iterable[str]) -> list[Row]:
+        return list(map(self.row, lines))
+
+    def without_empty_rows(self, lines: list[str]) -> list[str]:
+        """Leaves out the lines that have only delimiters and spaces."""
+        blank = f"{self.delimiter} \r\n"
+        return [line for line in lines if line.lstrip(blank)]
+
+    def only(self, columns: list[str]) -> Table:
+        """The header of a table with only these columns."""
+        return replace(self, names_line=self.line(name for name in self.columns if name in columns), lines=[])
 
     def line(self, cells: Iterable[str]) -> str:
         """Writes cells as one CSV line, with the table's delimiter and line ending."""
@@ -83,11 +127,21 @@ class Table:
         # A single empty cell is quoted, or the row would be read as a blank line.
         return (self.delimiter.join(quoted) or '""') + ending
 
-    def only(self, columns: list[str]) -> Table:
-        kept = [name for name in self.columns if name in columns]
-        lines = [self.line(row.get(name, "") for name in kept) for row in map(self.row, self.lines)]
-        return replace(self, names_line=self.line(kept), lines=lines)
-
 
 def _cell_pattern(delimiter: str) -> str:
     return rf'(?:"(?:[^"]++|"")*+")?[^{delimiter}\r\n]*+'
+
+
+def _line_pattern(delimiter: str) -> re.Pattern[str]:
+    cell = _cell_pattern(delimiter)
+    return re.compile(rf"(?!\Z)\ufeff?{cell}(?:{delimiter}{cell})*+[\r\n]*+")
+
+
+def _first_lines(text: str, delimiter: str) -> list[str]:
+    return [line[0] for line in islice(_line_pattern(delimiter).finditer(text), HEAD_LINES)] or [""]
+
+
+def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
+    """The most lines that have the same number of delimiters outside quotes, and that number."""
+    counts = Counter(_QUOTED.sub("", line).count(delimiter) for line in lines)
+    return max(((line_count, count) for count, line_count in counts.items() if count), default=(0, 0))

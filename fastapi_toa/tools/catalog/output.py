@@ -8,6 +8,7 @@ import jsonschema_rs
 
 from ...redact.redactor import RedactionRules
 from ...routes.operation import Operation, Tool
+from ...routes.pagination import Pagination, read_pagination
 from ...schema.choices import types_of
 from ...schema.paths import schema_without
 from ...schema.portable import output_for_hosts
@@ -20,6 +21,7 @@ _SHAPE_KEYWORDS = frozenset(
     | {"$ref", "$defs", "title", "description"}
 )
 _PAGE: Schema = {"type": "object", "description": "Only if this is a part of the result: which part, and what follows."}
+_GROUPS: Schema = {"type": "array", "items": {"type": "object"}, "description": "The groups and totals of pick"}
 _LINKS: Schema = {"type": "object", "description": "Where the response points, and the tool call that fetches that."}
 
 
@@ -38,8 +40,18 @@ class ToolOutput:
         return schema_without(declared, hider.paths) if hider else declared
 
     @cached_property
+    def pagination(self) -> Pagination:
+        """The arguments by which the route pages its results. A write has none, since it is never repeated."""
+        if not self.operation.read_only:
+            return Pagination()
+        return read_pagination(self.operation.signature, {*self.tool.fixed, *self.tool.withheld})
+
+    @cached_property
     def schema(self) -> Schema | None:
         """The tool's output schema."""
+        return self._schema(with_groups=self.tool.pick)
+
+    def _schema(self, *, with_groups: bool) -> Schema | None:
         tool = self.tool
         if not tool.output_schema or not self.operation.output.is_json:
             return None
@@ -48,15 +60,19 @@ class ToolOutput:
             return None
         if tool.pick:
             schema = _with_member(schema, "_page", _PAGE)
+        if with_groups:
+            schema = _with_groups(schema)
         if tool.links:
             schema = _with_member(schema, "_links", _LINKS)
         return output_for_hosts(rewrite(schema, _without_required) if tool.fields else schema)
 
     @cached_property
     def fits(self) -> Callable[[Any], bool] | None:
-        """A function that validates a result against the output schema, or None if there is no valid schema."""
+        """A function that validates a response against the output schema, or None if there is no valid schema."""
+        # Any list of objects would pass as groups.
+        schema = self._schema(with_groups=False) if self.tool.pick else self.schema
         try:
-            return jsonschema_rs.Draft202012Validator(self.schema).is_valid if self.schema else None
+            return jsonschema_rs.Draft202012Validator(schema).is_valid if schema else None
         except jsonschema_rs.ValidationError:
             # A hand-written schema may be invalid, and then promises nothing.
             return None
@@ -74,8 +90,7 @@ def _as_object(schema: Schema) -> Schema | None:
 
 def _with_member(schema: Schema, name: str, member: Schema) -> Schema:
     """Adds a member such as `_page` to an object's schema, and also `__page` if the route may use that name."""
-    fields, values = schema.get("properties", {}), schema.get("additionalProperties")
-    declared = fields.get(name, values if isinstance(values, dict) else None)
+    fields, declared = schema.get("properties", {}), _declared(schema, name)
     if declared is None:
         added = {name: member}
     elif declared:
@@ -84,6 +99,21 @@ def _with_member(schema: Schema, name: str, member: Schema) -> Schema:
         # An empty schema already allows our member.
         added = {name: declared}
     return schema | {"properties": fields | added}
+
+
+def _with_groups(schema: Schema) -> Schema:
+    declared = _declared(schema, "result")
+    if declared == {}:
+        return schema
+    allowed = {"anyOf": [declared, _GROUPS]} if declared else _GROUPS
+    return schema | {"properties": schema.get("properties", {}) | {"result": allowed}}
+
+
+def _declared(schema: Schema, name: str) -> Schema | None:
+    """The schema that an object declares for a member of this name, if any."""
+    values = schema.get("additionalProperties")
+    declared: Schema | None = schema.get("properties", {}).get(name, values if isinstance(values, dict) else None)
+    return declared
 
 
 def _shape_only(schema: Schema) -> Schema:

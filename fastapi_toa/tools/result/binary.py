@@ -4,11 +4,12 @@ import base64
 from typing import Any
 
 from ...core import jsontext
-from ...core.headers import media_type_of
+from ...core.headers import is_text, media_type_of
 from ...core.problems import Problem, excerpt
 from ...invoke.invoker import mark_did_run
 from ...invoke.response import RouteResult, parse_filename
 from ...redact.mask import Masker
+from ..query.errors import invalid_pick
 from .errors import cannot_hide, does_not_fit, failed_result
 from .outcome import CallResult, FileInfo, text_block
 from .shaping import Shaping
@@ -24,8 +25,15 @@ def binary_result(response: RouteResult, shaping: Shaping) -> CallResult:
     content_type, content = response.value["content_type"], response.value["base64"]
     if shaping.redactor.hider:
         raise cannot_hide()
+    if is_text(response.media_type):
+        return _undecodable_text(content_type, response.disposition, shaping)
     if plan.promises_schema:
         raise does_not_fit(response, {})
+    if plan.pick and plan.pick.is_query:
+        media_type = excerpt(masker.text(media_type_of(content_type)))
+        raise invalid_pick(
+            None, f"the response is a file of type {media_type}, which cannot be queried. Leave out `pick`"
+        )
     # `file_limit` stops most such files early. This file had a content type that looked like text.
     if plan.is_paged and len(content) > plan.limit:
         return file_too_large(content_type, response.disposition, shaping)
@@ -39,9 +47,20 @@ def binary_result(response: RouteResult, shaping: Shaping) -> CallResult:
 
 def file_too_large(content_type: str, disposition: str, shaping: Shaping) -> CallResult:
     """The error for a file that does not fit a page. Its `file` is set if a user may download it instead."""
-    operation = shaping.plan.definition.operation
     detail = f"The response is a file of more than {shaping.plan.file_limit} bytes, which is too large for a result."
     problem = Problem(413, detail, code="result_too_large", members={"content_type": media_type_of(content_type)})
+    return _file_not_shown(problem, content_type, disposition, shaping)
+
+
+def _undecodable_text(content_type: str, disposition: str, shaping: Shaping) -> CallResult:
+    """The error for a text that is not in its declared charset. As base64, it could be neither masked nor read."""
+    detail = "The response is text that does not decode in its declared charset, or in UTF-8 if it declares none."
+    problem = Problem(502, detail, code="unreadable_result", members={"content_type": media_type_of(content_type)})
+    return _file_not_shown(problem, content_type, disposition, shaping)
+
+
+def _file_not_shown(problem: Problem, content_type: str, disposition: str, shaping: Shaping) -> CallResult:
+    operation = shaping.plan.definition.operation
     result = failed_result(mark_did_run(problem, operation), shaping)
     if operation.read_only and not shaping.redactor.hider:
         result.file = FileInfo(content_type, _filename(disposition, shaping.redactor.masker))

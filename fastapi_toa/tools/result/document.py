@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ...core import jsontext
 from ...invoke.response import RouteResult, typed_by_filename
 from ...values.numbers import encode_exact, exact_value
-from ...values.table import CSV_MEDIA_TYPES, Table
+from ...values.table import CSV_MEDIA_TYPES
 from .errors import too_large
 from .outcome import CallResult, as_object, free_name, text_block
 from .plan import ResultPlan
@@ -19,22 +19,27 @@ class ResultDocument:
     """A response's body, with the changes that the steps have made so far."""
 
     kind: Literal["json", "text", "csv", "redirect", "empty", "page"]
-    value: Any
     response: RouteResult
-    # True until a step changes `value`. The route's own bytes are then sent, and no number is parsed exactly.
+    # True until a step changes the JSON. The route's own bytes are then sent, and no number is parsed exactly.
     is_unchanged: bool = False
-    # The value before `fields` narrowed it, which `pick` filters and sorts by. For CSV, a Table.
-    before_fields: Any = None
-    # For CSV, the columns that `fields` kept.
-    table: Table | None = None
+    _value: Any = None
+
+    @property
+    def value(self) -> Any:
+        return self.response.value if self.is_unchanged else self._value
 
     @property
     def exact_value(self) -> Any:
         """The value, with every digit of its numbers."""
-        return exact_value(self.response.json, self.value) if self.is_unchanged else self.value
+        return exact_value(self.response.json, self.value) if self.is_unchanged else self._value
 
-    def with_value(self, value: Any, before_fields: Any = None, table: Table | None = None) -> "ResultDocument":
-        return ResultDocument(self.kind, value, self.response, False, before_fields, table)
+    @property
+    def size(self) -> int:
+        """The length of the JSON or the text that the route sent."""
+        return len(self.response.json if self.kind == "json" else self.response.value)
+
+    def with_value(self, value: Any) -> "ResultDocument":
+        return ResultDocument(self.kind, self.response, False, value)
 
 
 def read_document(response: RouteResult, plan: ResultPlan) -> ResultDocument:
@@ -43,9 +48,10 @@ def read_document(response: RouteResult, plan: ResultPlan) -> ResultDocument:
         response = typed_by_filename(response, with_lines=plan.is_paged)
     kind = response.kind
     assert kind != "binary"
-    if kind == "text" and response.media_type in CSV_MEDIA_TYPES:
-        return ResultDocument("csv", response.value, response)
-    return ResultDocument(kind, response.value, response, kind == "json")
+    if kind == "json":
+        return ResultDocument(kind, response, True)
+    is_csv = kind == "text" and response.media_type in CSV_MEDIA_TYPES
+    return ResultDocument("csv" if is_csv else kind, response, False, response.value)
 
 
 def encode_document(document: ResultDocument, shaping: Shaping) -> bytes:
@@ -75,17 +81,17 @@ def make_result(document: ResultDocument, shaping: Shaping) -> CallResult:
     structured = body.replace(b"\n", b" ").replace(b"\r", b" ") if document.is_unchanged else body
     if not is_object:
         structured = b'{"result":%b}' % structured
-    if shaping.etag:
+    if shaping.etag or shaping.page:
         members = as_object(shaping.with_links(document.value))
-        structured = _with_etag(structured, members.keys(), shaping.etag, plan)
+        structured = _with_members(structured, members.keys(), {"_page": shaping.page, "_etag": shaping.etag}, plan)
     return CallResult([text_block(body.decode()), *shaping.extra_blocks()], structured)
 
 
-def _with_etag(structured: bytes, keys: Collection[str], etag: str, plan: ResultPlan) -> bytes:
-    """Adds `_etag` to the structured content, which has these `keys`, since some hosts show the model nothing else."""
+def _with_members(structured: bytes, keys: Collection[str], members: dict[str, Any], plan: ResultPlan) -> bytes:
+    """Adds members to the structured content, which has these `keys`, since some hosts show the model nothing else."""
     schema = plan.definition.output.schema or {}
     if isinstance(schema.get("additionalProperties"), dict):
-        # `_etag` might not fit the type that the schema declares for the map's values.
+        # They might not fit the type that the schema declares for the map's values.
         return structured
-    added = jsontext.encode({free_name("_etag", keys): etag})
+    added = jsontext.encode({free_name(name, keys): member for name, member in members.items() if member})
     return structured.rstrip()[:-1] + b"," + added[1:] if keys else added

@@ -1,23 +1,25 @@
 """The `fields` argument, which keeps only some fields of a result. A route's pagination fields are always kept."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Iterable, Iterator
 from typing import Any
 
-from ...core.problems import Header, excerpt, invalid_argument
-from ...routes.pagination import is_page_argument, pagination_fields, points_to_next_page
+from ...core.problems import Problem, excerpt, invalid_argument
+from ...routes.pagination import pagination_fields
 from ...routes.vocabulary import MAX_WRAPPER_DEPTH, WRAPPER_KEYS
+from ...schema.choices import types_of
 from ...schema.paths import can_hold, declared_dead_end
-from ...values.paths import DottedPath, dead_end, has_path, split_path
-from ...values.pathset import WILDCARDS, PathSet, only_paths
+from ...values.paths import DottedPath, dead_end, has_path, quoted_path, split_path
+from ...values.pathset import WILDCARDS, PathSet
 from ...values.walk import Location, lists_in
 from ..arguments import decode_json_text
 from ..catalog.definition import Definition
-from .pick import missing_field_message
+from ..query.errors import missing_field_message
 
 _MAX_PATHS = 200
 _MAX_PATH_LENGTH = 500
 _MAX_NAMES = 2000
+# The model sees a result that is not an object under the key `result`.
+_RESULT_PREFIX = "result."
 
 # A wrapper is an undeclared object that middleware puts around a response, such as `{"data": ...}`.
 _MAX_WRAPPER_KEYS = 20
@@ -40,6 +42,9 @@ def parse_fields(definition: Definition, given: Any, *, promises_schema: bool) -
         )
     if sum(path.count(".") + 1 for path in paths) > _MAX_NAMES:
         raise invalid_argument("fields", f"takes at most {_MAX_NAMES} dot-separated names in total")
+    if "result" in paths and _is_declared_as_list(definition, "result"):
+        return None
+    paths = [path.removeprefix(_RESULT_PREFIX) if _is_declared_as_list(definition, path) else path for path in paths]
     for path in paths:
         if not path or WILDCARDS.intersection(split_path(path)):
             raise invalid_argument(
@@ -48,6 +53,12 @@ def parse_fields(definition: Definition, given: Any, *, promises_schema: bool) -
         if promises_schema or not (definition.operation.read_only or _may_enter_wrapper(definition, path)):
             _check_declared(definition, path)
     return paths
+
+
+def _is_declared_as_list(definition: Definition, path: str) -> bool:
+    """Whether the route declares a list whose members cannot have this path, so that `result` means the list itself."""
+    schema = definition.output.result_schema
+    return "object" not in types_of(schema, schema.get("$defs", {})) and not can_hold(schema, path)
 
 
 def _check_declared(definition: Definition, path: str) -> None:
@@ -80,22 +91,45 @@ def _wrapper_members(value: Any) -> Iterable[tuple[str, Any]]:
     return value.items() if type(value) is dict and len(value) <= _MAX_WRAPPER_KEYS else ()
 
 
-def select_fields(definition: Definition, value: Any, fields: list[str]) -> Any:
-    """Keeps only these fields, and the pagination fields of a list. Raises a Problem for a path that is missing."""
-    paths = []
-    for path in fields:
-        paths += _paths_in_wrapper(definition, value, path) or [path]
-    for path in paths:
-        missing = dead_end(value, DottedPath.parse(path))
-        if missing is None and definition.operation.read_only and not _is_in_response(definition, value, path):
-            _check_declared(definition, path)
-        if missing and not _is_declared_but_absent(definition, path, *missing):
-            raise invalid_argument("fields", missing_field_message(path, *missing))
+def kept_paths(definition: Definition, value: Any, fields: list[str]) -> PathSet:
+    """The paths to keep: these fields, and the pagination fields of a list."""
+    paths = [path for field in fields for path in _full_paths(definition, value, field)]
     wanted = PathSet.of(paths)
     pagination = pagination_fields(value)
     if pagination and any(_keeps_location(wanted, location) for location in lists_in(value)):
-        wanted = PathSet.of([*paths, *pagination])
-    return only_paths(value, wanted)
+        return PathSet.of([*paths, *map(quoted_path, pagination)])
+    return wanted
+
+
+async def check_fields(definition: Definition, samples: AsyncIterable[Any], fields: list[str]) -> None:
+    """Raises a Problem for a path that is in none of the samples, which together show the whole response."""
+    problems: dict[str, Problem] = {}
+    async for sample in samples:
+        for field in list(problems) or fields:
+            try:
+                for path in _full_paths(definition, sample, field):
+                    _check_present(definition, sample, path)
+                problems.pop(field, None)
+            except Problem as problem:
+                problems.setdefault(field, problem)
+        if not problems:
+            return
+    raise next(iter(problems.values()))
+
+
+def _check_present(definition: Definition, value: Any, path: str) -> None:
+    missing = dead_end(value, DottedPath.parse(path))
+    if missing is None and definition.operation.read_only and not _is_in_response(definition, value, path):
+        _check_declared(definition, path)
+    if missing and not _is_declared_but_absent(definition, path, *missing):
+        raise invalid_argument("fields", missing_field_message(path, *missing))
+
+
+def _full_paths(definition: Definition, value: Any, field: str) -> list[str]:
+    """The paths in the response that a field stands for."""
+    if type(value) is list and field.startswith(_RESULT_PREFIX) and not has_path(value, DottedPath.parse(field)):
+        return [field.removeprefix(_RESULT_PREFIX)]
+    return _paths_in_wrapper(definition, value, field) or [field]
 
 
 def _paths_in_wrapper(definition: Definition, value: Any, path: str) -> list[str]:
@@ -136,21 +170,3 @@ def _is_declared_but_absent(definition: Definition, path: str, found: str, names
 
     # If none of the keys that are present is declared, the response is wrapped, and nothing was left out.
     return is_declared(path) and any(is_declared(f"{found}.{name}".lstrip(".")) for name in names)
-
-
-def pagination_note(definition: Definition, value: Any, headers: Sequence[Header]) -> str | None:
-    """Returns the `_page.note` for a route that has its own pagination, or None for any other route."""
-    pagination = pagination_fields(value)
-    row_count = max(map(len, lists_in(value).values()), default=0) if pagination else 0
-    arguments = [name for name in definition.operation.signature.by_tool_name if is_page_argument(name)]
-    next_page_fields = []
-    for path, field_value in pagination.items():
-        counts_more_rows = type(field_value) is int and field_value > row_count > 0
-        if counts_more_rows or points_to_next_page(path.rpartition(".")[2]):
-            next_page_fields.append(path)
-    has_link = any(name == b"link" and re.search(rb'rel="?next', header_value) for name, header_value in headers)
-    if not (arguments or next_page_fields or has_link):
-        return None
-    names = ", ".join([name for name in arguments if name in definition.arguments] + next_page_fields)
-    hint = f": see {excerpt(names, 120)}" if names else ""
-    return f"Counts and matches cover only this response. The route has its own pagination{hint}."

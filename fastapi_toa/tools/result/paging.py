@@ -1,126 +1,93 @@
-"""Cuts one page out of a result, and adds `_page`, which describes that page and how to get the next."""
+"""Fits one page into its size limit, and adds `_page`, which describes that page and how to get the next."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...core.problems import Problem, excerpt
 from ...redact.placeholder import cut_mark
 from ...routes.pagination import is_pagination_field
 from ...values.numbers import encode_exact
-from ...values.paths import DottedPath, quoted_path, split_path
 from ...values.table import Table
-from ...values.walk import Location, lists_in, value_at
+from ...values.walk import Location, value_at
+from .locate import path_for
 from .outcome import as_object, free_name
-from .pick import Pick, invalid_pick, missing_field_message
 
 # A value that would be shortened to fewer bytes than this is left out, since so little would be useless.
 _MIN_SHORTENED_BYTES = 100
 
 
 @dataclass
+class PageInfo:
+    """What `_page` says, as far as that is known before the page is cut."""
+
+    at: str
+    total: int | None
+    matched: int
+    offset: int
+    # The number of members, groups or characters to page through. None for a write, which has no next page.
+    length: int | None
+    groups: int | None = None
+    complete: bool | None = None
+    note: str | None = None
+
+    def as_json(self, returned: int) -> dict[str, Any]:
+        counts = {"total": self.total, "matched": self.matched, "groups": self.groups}
+        info: dict[str, Any] = {"at": self.at} | {name: count for name, count in counts.items() if count is not None}
+        info |= {"offset": self.offset, "returned": returned}
+        if self.length is not None:
+            end = self.offset + returned
+            info["next_offset"] = end if end < self.length else None
+        if self.complete is not None:
+            info["complete"] = self.complete
+        return info | {"note": self.note} if self.note else info
+
+
+@dataclass
 class Pager:
     """Makes one page of at most `max_bytes` of JSON, unless no single key or number fits. Call `page` only once."""
 
-    # The result after `fields` was applied.
+    # The result. A list needs only the members that may be shown, each at its own index.
     value: Any
-    # The result with all its fields, which `where` and `sort` read.
-    before_fields: Any
     max_bytes: int
-    # Set if the values are the rows of a table. The page is then CSV.
-    table: Table | None = None
-    note: str | None = None
-    # False for a write, whose page has no `next_offset`.
-    repeatable: bool = True
     # Members to add beside `_page`, such as `_links`.
     extra_members: dict[str, Any] = field(default_factory=dict)
+    # Set if the value is a table's rows. The page is then CSV, made of these lines.
+    table: Table | None = None
+    lines: Mapping[int, str] = field(default_factory=dict)
     # The paths of the values that were shortened.
     _shortened: list[str] = field(default_factory=list, init=False)
 
-    def page(self, pick: Pick) -> dict[str, Any]:
-        """Returns the page that `pick` asks for. Raises a Problem if the result has no such part."""
-        location = self._locate(pick)
-        target, at = value_at(self.value, location), self._path_for(location)
-        matched = self._matching_keys(target, location, pick)
-        window = matched[pick.offset :][: pick.limit]
-
-        def page_info(returned: int) -> dict[str, Any]:
-            info = {
-                "at": at,
-                "total": len(target),
-                "matched": len(matched),
-                "offset": pick.offset,
-                "returned": returned,
-            }
-            if self.repeatable:
-                end = pick.offset + returned
-                info["next_offset"] = end if end < len(matched) else None
-            if self.note:
-                info["note"] = self.note
-            return info
-
+    def page(self, location: Location, window: Sequence[Any], info: PageInfo) -> dict[str, Any]:
+        """Returns as many as fit of the members, keys or characters in `window`, of the part at `location`."""
+        target = value_at(self.value, location)
         # This comes before the room is measured, because it adds to `_shortened`.
         wrap = self._fit_parents(location)
         # The counts are not known yet, so this leaves room for the longest numbers.
-        largest_count = max(len(matched), 1000)
-        largest_info = page_info(0) | {
-            "returned": largest_count,
-            "next_offset": largest_count,
-            "shortened": self._shortened,
-        }
+        largest_count = max(info.length or info.matched, 1000)
+        largest_info = info.as_json(largest_count) | {"next_offset": largest_count, "shortened": self._shortened}
         empty_page = self._with_page_info(wrap(type(target)()), largest_info)
         room = self.max_bytes - _size(empty_page) - 1
 
         if self.table and not location and _size(self.table.header) < room // 2:
             part, returned = self._take_csv_lines(self.table, window, room)
         elif type(target) is str:
-            text = target[pick.offset : pick.offset + len(window)]
+            text = target[info.offset : info.offset + len(window)]
             # At least one character is returned, so that the next page starts further on.
             part = _truncate(text, room + 2) or text[:1]
             returned = len(part)
         else:
             part = self._take_members(target, window, location, room)
             returned = len(part)
-        info = page_info(returned)
-        if self._shortened:
-            info["shortened"] = self._shortened
-        return self._with_page_info(wrap(part), info)
-
-    def _locate(self, pick: Pick) -> Location:
-        """The location of the list, object or text to page through."""
-        # `""` is the root, but hosts also send it for an argument that was left out. A filter on
-        # `{"items": [...], "total": 9}` is meant for the items, not for the two members of the root.
-        wraps_list = type(self.value) is dict and any(type(member) is list for member in self.value.values())
-        if pick.at is None or (pick.at == "" and wraps_list and (pick.where or pick.sort)):
-            return self._largest_list()
-        return _resolve_at(self.value, pick.at)
-
-    def _matching_keys(self, target: Any, location: Location, pick: Pick) -> Sequence[Any]:
-        """Returns the target's indexes or keys, filtered by `where` and ordered by `sort`."""
-        if type(target) not in (list, dict, str):
-            shown = excerpt(encode_exact(target).decode())
-            raise invalid_pick("at", f"points to {shown}, not a list, object or text")
-        if type(target) is str and (pick.where or pick.sort):
-            raise invalid_pick(
-                "at", "points to a string, which cannot be filtered or sorted. Leave out `where` and `sort`"
-            )
-        source = value_at(self.before_fields, location)
-        return pick.select({key: source[key] for key in target} if type(target) is dict else source)
+        shortened = {"shortened": self._shortened} if self._shortened else {}
+        return self._with_page_info(wrap(part), info.as_json(returned) | shortened)
 
     def _with_page_info(self, value: Any, info: dict[str, Any]) -> dict[str, Any]:
         taken = self.value if type(value) is dict else ()
         added = {"_page": info} | self.extra_members
         return as_object(value) | {free_name(name, taken): member for name, member in added.items()}
-
-    def _largest_list(self) -> Location:
-        lists = lists_in(self.value)
-        if len(lists) > 1:
-            return max(lists, key=lambda location: _size(lists[location]))
-        return next(iter(lists), ())
 
     def _fit_parents(self, location: Location) -> Callable[[Any], Any]:
         """Shortens the objects around `location`, and returns a function that puts a page back inside them."""
@@ -164,7 +131,7 @@ class Pager:
         lines: list[str] = []
         room -= _size(table.header)
         for index in window:
-            line = table.lines[index]
+            line = self.lines[index]
             # The last line may have no ending, and sorting may put it before another.
             if not line.endswith(("\r", "\n")) and index != window[-1]:
                 line += "\n"
@@ -225,48 +192,14 @@ class Pager:
     def _can_shorten(self, value: Any, location: Location, budget: int) -> bool:
         if budget < _MIN_SHORTENED_BYTES:
             return False
-        return type(value) in (list, dict, str) and budget >= _size(self._path_for(location)) + _MIN_SHORTENED_BYTES
+        return (
+            type(value) in (list, dict, str) and budget >= _size(path_for(self.value, location)) + _MIN_SHORTENED_BYTES
+        )
 
     def _note_shortened(self, location: Location) -> int:
         """Adds the path to `_page.shortened`, and returns the number of bytes that it takes there."""
-        self._shortened.append(self._path_for(location))
+        self._shortened.append(path_for(self.value, location))
         return _size(self._shortened[-1]) + 1
-
-    def _path_for(self, location: Location) -> str:
-        """Returns the `at` path of a location. Keys are quoted if the plain path would lead somewhere else."""
-        path = ".".join(map(str, location))
-        with suppress(Problem):
-            if _resolve_at(self.value, path) == location:
-                return path
-        return quoted_path(location)
-
-
-def _resolve_at(value: Any, text: str) -> Location:
-    """Returns the location that `at` names. Raises a Problem if the result has no such part."""
-    names = split_path(text)
-    # The model sees a result that is not an object under the key `result`.
-    if type(value) is not dict and names[:1] == ("result",):
-        names = names[1:]
-    path = DottedPath(names)
-    location: list[str | int] = []
-    while path:
-        found = ".".join(map(str, location))
-        step: tuple[str | int, DottedPath] | None
-        if type(value) is list:
-            step = path.enter_list(len(value))
-            if step is None:
-                parent = repr(excerpt(found)) if found else "the result"
-                reason = f"{parent} is a list of {len(value)}. Use an index, counting from 0"
-                raise invalid_pick("at", f"{excerpt(text)!r} was not found: {reason}")
-        else:
-            keys = value if type(value) is dict else ()
-            step = path.enter(keys)
-            if step is None:
-                raise invalid_pick("at", missing_field_message(text, found, keys))
-        key, path = step
-        location.append(key)
-        value = value[key]
-    return tuple(location)
 
 
 def _size(value: Any) -> int:

@@ -5,9 +5,10 @@ from functools import partial
 
 from ...core.limits import Limits
 from ..catalog.definition import Definition
+from ..query.errors import invalid_pick
+from ..query.pick import Pick
 from ..tool_call import ToolCall
 from .fields import parse_fields
-from .pick import Pick, invalid_pick
 
 
 @dataclass(slots=True, repr=False)
@@ -47,12 +48,15 @@ def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
 
     # Through search, a tool's own `fields` and `pick` may also be among its arguments.
     options = call.search_options or {}
-    read_fields = partial(parse_fields, definition, promises_schema=not is_through_search)
-    plan.fields, plan.pick = read_fields(options.get("fields")), Pick.parse(options.get("pick"))
-    if tool.fields and not plan.fields:
-        plan.fields = read_fields(call.arguments.get("fields"))
+    plan.pick = Pick.parse(options.get("pick"))
     if tool.pick and not plan.pick:
         plan.pick = Pick.parse(call.arguments.get("pick"))
+    # A group has only its keys and totals, so `fields` has nothing to narrow.
+    if not (plan.pick and plan.pick.totals):
+        read_fields = partial(parse_fields, definition, promises_schema=not is_through_search)
+        plan.fields = read_fields(options.get("fields"))
+        if tool.fields and not plan.fields:
+            plan.fields = read_fields(call.arguments.get("fields"))
     if plan.pick and plan.pick.offset and not definition.operation.read_only:
         raise invalid_pick(
             "offset", "cannot be used with a write, because each page would repeat the write. Nothing ran"

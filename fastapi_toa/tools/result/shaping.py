@@ -27,6 +27,8 @@ class Shaping:
     links: Links | None = None
     etag: str | None = None
     note: str | None = None
+    # The `_page` of a partial result, for a tool that does not send pages.
+    page: dict[str, Any] | None = None
 
     @property
     def room(self) -> int:
@@ -36,6 +38,8 @@ class Shaping:
     def extra_blocks(self) -> list[dict[str, Any]]:
         """The text blocks that follow the body. The links come last, since an image has no member to hold them."""
         blocks = [text_block(self.note)] if self.note else []
+        if self.page:
+            blocks.append(text_block(jsontext.encode({"_page": self.page}).decode()))
         if self.etag:
             blocks.append(text_block(jsontext.encode({"etag": self.etag}).decode()))
         if self.links:

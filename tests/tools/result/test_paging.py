@@ -92,7 +92,7 @@ def test_a_result_that_fits_is_whole_and_one_that_is_picked_says_so(route):
         ({"where": where("id", "eq", "2")}, [2]),
         ({"where": where("name", "eq", "Bob")}, []),
         ({"where": where("name", "contains", "éMI")}, [1]),
-        ({"where": where("name", "lt", "a")}, [3]),
+        ({"where": where("name", "lt", "D")}, [2, 3]),
         ({"where": where("price", "ge", 10.5)}, [1, 3]),
         ({"where": where("tags", "eq", "b")}, [1, 3]),
         ({"where": where("tags", "ne", "a")}, [2, 3]),

@@ -1,0 +1,168 @@
+"""Opens a response for `fields` and `pick`: everything is redacted at once, except the members of its long lists."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Raw
+
+from ...core.patterns import pattern_test
+from ...values.outline import Outline, with_value_at
+from ...values.slices import pause
+from ...values.table import HEAD_LINES, Table
+from ...values.walk import Location, value_at
+from ..query.pick import Pick
+from .document import ResultDocument
+from .errors import cannot_hide
+from .rows import CONTEXT_ROWS, CsvRows, JsonRows, Rows, ScreenedRows
+from .screening import check_schema, screen
+from .shaping import Shaping
+
+_LONG_LIST_BYTES = 64 * 1024
+_FIRST_SAMPLE_ROWS = 50
+_SAMPLE_ROWS = 1000
+
+# A blank line or an empty row may be followed by another table, with its own header.
+_may_start_table = pattern_test(r'\n[,;\t" ]*[\r\n]|\r[,;\t" ]*\r')
+
+
+@dataclass
+class Body:
+    """A successful response that is JSON, CSV or text."""
+
+    document: ResultDocument
+    # The redacted body. Each list in `deferred` has only its first members here. CSV is a list of rows.
+    value: Any
+    deferred: dict[Location, Rows] = field(default_factory=dict)
+    # Each list's members as the route wrote them. They are compared with other pages' members, and never shown.
+    written: dict[Location, Sequence[Raw | str]] = field(default_factory=dict)
+    # The JSON as the route wrote it, with the same lists cut short.
+    written_frame: Any = None
+    # Only for CSV: its header.
+    table: Table | None = None
+
+    def rows_at(self, location: Location) -> Rows:
+        return self.deferred[location] if location in self.deferred else ScreenedRows(value_at(self.value, location))
+
+    async def map_at(self, location: Location, keys: Iterable[str], pick: Pick) -> Rows:
+        """The values under these keys of an object, as rows. A query needs all the members of the lists in them."""
+        value = self.value
+        for inner, rows in self.deferred.items():
+            if pick.is_query and inner[: len(location)] == location:
+                value = with_value_at(value, inner, await rows.take(range(len(rows))))
+        members = value_at(value, location)
+        return ScreenedRows([members[key] for key in keys])
+
+    def as_value(self, row: Any) -> Any:
+        """A row from `Rows.take` as a JSON value."""
+        return self.table.row(row) if self.table else row
+
+    async def samples(self) -> AsyncIterator[Any]:
+        """Yields the body again and again with other rows in its deferred lists, until every row has been in one."""
+        start, end = 0, _FIRST_SAMPLE_ROWS
+        while True:
+            sample = self.value
+            for location, rows in self.deferred.items():
+                if taken := await rows.take(range(len(rows))[start:end]):
+                    sample = with_value_at(sample, location, list(map(self.as_value, taken)))
+            yield sample
+            if all(end >= len(rows) for rows in self.deferred.values()):
+                return
+            start, end = end, end + _SAMPLE_ROWS
+
+
+async def open_body(document: ResultDocument, shaping: Shaping) -> Body:
+    """Raises a Problem if the response may not be shown."""
+    if document.kind == "json":
+        return await _open_json(document, shaping)
+    if document.kind == "csv" and document.value:
+        return await _open_csv(document, shaping)
+    document = screen(document, shaping)
+    return Body(document, document.value)
+
+
+async def _open_json(document: ResultDocument, shaping: Shaping) -> Body:
+    response = document.response
+    if shaping.redactor.hider and not response.all_json:
+        raise cannot_hide()
+    outline = await Outline.of(response.json)
+    context = {
+        location: outline.lists[location][:CONTEXT_ROWS] for location in _lists_to_defer(outline, document, shaping)
+    }
+    frame = response.with_json(outline.json_with(context)) if context else response
+    screened = screen(ResultDocument("json", frame, is_unchanged=True), shaping)
+    if any(_is_renamed(frame.value, screened.value, location) for location in context):
+        context, frame, screened = {}, response, screen(document, shaping)
+    body = Body(document if context else screened, screened.exact_value, {}, dict(outline.lists), frame.value)
+    for location in context:
+        if has_list_at(body.value, location):
+            body.deferred[location] = JsonRows(response, outline, location, context, len(frame.json), shaping)
+    return body
+
+
+def _lists_to_defer(outline: Outline, document: ResultDocument, shaping: Shaping) -> list[Location]:
+    """The lists whose members can be redacted apart from each other, and without which the rest can be redacted."""
+    first_bytes = {location: memoryview(members[0])[0] for location, members in outline.lists.items() if members}
+    tables = {location for location, byte in first_bytes.items() if byte == ord("[")}
+    long_lists = [
+        location
+        for location in first_bytes
+        if len(outline.lists[location]) > CONTEXT_ROWS
+        and (len(first_bytes) == 1 or outline.sizes[location] >= _LONG_LIST_BYTES)
+    ]
+    # A single value may be named by its neighbour, and a list beside a table may name the table's columns.
+    standalone = [location for location in long_lists if first_bytes[location] in b"[{" and not tables - {location}]
+    if standalone == long_lists or shaping.redactor.masker.may_change(document.response.json.decode()):
+        return standalone
+    return long_lists
+
+
+def _is_renamed(written: Any, redacted: Any, location: Location) -> bool:
+    """Whether masking changed a key on the way to this location, so that the location may now mean something else."""
+    for key in location:
+        if not redacted.keys() <= written.keys():
+            return True
+        if key not in redacted:
+            break
+        written, redacted = written[key], redacted[key]
+    return False
+
+
+def has_list_at(value: Any, location: Location) -> bool:
+    for key in location:
+        value = value.get(key) if type(value) is dict else None
+    return type(value) is list
+
+
+async def _open_csv(document: ResultDocument, shaping: Shaping) -> Body:
+    text, masker = document.value, shaping.redactor.masker
+    written = Table.parse_header(text)
+    lines = await _split(written, text)
+    is_one_table = not _may_start_table(text[len(written.header) :].rstrip("\r\n"))
+    if len(text) < _LONG_LIST_BYTES or len(lines) < HEAD_LINES or not is_one_table or shaping.redactor.hider:
+        document = screen(document, shaping)
+        table = Table.parse_header(document.value)
+        rows = CsvRows(table, lines if document.value == text else await _split(table, document.value), len(text))
+    else:
+        head = _first_lines(written, lines)
+        table = Table.parse_header(masker.table(head))
+        check_schema(document.with_value(table.header), shaping)
+        rows = CsvRows(table, lines, len(text), masker, head)
+    return Body(document, [dict.fromkeys(table.columns, "")], {(): rows}, {(): lines}, None, table)
+
+
+def _first_lines(table: Table, lines: list[str]) -> str:
+    """The first `HEAD_LINES` lines of the text, counting those of its header."""
+    header_lines = sum(map(len, table.split(table.header, 0)))
+    return table.header + "".join(lines[: HEAD_LINES - header_lines])
+
+
+async def _split(table: Table, text: str) -> list[str]:
+    """The lines of the rows, without the empty rows that spreadsheets write."""
+    lines: list[str] = []
+    for batch in table.split(text, len(table.header)):
+        lines += table.without_empty_rows(batch)
+        await pause()
+    return lines

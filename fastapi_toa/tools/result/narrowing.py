@@ -1,0 +1,191 @@
+"""Applies `fields` and `pick` to a response, and cuts a result that is too large for one page."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from ...core.problems import excerpt
+from ...values.numbers import encode_exact
+from ...values.slices import SLICE_LENGTH, pause
+from ...values.walk import Location, value_at
+from ..bind import BoundCall
+from ..query.errors import invalid_pick
+from ..query.pick import EMPTY_PICK, Pick
+from ..query.run import Answer, fields_in_use, run_query
+from .body import Body, open_body
+from .coverage import Coverage, judge_response, switches_note
+from .document import ResultDocument, encode_document
+from .errors import too_large
+from .follow import Follower
+from .locate import first_list_on, largest_list, locate, path_for
+from .ordinary import may_be_route_page, ordinary_page_info
+from .paging import PageInfo, Pager
+from .route_pages import RoutePages
+from .rows import Rows
+from .screening import screen
+from .shaping import Shaping
+from .signs import read_signs, without_page_position
+from .view import View, fill_page
+
+_MIN_NOTE_LENGTH = 200
+_WRITE_NOTE = "This is only part of the result. The operation did run, so do not repeat it to get the rest."
+
+
+async def narrowed_document(
+    document: ResultDocument, shaping: Shaping, bound: BoundCall, pages: RoutePages | None
+) -> ResultDocument:
+    """Raises a Problem if the result has no such part, or may not be shown."""
+    plan = shaping.plan
+    if plan.pick is None and not plan.fields and document.size <= shaping.room:
+        screened = screen(document, shaping)
+        is_partial = may_be_route_page(document.response, plan) and ordinary_page_info(screened, bound)
+        if not is_partial and len(encode_document(screened, shaping)) <= shaping.room:
+            return screened
+    body = await open_body(document, shaping)
+    narrowing = _Narrowing(body, View(body, plan.definition, plan.fields, shaping.room), shaping, bound, pages)
+    pick = plan.pick
+    if pick and (type(body.value) in (list, dict, str) or pick.at or pick.totals):
+        return await narrowing.picked(pick)
+    return await narrowing.whole_or_first_page()
+
+
+@dataclass
+class _Narrowing:
+    body: Body
+    view: View
+    shaping: Shaping
+    bound: BoundCall
+    pages: RoutePages | None
+
+    async def whole_or_first_page(self) -> ResultDocument:
+        plan, view = self.shaping.plan, self.view
+        await view.check_fields()
+        location = largest_list(view.value, (), view.deferred_size)
+        whole = view.as_document() if await view.load_starts() else None
+        target = value_at(view.value, location)
+        coverage = self._judge(location, None) if type(target) is list else Coverage()
+        if whole and not plan.is_paged:
+            self.shaping.page = coverage.ordinary_page_info
+            return whole
+        fits = whole is not None and len(encode_document(whole, self.shaping)) <= self.shaping.room
+        if whole and fits and coverage.ordinary_page_info is None:
+            return whole
+        if not plan.is_paged:
+            raise too_large(plan, plan.limit)
+        _check_pageable(target)
+        length = len(self.body.rows_at(location)) if type(target) is list else len(target)
+        info = self._page_info(location, EMPTY_PICK, length, Answer(length, iter(())), coverage)
+        if fits and coverage.total is None:
+            # This `_page` is only there to say that the route has more rows than these.
+            info.total = None
+        return self._page(view.value, location, list(target) if type(target) is dict else range(len(target)), info)
+
+    async def picked(self, pick: Pick) -> ResultDocument:
+        view = self.view
+        outer, index = first_list_on(view.value, pick.at or "")
+        if outer is not None:
+            await self._read_list(outer, pick, up_to=index or 0)
+            await view.load_member(outer, index)
+        location = locate(view.value, pick, view.deferred_size)
+        target = value_at(view.value, location)
+        _check_pageable(target)
+        coverage = await self._read_list(location, pick) if type(target) is list and outer is None else Coverage()
+        await view.check_fields()
+
+        if type(target) is str:
+            if pick.is_query:
+                message = "points to a string, which cannot be filtered or sorted. Give only `offset` and `limit`"
+                raise invalid_pick("at", message)
+            length, answer = len(target), Answer(len(target), iter(()))
+        else:
+            rows = (
+                self.body.rows_at(location) if type(target) is list else await self.body.map_at(location, target, pick)
+            )
+            length, answer = len(rows), await self._answer(pick, rows)
+        info = self._page_info(location, pick, length, answer, coverage)
+        indexes = islice(await _skipped(answer.order, pick.offset), pick.limit)
+        if answer.groups:
+            groups = await fill_page(answer.group_rows, indexes, self.shaping.room)
+            return self._page(list(groups.values()), (), range(len(groups)), info, is_groups=True)
+
+        await view.load_starts(but=location if outer is None else outer)
+        window: Sequence[Any]
+        if type(target) is list:
+            window = await view.load(location, rows, indexes)
+        elif type(target) is dict:
+            window = list(map(list(target).__getitem__, islice(indexes, self.shaping.room)))
+        else:
+            window = range(length)[pick.offset :][: pick.limit]
+        return self._page(view.value, location, window, info)
+
+    async def _read_list(self, location: Location, pick: Pick, up_to: int | None = None) -> Coverage:
+        """Adds the rows of the route's other pages to the list, if the call follows them."""
+        if self.pages is None or location not in self.body.written:
+            return self._judge(location, pick)
+        follower = Follower(self.pages, self.body, location, self.shaping)
+        only_count = pick.only_counts and up_to is None
+        self.body.deferred[location], coverage = await follower.read(only_count=only_count, up_to=up_to)
+        if follower.page_count > 1:
+            # These describe only the first response.
+            self.view.value, self.shaping.etag = without_page_position(self.view.value, location), None
+        return coverage
+
+    def _judge(self, location: Location, pick: Pick | None) -> Coverage:
+        body, bound = self.body, self.bound
+        if not bound.definition.operation.read_only:
+            return Coverage()
+        if self.pages:
+            bound = replace(bound, arguments=self.pages.arguments(self.pages.start))
+        count = len(body.rows_at(location))
+        paging = bound.definition.output.pagination
+        signs = read_signs(body.document.response, body.value, body.written_frame, location, count, paging)
+        return judge_response(signs, count, bound, pick)
+
+    async def _answer(self, pick: Pick, rows: Rows) -> Answer:
+        if not pick.is_query:
+            return Answer(len(rows), iter(range(len(rows))))
+        if self.body.table:
+            # CSV has no null, and writes it as an empty cell.
+            where = [each._replace(value="") if each.value is None else each for each in pick.where]
+            pick = replace(pick, where=tuple(where))
+        return await run_query(pick, rows.for_query(fields_in_use(pick)))
+
+    def _page_info(self, location: Location, pick: Pick, length: int, answer: Answer, coverage: Coverage) -> PageInfo:
+        is_read = self.bound.definition.operation.read_only
+        switches = switches_note(self.bound) if pick.is_query or pick.only_counts else None
+        notes = filter(None, (coverage.note if is_read else _WRITE_NOTE, switches, answer.note))
+        total = length if coverage.total is None else coverage.total
+        return PageInfo(
+            at=path_for(self.view.value, location),
+            total=total,
+            matched=total if pick.only_counts else answer.matched,
+            groups=answer.count if answer.groups else None,
+            offset=pick.offset,
+            length=answer.count if is_read else None,
+            # Totals always say it. Other pages say it only where the route shows a sign of paging.
+            complete=coverage.is_complete is not False if pick.totals else coverage.is_complete,
+            note=excerpt(" ".join(notes), max(self.shaping.room // 3, _MIN_NOTE_LENGTH)) or None,
+        )
+
+    def _page(
+        self, value: Any, location: Location, window: Sequence[Any], info: PageInfo, *, is_groups: bool = False
+    ) -> ResultDocument:
+        shaping = self.shaping
+        links = {"_links": shaping.links} if shaping.links else {}
+        pager = Pager(value, shaping.room, links, None if is_groups else self.view.table, self.view.lines)
+        return ResultDocument("page", self.body.document.response, False, pager.page(location, window, info))
+
+
+def _check_pageable(target: Any) -> None:
+    if type(target) not in (list, dict, str):
+        shown = excerpt(encode_exact(target).decode())
+        raise invalid_pick("at", f"points to {shown}, not a list, object or text")
+
+
+async def _skipped(indexes: Iterator[int], count: int) -> Iterator[int]:
+    """The iterator, after its first `count` indexes."""
+    while count > 0 and list(islice(indexes, min(count, SLICE_LENGTH))):
+        count -= SLICE_LENGTH
+        await pause()
+    return indexes

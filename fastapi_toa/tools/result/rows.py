@@ -1,0 +1,213 @@
+"""The members of one list in a response. A long list is parsed and redacted a slice at a time, as it is read."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import InvalidOperation
+from itertools import accumulate
+from typing import Any, Protocol
+
+from msgspec import Raw, ValidationError
+
+from ...invoke.response import RouteResult, number_out_of_range
+from ...redact.mask import Masker
+from ...values.cells import parse_cells
+from ...values.numbers import encode_exact
+from ...values.outline import Outline
+from ...values.slices import pause
+from ...values.table import HEAD_LINES, Table
+from ...values.walk import Location, value_at
+from .document import ResultDocument
+from .screening import redact, screen
+from .shaping import Shaping
+
+# The first members of a list stay with every slice, since they may be the header that names its columns.
+CONTEXT_ROWS = 2
+
+_SLICE_ROWS = 1000
+_SLICE_BYTES = 200_000
+# Redacting a row takes some twenty times as long as parsing it.
+_REDACTED_SLICE_BYTES = 16_000
+
+
+class Rows(Protocol):
+    """A list's members. They can only be read after redaction."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def size(self) -> int:
+        """About the bytes that all the rows take."""
+
+    async def take(self, indexes: Sequence[int]) -> list[Any]:
+        """These rows, to show to the model. A row of CSV is its line."""
+
+    def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+        """Yields all the rows in slices, with numbers as `values.cells` takes them. Only `fields` may be read."""
+
+
+@dataclass
+class ScreenedRows:
+    """Rows that were redacted and checked with the rest of their response."""
+
+    members: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def size(self) -> int:
+        return len(encode_exact(self.members))
+
+    async def take(self, indexes: Sequence[int]) -> list[Any]:
+        return [self.members[index] for index in indexes]
+
+    async def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+        for start in range(0, len(self.members), _SLICE_ROWS):
+            yield _cells_in(encode_exact(self.members[start : start + _SLICE_ROWS]))
+            await pause()
+
+
+@dataclass
+class JsonRows:
+    """Rows that are still JSON text.
+
+    What a value is depends on its surroundings. So a slice is put in place of the list, and the whole response is
+    redacted with it.
+    """
+
+    response: RouteResult
+    outline: Outline
+    location: Location
+    # The first members of every list that is read in slices, and the bytes of the response with only those.
+    context: dict[Location, list[Raw]]
+    context_size: int
+    shaping: Shaping
+
+    def __len__(self) -> int:
+        return len(self.outline.lists[self.location])
+
+    @property
+    def size(self) -> int:
+        return self.outline.sizes[self.location]
+
+    async def take(self, indexes: Sequence[int]) -> list[Any]:
+        members, rows = self.outline.lists[self.location], []
+        for part in self._slices([members[index] for index in indexes], _REDACTED_SLICE_BYTES):
+            rows += self._rows_in(screen(self._document(part), self.shaping).exact_value)
+            await pause()
+        return rows
+
+    async def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+        redactor = self.shaping.redactor
+        for members in self._slices(self.outline.lists[self.location], _SLICE_BYTES):
+            json = self._document(members).response.json
+            if not redactor.may_change(json.decode()):
+                yield self._rows_in(_cells_in(json))
+                await pause()
+                continue
+            for part in self._slices(members, _REDACTED_SLICE_BYTES):
+                # Hidden fields are only sure to be gone from a response that has its declared shape.
+                document = self._document(part)
+                document = screen(document, self.shaping) if redactor.hider else redact(document, redactor)
+                yield _cells_in(encode_exact(self._rows_in(document.exact_value)))
+                await pause()
+
+    def _slices(self, members: list[Raw], max_bytes: int) -> Iterator[list[Raw]]:
+        # The context is read again with each slice, so it must not outweigh the slice.
+        max_bytes, start = max(max_bytes, self.context_size), 0
+        length = max(max_bytes * len(self) // self.size, 1)
+        while start < len(members):
+            part = members[start : start + max(min(length, _SLICE_ROWS), self.context_size // 100)]
+            while len(part) > 1 and sum(map(len, part)) > 2 * max_bytes:
+                part = part[: len(part) // 2]
+            yield part
+            start += len(part)
+
+    def _document(self, members: list[Raw]) -> ResultDocument:
+        json = self.outline.json_with(self.context | {self.location: self.context[self.location] + members})
+        return ResultDocument("json", self.response.with_json(json), is_unchanged=True)
+
+    def _rows_in(self, value: Any) -> list[Any]:
+        rows: list[Any] = value_at(value, self.location)
+        return rows[CONTEXT_ROWS:]
+
+
+@dataclass
+class CsvRows:
+    """The lines of a table. `masker` is None if the whole text was masked before it was split."""
+
+    table: Table
+    lines: list[str]
+    size: int
+    masker: Masker | None = None
+    # The first lines of the text as the route wrote them, which decide what the columns are.
+    head: str = ""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    async def take(self, indexes: Sequence[int]) -> list[Any]:
+        return [line async for part in self._masked([self.lines[index] for index in indexes]) for line in part]
+
+    async def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+        async for lines in self._masked(self.lines):
+            yield self.table.rows(lines)
+
+    async def _masked(self, lines: list[str]) -> AsyncIterator[list[str]]:
+        length = min(max(_REDACTED_SLICE_BYTES * 2 * len(self) // max(self.size, 1), 1), _SLICE_ROWS)
+        for start in range(0, len(lines), length):
+            yield self._mask(lines[start : start + length])
+            await pause()
+
+    def _mask(self, lines: list[str]) -> list[str]:
+        if self.masker is None:
+            return lines
+        # The table's last line may have no ending, and sorting may put it before another.
+        if not self.lines[-1].endswith(("\r", "\n")):
+            lines = [line + "\n" if line is self.lines[-1] else line for line in lines]
+        text = self.head + "".join(lines)
+        masked = self.masker.table(text)
+        if masked == text:
+            return lines
+        return [line for batch in self.table.split(masked, 0) for line in batch][HEAD_LINES:]
+
+
+class JoinedRows:
+    """The rows of several of a route's own pages, as one list. Each page comes with the rows to skip at its start."""
+
+    def __init__(self, pages: list[tuple[Rows, int]]) -> None:
+        self._pages = pages
+        self._starts = [0, *accumulate(len(rows) - skipped for rows, skipped in pages)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @property
+    def size(self) -> int:
+        return sum(rows.size for rows, _ in self._pages)
+
+    async def take(self, indexes: Sequence[int]) -> list[Any]:
+        by_page: dict[int, list[int]] = defaultdict(list)
+        for index in indexes:
+            by_page[bisect_right(self._starts, index) - 1].append(index)
+        found: dict[int, Any] = {}
+        for number, wanted in by_page.items():
+            rows, skipped = self._pages[number]
+            taken = await rows.take([index - self._starts[number] + skipped for index in wanted])
+            found.update(zip(wanted, taken, strict=True))
+        return [found[index] for index in indexes]
+
+    async def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+        for rows, skipped in self._pages:
+            async for part in rows.for_query(fields):
+                yield part[skipped:]
+                skipped = max(skipped - len(part), 0)
+
+
+def _cells_in(json: bytes) -> Any:
+    try:
+        return parse_cells(json)
+    except (ValidationError, InvalidOperation):
+        raise number_out_of_range() from None
