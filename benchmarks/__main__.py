@@ -8,15 +8,17 @@ import platform
 import tempfile
 from collections.abc import Callable
 from importlib.metadata import version
-from itertools import product
 from pathlib import Path
 
 from fastapi_toa.testing import LocalIssuer, SignedInClient
 
-from . import apps, growth, in_process, loopback, recall, results, start_up
+from . import apps, growth, in_process, loopback, queries, recall, results, start_up
 from .chart import chart
 
-PARTS = ("memory", "calls", "results", "pages", "edit", "loopback", "batch", "routes", "start-up", "lists", "recall")
+PARTS = (
+    *("memory", "calls", "results", "pages", "route-pages", "shapes", "edit"),
+    *("loopback", "batch", "routes", "start-up", "lists", "recall"),
+)
 
 
 def table(heads: list[str], rows: list[list[str]]) -> None:
@@ -77,23 +79,49 @@ async def show_results(options: argparse.Namespace) -> None:
         size, seconds = await results.ordinary(5 * rounds)
         rows = [[name, f"{each * 1e6:,.0f}", f"{each / seconds['REST']:.2f}"] for name, each in seconds.items()]
         table([f"{results.ORDINARY_ROWS} nested rows, {size / 1e3:.0f} kB", "µs", "Times REST"], rows)
-    if "pages" in options.parts:
+    if not {"pages", "route-pages", "shapes"}.isdisjoint(options.parts):
         # Or one full collection over all the imported libraries would outweigh a call, whichever call it fell in.
         gc.collect()
         gc.freeze()
-        rows = []
-        for kind, megabytes in product(("Dicts", "Models"), (0.1, 0.2) if options.quick else (1, 10)):
-            size, seconds, peak = await results.page(megabytes, rounds // 4 + 1, as_models=kind == "Models")
-            times = (f"{seconds[name] * 1e3:,.0f}" for name in ("REST", "page"))
-            multiples = (f"{seconds[name] / seconds['REST']:.2f}" for name in ("page", "picked"))
-            rows.append([kind, f"{size / 1e6:.1f}", *times, *multiples, f"{peak / 2**20:,.0f}"])
-        heads = ["REST, ms", "A page, ms", "Times REST", "With `fields`, `where` and `sort`", "A page's peak MiB"]
-        table(["Rows", "Result, MB", *heads], rows)
+        await show_queries(options, rounds // 4 + 1)
         gc.unfreeze()
     if "edit" in options.parts:
         seconds = await results.edit(5 * rounds)
         row = [*(f"{each * 1e6:,.0f}" for each in seconds.values()), f"{seconds['edit'] / seconds['two calls']:.2f}"]
         table(["A read and a write as two tool calls, µs", "An edit, µs", "Ratio"], [row])
+
+
+async def show_queries(options: argparse.Namespace, rounds: int) -> None:
+    def cells(cost: queries.Cost) -> list[str]:
+        rest, *others = cost.seconds.values()
+        rest_pause, *pauses = cost.pauses.values()
+        multiples = (f"{seconds / rest:.2f}" for seconds in others)
+        return [f"{cost.size / 1e6:.1f}", f"{rest * 1e3:,.1f}", *multiples, f"{(max(pauses) - rest_pause) * 1e3:,.0f}"]
+
+    scale = 0.03 if options.quick else 1
+    query_heads = ["Filter, sort and fields", "Grouped totals", "Pause added, ms"]
+    heads = ["MB", "REST, ms", "First page", *query_heads, "Peak MiB"]
+    if "pages" in options.parts:
+        rows = []
+        for megabytes in (1, 5, 10):
+            count = await queries.rows_in(queries.ORDERS, megabytes * scale)
+            cost = await queries.one_response(queries.ORDERS, count, rounds)
+            rows.append([*cells(cost), f"{cost.peak_bytes / 2**20:,.0f}"])
+        table(heads, rows)
+    if "route-pages" in options.parts:
+        rows = []
+        for page_size, page_count in ((100, 50), (1000, 5), (1000, 25), (1000, 50)):
+            cost = await queries.all_pages(round(page_size * page_count * scale), page_size, rounds)
+            rows.append([f"{page_count} of {page_size:,} rows", *cells(cost)])
+        table(["Pages", "MB", "REST, ms", *query_heads], rows)
+    if "shapes" in options.parts:
+        rows = []
+        for name, shape in queries.SHAPES.items():
+            # CSV has the rows of its JSON, so that the two can be compared.
+            count = await queries.rows_in(queries.PAYMENTS if "CSV" in name else shape, 5 * scale)
+            cost = await queries.one_response(shape, count, rounds)
+            rows.append([name, *cells(cost), f"{cost.peak_bytes / 2**20:,.0f}"])
+        table(["Shape", *heads], rows)
 
 
 def show_start_up(options: argparse.Namespace) -> None:

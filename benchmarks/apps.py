@@ -118,6 +118,8 @@ class Request:
     expect: bytes = b"4500"
 
     def __post_init__(self) -> None:
+        self.path, _, query = self.path.partition("?")
+        self.query = query.encode()
         self.method = "GET" if self.message is None else "POST"
         self.body = b"" if self.message is None else json.dumps(self.message).encode()
         headers = {"host": "localhost", "user-agent": "bench", "accept": "application/json, text/event-stream"}

@@ -25,7 +25,7 @@ async def send(app, request: Request) -> bytes:
         "path": request.path,
         "raw_path": request.path.encode(),
         "root_path": "",
-        "query_string": b"",
+        "query_string": request.query,
         "headers": list(request.headers),
         "client": ("127.0.0.1", 1),
         "server": ("127.0.0.1", 80),

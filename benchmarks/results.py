@@ -1,6 +1,5 @@
-"""What a result's size costs: an ordinary list, one page of a large one, and an edit."""
+"""What a result's size costs: an ordinary list, and an edit."""
 
-import tracemalloc
 from functools import partial
 from typing import Annotated
 
@@ -13,7 +12,6 @@ from .apps import MODERN, Request, current_user, mcp_request, message
 from .in_process import interleaved, send
 
 ORDINARY_ROWS = 150
-ROWS_IN_A_MEGABYTE = 5400
 
 
 class Customer(BaseModel):
@@ -40,13 +38,12 @@ def order(number: int) -> dict:
     return {"id": number, "status": "paid", "customer": {"id": number, "name": f"Customer {number}"}, "lines": lines}
 
 
-def shop(rows: int, *, as_models: bool = False, **options) -> FastAPI:
-    """Rows that are already models need no validation, which makes the REST call as cheap as it can be."""
+def shop(rows: int) -> FastAPI:
     app = FastAPI(dependencies=[Depends(current_user)])
-    orders = [Order(**order(number)) if as_models else order(number) for number in range(rows)]
+    orders = [order(number) for number in range(rows)]
 
     @app.get("/orders", response_model=list[Order])
-    @tool(**options)
+    @tool
     async def list_orders():
         return orders
 
@@ -68,25 +65,6 @@ async def ordinary(rounds: int) -> tuple[int, dict[str, float]]:
     }
     jobs = {name: partial(send, app, request) for name, request in requests.items()}
     return len(await jobs["REST"]()), await interleaved(jobs, rounds)
-
-
-async def page(megabytes: float, rounds: int, *, as_models: bool) -> tuple[int, dict[str, float], int]:
-    """The bytes of a large list, the seconds for all of it by REST and for pages of it, and a page's peak memory."""
-    app = shop(round(megabytes * ROWS_IN_A_MEGABYTE), as_models=as_models, pick=True)
-    cheap = {"where": [{"field": "lines.price", "op": "lt", "value": 20}], "sort": "-id"}
-    requests = {
-        "REST": Request("/orders", expect=b"paid"),
-        "page": call("list_orders", expect=b"next_offset"),
-        "picked": call("list_orders", {"fields": ["id", "customer.name"], "pick": cheap}, b"next_offset"),
-    }
-    jobs = {name: partial(send, app, request) for name, request in requests.items()}
-    size, seconds = len(await jobs["REST"]()), await interleaved(jobs, rounds)
-    tracemalloc.start()
-    try:
-        await jobs["page"]()
-        return size, seconds, tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 async def edit(rounds: int) -> dict[str, float]:

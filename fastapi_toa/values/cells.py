@@ -7,6 +7,7 @@ and raises UnreadableCell for any other cell that it cannot read.
 import re
 import unicodedata
 from calendar import monthrange
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
@@ -36,15 +37,21 @@ _LOCAL_FORMAT = re.compile(
         |(?:\w{3},\s)?\d\d?\.?[\s-][^\W\d]{3,9}\.?[\s-]\d{2,4}|[^\W\d]{3,9}\.?\s\d\d?,\s\d{4})(?:,?\s\d.*)?""",
     re.VERBOSE,
 )
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
 # Unix time in seconds stays below this until the year 5138, and in milliseconds is above it from 1973.
 _MAX_UNIX_SECONDS = 10**11
 # A smaller number is more likely an id, a year, a spreadsheet's day number or 20260131.
 MIN_LIKELY_UNIX_TIME = 10**8
 
-parse_cells = msgspec.json.Decoder(float_hook=Decimal).decode
 _encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def cell_decoder(kind: Any = Any) -> Callable[[bytes], Any]:
+    return msgspec.json.Decoder(kind, float_hook=Decimal).decode
+
+
+parse_cells = cell_decoder()
 
 
 class UnreadableCell(Exception):
@@ -157,19 +164,19 @@ def _unix_time(cell: Any) -> datetime | None:
     for per_second in (1, 10**3, 10**6, 10**9):
         if -_MAX_UNIX_SECONDS * per_second < number < _MAX_UNIX_SECONDS * per_second:
             with suppress(OverflowError):
-                return _EPOCH + int(number * 10**6 // per_second) * _MICROSECOND
+                return EPOCH + int(number * 10**6 // per_second) * MICROSECOND
     return None
 
 
 def time_span(value: Time, zone: tzinfo) -> tuple[int, int]:
     """The first and the last microsecond of a time, counted from 1970. A date is a whole day in `zone`."""
     if isinstance(value, datetime):
-        microseconds = (value - _EPOCH) // _MICROSECOND
+        microseconds = (value - EPOCH) // MICROSECOND
         return microseconds, microseconds
     start = datetime.combine(value.first, time.min, zone)
     # Where clocks go back at midnight, the last hour of the day comes twice.
     end = datetime.combine(value.last, time.max.replace(fold=1), zone)
-    return (start - _EPOCH) // _MICROSECOND, (end - _EPOCH) // _MICROSECOND
+    return (start - EPOCH) // MICROSECOND, (end - EPOCH) // MICROSECOND
 
 
 def read_period(cell: Any, period: str, zone: tzinfo) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.problems import excerpt
+from ...values import bulk
 from ...values.cells import (
     Numeric,
     Time,
@@ -74,7 +75,7 @@ async def _ordered_times(cells: Cells, op: str, wanted: Time, reader: CellReader
         return None if time is None else time_span(time, reader.zone)[cell_side]
 
     bound = time_span(wanted, reader.zone)[wanted_side]
-    return await _compared(await reader.read(cells, microsecond), _COMPARE[op], bound)
+    return await _compared(await reader.read(cells, microsecond, bulk.microseconds), _COMPARE[op], bound)
 
 
 async def _equal_times(cells: Cells, wanted: Time, reader: CellReader, *, may_be_text: bool) -> list[bool]:
@@ -87,7 +88,11 @@ async def _equal_times(cells: Cells, wanted: Time, reader: CellReader, *, may_be
         start, end = time_span(time, reader.zone)
         return start <= last and first <= end
 
-    return list(map(bool, await (cells.map(overlaps) if may_be_text else reader.read(cells, overlaps))))
+    def in_bulk(texts: list[str]) -> list[bool] | None:
+        moments = bulk.microseconds(texts)
+        return [first <= moment <= last for moment in moments] if moments else None
+
+    return list(map(bool, await (cells.map(overlaps) if may_be_text else reader.read(cells, overlaps, in_bulk))))
 
 
 async def _ordered_texts(cells: Cells, op: str, wanted: str) -> list[bool]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ...core.names import name_words
 from ...routes.pagination import TIME_WORDS
+from ...values import bulk
 from ...values.cells import MIN_LIKELY_UNIX_TIME, UnreadableCell, has_digit, parse_number, parse_time, read_period
 from ...values.slices import in_slices, map_slices
 from .errors import invalid_pick
@@ -29,7 +30,9 @@ async def find_groups(columns: list[Cells], record_count: int, period: str | Non
     values = {cells.field: cells.values for cells in columns}
     if period:
         for cells in await _time_columns(columns):
-            values[cells.field] = await reader.read(cells, partial(read_period, period=period, zone=reader.zone))
+            one = partial(read_period, period=period, zone=reader.zone)
+            many = partial(bulk.periods, period=period, zone=reader.zone)
+            values[cells.field] = await reader.read(cells, one, many)
     identities = []
     for cells in columns:
         is_plain = dict not in cells.types and not (bool in cells.types and cells.types & {int, Decimal})

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from itertools import chain
 from typing import Any, NamedTuple
 
+from ...values import bulk
 from ...values.cells import (
     NUMBER_TYPES,
     has_digit,
@@ -44,7 +45,11 @@ async def column_kind(cells: Cells) -> Kind:
         return Kind.NUMBER
     found: dict[Kind, list[Any]] = defaultdict(list)
     async for part in in_slices(cells.values):
-        for cell in dict.fromkeys(part) if dict not in cells.types else part:
+        texts = list(filter(None, dict.fromkeys(part))) if cells.are_texts else []
+        if bulk.are_numbers(texts) or bulk.times(texts):
+            found[_kind_of(texts[0])] += texts
+            continue
+        for cell in texts or part:
             if cell is not None:
                 found[_kind_of(cell)].append(cell)
         if Kind.TEXT in found:
@@ -76,7 +81,7 @@ async def sort_keys(cells: Cells, reader: CellReader) -> SortKeys:
     if kind is Kind.NUMBER:
         return SortKeys(kind, await reader.numbers(cells))
     if kind is Kind.TIME:
-        return SortKeys(kind, await reader.read(cells, lambda cell: _time_key(cell, reader.zone)))
+        return SortKeys(kind, await reader.read(cells, lambda cell: _time_key(cell, reader.zone), bulk.microseconds))
     return SortKeys(kind, await cells.map(lambda cell: None if cell is None else mixed_key(cell)))
 
 

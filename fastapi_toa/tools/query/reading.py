@@ -3,16 +3,20 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from functools import partial
+from types import NoneType
 from typing import Any, TypeVar
 
 from ...core.problems import Problem, excerpt
+from ...values import bulk
 from ...values.cells import NUMBER_TYPES, Numeric, UnreadableCell, as_text, read_number
 from ...values.slices import map_slices
 from .errors import invalid_pick
 
 T = TypeVar("T")
+# A function from `values.bulk`.
+InBulk = Callable[[list[str]], Sequence[T] | None]
 
-_NULL = type(None)
 _MAX_SAMPLE_LENGTH = 60
 
 
@@ -28,23 +32,30 @@ class Cells:
 
     @property
     def are_numbers(self) -> bool:
-        return self.types <= {*NUMBER_TYPES, _NULL}
+        return self.types <= {*NUMBER_TYPES, NoneType}
 
     def unreadable(self, cell: Any, expected: str) -> Problem:
         sample = "an object" if type(cell) is dict else repr(excerpt(as_text(cell), _MAX_SAMPLE_LENGTH))
         return invalid_pick(self.member, f"{excerpt(self.field)!r} holds {sample}, which is not {expected}")
 
-    async def map(self, function: Callable[[Any], T]) -> list[T]:
+    @property
+    def are_texts(self) -> bool:
+        return self.types <= {str, NoneType}
+
+    async def map(self, function: Callable[[Any], T], in_bulk: InBulk[T] | None = None) -> list[T]:
         """Applies the function to each cell. Raises a Problem if the function finds a cell unreadable."""
 
         def once_for_each_text(part: Sequence[Any]) -> Iterable[T]:
-            results = {cell: function(cell) for cell in dict.fromkeys(part)}
+            texts = list(filter(None, dict.fromkeys(part)))
+            found = (in_bulk and in_bulk(texts)) or list(map(function, texts))
+            if len(texts) == len(part):
+                return found
+            results = dict(zip(texts, found, strict=True)) | {cell: function(cell) for cell in (None, "")}
             return map(results.__getitem__, part)
 
-        # Other cells cannot share a dict, since true equals 1 and an object has no hash.
-        is_text = self.types <= {str, _NULL}
         try:
-            return await map_slices(once_for_each_text if is_text else lambda part: map(function, part), self.values)
+            # Other cells cannot share a dict, since true equals 1 and an object has no hash.
+            return await map_slices(once_for_each_text if self.are_texts else partial(map, function), self.values)
         except UnreadableCell as error:
             raise self.unreadable(error.cell, error.expected) from None
 
@@ -57,16 +68,20 @@ class CellReader:
     # For each field, the number of texts with no digit that were left out where a number or a time was needed.
     missing: dict[str, int] = field(default_factory=dict)
 
-    async def read(self, cells: Cells, read: Callable[[Any], T | None]) -> Sequence[T | None]:
-        results = await cells.map(read)
-        await self.count_missing(cells, results)
+    async def read(
+        self, cells: Cells, read: Callable[[Any], T | None], in_bulk: InBulk[T] | None = None
+    ) -> Sequence[T | None]:
+        results = await cells.map(read, in_bulk)
+        await self._count_missing(cells, results)
         return results
 
     async def numbers(self, cells: Cells) -> Sequence[Numeric | None]:
-        return cells.values if cells.are_numbers else await self.read(cells, read_number)
+        return cells.values if cells.are_numbers else await self.read(cells, read_number, bulk.numbers)
 
-    async def count_missing(self, cells: Cells, results: Sequence[Any]) -> None:
+    async def _count_missing(self, cells: Cells, results: Sequence[Any]) -> None:
         def missing_texts(values: Sequence[Any], part: Sequence[Any]) -> list[str]:
+            if all(part):
+                return []
             return [cell for cell, result in zip(values, part, strict=True) if result is None and cell is not None]
 
         if str in cells.types and (count := len(await map_slices(missing_texts, cells.values, results))):

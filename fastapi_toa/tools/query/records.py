@@ -39,7 +39,12 @@ class Records:
 
     async def rows(self) -> Sequence[int]:
         """The rows that have a record, in order."""
-        return (await self.once_for([])).indexes[_ROWS]
+        if len(self.indexes) == 1:
+            return self.indexes[_ROWS]
+        rows: dict[int, None] = {}
+        async for part in in_slices(self.indexes[_ROWS]):
+            rows |= dict.fromkeys(part)
+        return list(rows)
 
     async def opened(self, column: Column) -> tuple[Records, Sequence[int]]:
         """Splits each record into the members of the column's lists. Also returns each new record's old position."""
@@ -56,28 +61,24 @@ class Records:
     async def at(self, positions: Sequence[int]) -> Records:
         return Records({key: await _compose(indexes, positions) for key, indexes in self.indexes.items()})
 
-    async def first_positions(self, columns: Iterable[Column], groups: Sequence[int] | None = None) -> Sequence[int]:
-        """The positions of the records that hold the columns' cells once for each group.
+    async def first_positions(self, columns: Sequence[Column], groups: Sequence[int] | None = None) -> Sequence[int]:
+        """The positions of the records that hold the columns' cells once, or with `groups` once for each group.
 
         An order's total would otherwise be added once for each of the order's lines.
         """
-        keys = {_ROWS, *(inner.key for column in columns for inner in column.inner_lists)}
-        if keys == self.indexes.keys():
+        if self.indexes.keys() == list_keys(columns) | {_ROWS}:
             return range(len(self))
-        seen: set[Hashable] = set()
+        firsts: dict[Hashable, int] = {}
 
-        def new_positions(positions: Sequence[int], *parts: Sequence[int]) -> Iterable[int]:
-            identities = zip(*parts, strict=True) if len(parts) > 1 else parts[0]
-            for position, identity in zip(positions, identities, strict=True):
-                if identity not in seen:
-                    seen.add(identity)
-                    yield position
+        def note_firsts(positions: Sequence[int], *parts: Sequence[int]) -> Iterable[int]:
+            return map(firsts.setdefault, zip(*parts, strict=True) if len(parts) > 1 else parts[0], positions)
 
-        identifying = [self.indexes[key] for key in keys] + ([] if groups is None else [groups])
-        return await map_slices(new_positions, range(len(self)), *identifying)
+        identifying = [self.indexes[key] for key in set(map(_innermost, columns)) or [_ROWS]]
+        await map_slices(note_firsts, range(len(self)), *identifying, *([] if groups is None else [groups]))
+        return list(firsts.values())
 
-    async def once_for(self, columns: Iterable[Column]) -> Records:
-        return await self.at(await self.first_positions(columns))
+    async def once_for_each_row(self) -> Records:
+        return await self.at(await self.first_positions([]))
 
     async def having(self, origins: Sequence[int], hits: Sequence[bool], *, any_hit: bool) -> Records:
         """Keeps the records that have a hit, or without `any_hit` those that have none."""
@@ -87,6 +88,11 @@ class Records:
             found.update(compress(origins[window], hits[window]))
         kept = await map_slices(lambda part: [each for each in part if (each in found) == any_hit], range(len(self)))
         return await self.at(kept)
+
+
+def list_keys(columns: Iterable[Column]) -> set[Hashable]:
+    """The keys of the lists that these columns pass through."""
+    return {inner.key for column in columns for inner in column.inner_lists}
 
 
 def _innermost(column: Column) -> Hashable:

@@ -1,10 +1,11 @@
 """Runs a query: collects the columns that it names, then filters, groups and sorts."""
 
-from collections.abc import AsyncIterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...values.cells import as_json
+from ...values.cells import as_json, parse_cells
+from ...values.projection import projector
 from ...values.slices import gather, map_slices
 from .columns import Column
 from .conditions import find_hits, may_refuse_cells
@@ -13,8 +14,13 @@ from .groups import find_groups
 from .order import mixed_key, sort_keys, sorted_positions
 from .pick import Pick
 from .reading import CellReader, Cells
-from .records import Records
+from .records import Records, list_keys
 from .totals import compute_total
+
+
+ParseRows = Callable[[bytes], list[Any]]
+# Yields all the rows in slices, each parsed from its JSON by the given function.
+ReadRows = Callable[[ParseRows], AsyncIterable[list[Any]]]
 
 
 @dataclass
@@ -37,7 +43,7 @@ class Answer:
         return [{name: as_json(values[index]) for name, values in (self.groups or {}).items()} for index in indexes]
 
 
-def fields_in_use(pick: Pick) -> list[str]:
+def _fields_in_use(pick: Pick) -> list[str]:
     """The paths that the query reads from each row."""
     sorted_by = [pick.sort.removeprefix("-")] if pick.sort and not pick.totals else []
     return list(dict.fromkeys([*(condition.field for condition in pick.where), *_totalled_fields(pick), *sorted_by]))
@@ -47,14 +53,19 @@ def _totalled_fields(pick: Pick) -> list[str]:
     return [*pick.group_by, *(field for total in pick.totals for field in total.fields)]
 
 
-async def run_query(pick: Pick, slices: AsyncIterable[list[Any]]) -> Answer:
-    """Answers the query from the rows in `slices`. Raises a Problem for an unknown field or an unreadable cell."""
-    columns = {field: Column(field) for field in fields_in_use(pick)}
+async def run_query(pick: Pick, read_rows: ReadRows) -> Answer:
+    """Answers the query. Raises a Problem for an unknown field or an unreadable cell."""
+    columns = {field: Column(field) for field in _fields_in_use(pick)}
     row_count = 0
-    async for rows in slices:
+    async for rows in read_rows(projector(tuple(columns))):
         row_count += len(rows)
         for column in columns.values():
             column.add(rows)
+    # Only whole rows tell a field that is always null from one that does not exist.
+    if unseen := [column for column in columns.values() if not column.is_found]:
+        async for rows in read_rows(parse_cells):
+            if not (unseen := [column for column in unseen if not column.look_in(rows)]):
+                break
     return await _Query(pick, columns, CellReader(pick.time_zone)).answer(row_count)
 
 
@@ -100,7 +111,7 @@ class _Query:
         field = self.pick.sort.removeprefix("-")
         # A row with several values is sorted by its first.
         members, _ = await records.opened(self.columns[field])
-        cells = await self._cells("sort", field, await members.once_for([]))
+        cells = await self._cells("sort", field, await members.once_for_each_row())
         return map(rows.__getitem__, await self._sorted(cells))
 
     async def _sorted(self, cells: Cells) -> Iterator[int]:
@@ -114,8 +125,10 @@ class _Query:
         table = dict(groups.keys)
         for total in pick.totals:
             counted = [self.columns[field] for field in total.fields or pick.group_by]
-            positions = await records.first_positions(counted, groups.numbers if pick.group_by else None)
-            distinct = await records.at(positions)
+            # A cell is in several groups only if the groups come from a list that its own path does not pass through.
+            is_shared = not list_keys(map(self.columns.__getitem__, pick.group_by)) <= list_keys(counted)
+            positions = await records.first_positions(counted, groups.numbers if is_shared else None)
+            distinct = await records.at(positions) if total.fields else records
             operands = [await self._cells("totals", field, distinct) for field in total.fields]
             numbers = await gather(groups.numbers, positions)
             table[total.name] = await compute_total(total, operands, numbers, groups.size, self.reader)

@@ -9,6 +9,7 @@ from decimal import Context, Decimal, DecimalException, Inexact, localcontext
 from typing import Any
 
 from ...core.problems import excerpt
+from ...values import bulk
 from ...values.cells import Days, Numeric, read_number_or_time, time_span
 from ...values.slices import in_slices, map_slices
 from .errors import invalid_pick
@@ -103,7 +104,8 @@ async def _differences(cells: Cells, minus: Cells, reader: CellReader) -> Cells:
         return Decimal(time_span(left, reader.zone)[0] - time_span(right, reader.zone)[0]) / 10**6
 
     lefts, rights = [
-        each.values if each.are_numbers else await reader.read(each, read_number_or_time) for each in (cells, minus)
+        each.values if each.are_numbers else await reader.read(each, read_number_or_time, bulk.times)
+        for each in (cells, minus)
     ]
     values = await map_slices(lambda *parts: map(difference, *parts), lefts, rights)
     return replace(cells, values=values, types={Decimal})

@@ -12,7 +12,7 @@ from ...values.walk import Location, value_at
 from ..bind import BoundCall
 from ..query.errors import invalid_pick
 from ..query.pick import EMPTY_PICK, Pick
-from ..query.run import Answer, fields_in_use, run_query
+from ..query.run import Answer, run_query
 from .body import Body, open_body
 from .coverage import Coverage, judge_response, switches_note
 from .document import ResultDocument, encode_document
@@ -149,7 +149,7 @@ class _Narrowing:
             # CSV has no null, and writes it as an empty cell.
             where = [each._replace(value="") if each.value is None else each for each in pick.where]
             pick = replace(pick, where=tuple(where))
-        return await run_query(pick, rows.for_query(fields_in_use(pick)))
+        return await run_query(pick, rows.for_query)
 
     def _page_info(self, location: Location, pick: Pick, length: int, answer: Answer, coverage: Coverage) -> PageInfo:
         is_read = self.bound.definition.operation.read_only

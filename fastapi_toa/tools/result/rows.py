@@ -8,19 +8,21 @@ from decimal import InvalidOperation
 from itertools import accumulate
 from typing import Any, Protocol
 
+import msgspec
 from msgspec import Raw, ValidationError
 
 from ...invoke.response import RouteResult, number_out_of_range
 from ...redact.mask import Masker
-from ...values.cells import parse_cells
 from ...values.numbers import encode_exact
 from ...values.outline import Outline
 from ...values.slices import pause
 from ...values.table import HEAD_LINES, Table
 from ...values.walk import Location, value_at
+from ..query.run import ParseRows
 from .document import ResultDocument
 from .screening import redact, screen
 from .shaping import Shaping
+from .untouched import are_untouched
 
 # The first members of a list stay with every slice, since they may be the header that names its columns.
 CONTEXT_ROWS = 2
@@ -43,8 +45,8 @@ class Rows(Protocol):
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         """These rows, to show to the model. A row of CSV is its line."""
 
-    def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
-        """Yields all the rows in slices, with numbers as `values.cells` takes them. Only `fields` may be read."""
+    def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
+        """Yields all the rows in slices, as `parse` reads them from their JSON. A row of CSV is a dict."""
 
 
 @dataclass
@@ -63,9 +65,9 @@ class ScreenedRows:
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         return [self.members[index] for index in indexes]
 
-    async def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+    async def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
         for start in range(0, len(self.members), _SLICE_ROWS):
-            yield _cells_in(encode_exact(self.members[start : start + _SLICE_ROWS]))
+            yield _parsed(parse, encode_exact(self.members[start : start + _SLICE_ROWS]))
             await pause()
 
 
@@ -94,25 +96,25 @@ class JsonRows:
 
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         members, rows = self.outline.lists[self.location], []
-        for part in self._slices([members[index] for index in indexes], _REDACTED_SLICE_BYTES):
-            rows += self._rows_in(screen(self._document(part), self.shaping).exact_value)
-            await pause()
+        for large_part in self._slices([members[index] for index in indexes], _SLICE_BYTES):
+            needs_redaction = self.shaping.redactor.may_change(self._document(large_part).response.json.decode())
+            for part in self._slices(large_part, _REDACTED_SLICE_BYTES) if needs_redaction else [large_part]:
+                await pause()
+                rows += self._rows_in(screen(self._document(part), self.shaping).exact_value)
         return rows
 
-    async def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+    async def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
         redactor = self.shaping.redactor
         for members in self._slices(self.outline.lists[self.location], _SLICE_BYTES):
-            json = self._document(members).response.json
-            if not redactor.may_change(json.decode()):
-                yield self._rows_in(_cells_in(json))
-                await pause()
+            await pause()
+            json, rows = self._document(members).response.json, _parsed(parse, msgspec.json.encode(members))
+            if not redactor.may_change(json.decode()) or are_untouched(rows, self.location, json, redactor):
+                yield rows
                 continue
             for part in self._slices(members, _REDACTED_SLICE_BYTES):
-                # Hidden fields are only sure to be gone from a response that has its declared shape.
-                document = self._document(part)
-                document = screen(document, self.shaping) if redactor.hider else redact(document, redactor)
-                yield _cells_in(encode_exact(self._rows_in(document.exact_value)))
                 await pause()
+                redacted = redact(self._document(part), redactor)
+                yield _parsed(parse, encode_exact(self._rows_in(redacted.exact_value)))
 
     def _slices(self, members: list[Raw], max_bytes: int) -> Iterator[list[Raw]]:
         # The context is read again with each slice, so it must not outweigh the slice.
@@ -151,7 +153,7 @@ class CsvRows:
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         return [line async for part in self._masked([self.lines[index] for index in indexes]) for line in part]
 
-    async def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+    async def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
         async for lines in self._masked(self.lines):
             yield self.table.rows(lines)
 
@@ -199,15 +201,15 @@ class JoinedRows:
             found.update(zip(wanted, taken, strict=True))
         return [found[index] for index in indexes]
 
-    async def for_query(self, fields: Sequence[str]) -> AsyncIterator[list[Any]]:
+    async def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
         for rows, skipped in self._pages:
-            async for part in rows.for_query(fields):
+            async for part in rows.for_query(parse):
                 yield part[skipped:]
                 skipped = max(skipped - len(part), 0)
 
 
-def _cells_in(json: bytes) -> Any:
+def _parsed(parse: ParseRows, json: bytes) -> list[Any]:
     try:
-        return parse_cells(json)
+        return parse(json)
     except (ValidationError, InvalidOperation):
         raise number_out_of_range() from None

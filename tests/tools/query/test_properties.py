@@ -116,7 +116,7 @@ def accounts(count, secrets):
         {
             "id": number,
             "cost": secret(),
-            "password": secret(),
+            "password": secrets.choice(["x", "abc", "x1"]) + secret(),
             "url": f"db://app:x{secrets.randrange(100)}@host/{number % 4}" if number % 700 == 3 else "db://host",
             "owner": owner(number),
             "lines": [owner(number + line) for line in range(number % 3)],

@@ -377,7 +377,7 @@ def test_one_audit_entry_for_a_query(caplog):
     rows = tool_for(capped_offset)
     with caplog.at_level("DEBUG", "fastapi_toa.audit"):
         rows.once(**SUM)
-    assert (len(rows.requests), len(caplog.records)) == (4, 1)
+    assert (len(rows.requests), caplog.text.count("tool='rows'")) == (4, 1)
 
 
 class TestAnOrdinaryResult:
