@@ -20,6 +20,7 @@ from ..core import jsontext
 from ..core.headers import for_reply, is_item_stream, is_json, is_text, parse_retry_after
 from ..core.problems import Header, Problem, argument_error, excerpt, invalid_arguments
 from ..routes.signature import WHOLE_PLACES, Argument
+from ..values.outline import Level, open_level
 from .request import RawResponse, result_too_large
 
 Kind = Literal["json", "empty", "text", "binary", "redirect"]
@@ -60,6 +61,8 @@ class RouteResult:
     # The Content-Disposition of a binary or text body.
     disposition: str = ""
     all_headers: Sequence[Header] = ()
+    # For long JSON: its outermost object or list, which was opened to check it.
+    top_level: Level | None = None
 
     @property
     def value(self) -> Any:
@@ -94,6 +97,8 @@ def read_result(response: RawResponse, *, is_head: bool = False) -> RouteResult:
     elif is_item_stream(media_type):
         kind, value = "json", UNPARSED
         json, all_json = _read_items(media_type, response.body)
+    elif len(response.body) > _MAX_BYTES_TO_PARSE and (result := _read_long_json(response)):
+        return result
     else:
         kind, value, json = _read_body(response, media_type)
         all_json = kind == "json"
@@ -134,6 +139,28 @@ def typed_by_filename(result: RouteResult, *, with_lines: bool) -> RouteResult:
     return result
 
 
+def _read_long_json(response: RawResponse) -> RouteResult | None:
+    """Checks a JSON object or list without parsing it. Returns None for any other body."""
+    if not is_json(response.media_type):
+        return None
+    json = bytes(response.body).removeprefix(codecs.BOM_UTF8)
+    try:
+        top_level = open_level(json)
+        _check_utf8(json)
+    except (ValueError, RecursionError):
+        return None
+    status, headers = response.status, response.headers
+    return RouteResult(
+        "json", UNPARSED, json, status, for_reply(headers), response.media_type, True, "", headers, top_level
+    )
+
+
+def _check_utf8(json: bytes) -> None:
+    """Raises a ValueError. msgspec does not check the strings that it skips."""
+    if not json.isascii():
+        json.decode()
+
+
 def _read_body(response: RawResponse, media_type: str) -> tuple[Kind, Any, bytes | None]:
     body = response.body
     if not body and not is_text(media_type):
@@ -141,8 +168,6 @@ def _read_body(response: RawResponse, media_type: str) -> tuple[Kind, Any, bytes
     if is_json(media_type):
         # Keep the route's own bytes, so that no number is rounded.
         json = bytes(body).removeprefix(codecs.BOM_UTF8)
-        if len(json) > _MAX_BYTES_TO_PARSE and _is_valid_json(json):
-            return "json", UNPARSED, json
         try:
             return "json", from_json(json, allow_inf_nan=False, cache_strings="keys"), json
         except ValueError as error:
@@ -155,15 +180,6 @@ def _read_body(response: RawResponse, media_type: str) -> tuple[Kind, Any, bytes
             return "text", body.decode(charset[1] if charset else "utf-8"), None
     content = base64.b64encode(body).decode()
     return "binary", {"content_type": content_type or "application/octet-stream", "base64": content}, None
-
-
-def _is_valid_json(json: bytes) -> bool:
-    try:
-        _skip_json(json)
-        # Skipping a string does not check its UTF-8.
-        return json.isascii() or bool(json.decode())
-    except (ValueError, RecursionError):
-        return False
 
 
 def decompress(response: RawResponse, limit: int) -> None:
@@ -214,9 +230,11 @@ def _read_items(media_type: str, body: bytearray) -> tuple[bytes, bool]:
     """Returns the items as one JSON array, and whether all were JSON. Any other item becomes a string."""
     encoded, all_json = [], True
     for item in ItemReader(media_type).feed(body + b"\n\n"):
-        if _is_valid_json(item):
+        try:
+            _skip_json(item)
+            _check_utf8(item)
             encoded.append(item)
-        else:
+        except (ValueError, RecursionError):
             encoded.append(jsontext.encode(item.decode(errors="replace")))
             all_json = False
     return b"[%b]" % b",".join(encoded), all_json

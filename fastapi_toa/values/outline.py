@@ -16,7 +16,9 @@ _MAX_DEPTH = 5
 _MAX_KEYS = 200
 _MIN_BYTES_TO_PAUSE = 256 * 1024
 
-_open_level = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
+# An object or a list whose members are still JSON text.
+Level = dict[str, Raw] | list[Raw]
+open_level = msgspec.json.Decoder(Level).decode
 
 
 @dataclass
@@ -29,17 +31,19 @@ class Outline:
     _root: Any = None
 
     @classmethod
-    async def of(cls, json: bytes) -> Self:
+    async def of(cls, json: bytes, top_level: Level | None = None) -> Self:
+        """`top_level` saves a scan, if the text has already been through `open_level`."""
         outline = cls()
-        outline._root = await outline._open(Raw(json.lstrip()), ())
+        outline._root = await outline._open(Raw(json.lstrip()), (), top_level)
         return outline
 
-    async def _open(self, raw: Raw, location: Location) -> Any:
+    async def _open(self, raw: Raw, location: Location, opened: Level | None = None) -> Any:
         if memoryview(raw)[0] not in b"[{" or len(location) > _MAX_DEPTH:
             return raw
         if len(raw) >= _MIN_BYTES_TO_PAUSE:
             await pause()
-        opened = _open_level(raw)
+        if opened is None:
+            opened = open_level(raw)
         if isinstance(opened, list):
             self.lists[location], self.sizes[location] = opened, len(raw)
             return raw

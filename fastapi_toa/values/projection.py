@@ -1,4 +1,7 @@
-"""Parses only the members of JSON rows that lie on some paths. That is faster, and leaves less for the garbage collector."""
+"""Parses only those members of JSON rows that lie on some paths.
+
+Whole rows take longer, and set off full garbage collections, which stall the event loop.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -28,7 +31,7 @@ def projector(paths: tuple[str, ...]) -> "Projector":
 
 
 class Projector:
-    """Parses a JSON list of rows, with numbers as `values.cells` takes them. An object is Projected, or a whole dict."""
+    """Parses a JSON list of rows, with numbers as `cells` takes them. An object is Projected, or a whole dict."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._decode = cell_decoder(list[_type_for([split_path(path) for path in paths], 0)])  # type: ignore[misc]

@@ -17,18 +17,24 @@ async def pause() -> None:
     await asyncio.sleep(0)
 
 
-async def in_slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
-    for start in range(0, len(items), SLICE_LENGTH):
-        if len(items) >= _MIN_LENGTH_TO_PAUSE:
+async def windows(length: int) -> AsyncIterator[slice]:
+    """Yields the slices that cover a list of this length."""
+    for start in range(0, length, SLICE_LENGTH):
+        if length >= _MIN_LENGTH_TO_PAUSE:
             await pause()
-        yield items[start : start + SLICE_LENGTH]
+        yield slice(start, start + SLICE_LENGTH)
+
+
+async def in_slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+    async for window in windows(len(items)):
+        yield items[window]
 
 
 async def map_slices(function: Callable[..., Iterable[R]], *lists: Sequence[Any]) -> list[R]:
     """Calls `function` with the same slice of each list, and joins what it returns."""
     results: list[R] = []
-    async for part in in_slices(range(len(lists[0]))):
-        results += function(*(items[part[0] : part[-1] + 1] for items in lists))
+    async for window in windows(len(lists[0])):
+        results += function(*(items[window] for items in lists))
     return results
 
 
@@ -36,4 +42,4 @@ async def gather(items: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
     """The items at these indexes."""
     if indexes == range(len(items)):
         return items
-    return await map_slices(lambda part: map(items.__getitem__, part), indexes)
+    return await map_slices(lambda part: [items[index] for index in part], indexes)

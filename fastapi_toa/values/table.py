@@ -107,9 +107,6 @@ class Table:
             names = names + [unique_name(f"column_{index + 1}", names) for index in range(len(names), len(cells))]
         return dict(zip(names, cells, strict=False))
 
-    def rows(self, lines: Iterable[str]) -> list[Row]:
-        return list(map(self.row, lines))
-
     def without_empty_rows(self, lines: list[str]) -> list[str]:
         """Leaves out the lines that have only delimiters and spaces."""
         blank = f"{self.delimiter} \r\n"

@@ -1,16 +1,17 @@
 """Collects the cells at one path from all rows, so that a query never holds the rows themselves."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import chain
-from operator import attrgetter
+from operator import add, attrgetter
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ...core.problems import excerpt
 from ...redact.placeholder import HIDDEN
 from ...routes.credentials import is_credential_name
-from ...values.paths import DeadEnd, DottedPath, dead_end, has_path, values_at
-from ...values.projection import Projected, attribute_for
+from ...values.paths import DeadEnd, DottedPath, dead_end, has_path, split_path, values_at
+from ...values.projection import Projected, attribute_for, projector
 from .errors import invalid_pick, missing_field_message
 
 _ROOT = DottedPath(())
@@ -31,18 +32,42 @@ class Column:
     gives one null cell.
     """
 
-    def __init__(self, field: str) -> None:
+    def __init__(self, field: str, rows: list[Any]) -> None:
         self.field = field
-        self.path = DottedPath.parse(field)
-        self.cells: list[Any] = []
-        self.types: set[type] = set()
-        self.is_found = not self.path
+        steps = _steps(field)
+        self.path = steps[0]
         # These three go by depth, which is the number of the path's names that were followed.
-        self._counts = [0] * (len(self.path.names) + 1)
+        self._counts: list[int] = []
         self._lengths: dict[int, list[int]] = {}
         self._depths_with_values: set[int] = set()
         self._dead_end: DeadEnd | None = None
-        self._has_hidden_cell = False
+
+        values = rows
+        for depth, rest in enumerate(steps):
+            types = set(map(type, values))
+            self._counts.append(len(values))
+            if types - {NoneType}:
+                self._depths_with_values.add(depth)
+            if list in types:
+                values, self._lengths[depth], types = _open_lists(values, types)
+            if rest:
+                values = _members(values, types, rest)
+        self.cells, self.types = values, types
+        self.is_found = not self.path or bool(types - {NoneType})
+        self._has_hidden_cell = str in types and any(map(is_credential_name, self.path.names)) and HIDDEN in values
+
+    def extend(self, later: Self) -> None:
+        """Adds the cells of the same path in later rows."""
+        for depth in self._lengths.keys() | later._lengths.keys():
+            if depth not in self._lengths:
+                self._lengths[depth] = [1] * self._counts[depth]
+            self._lengths[depth] += later._lengths.get(depth) or [1] * later._counts[depth]
+        self._counts = list(map(add, self._counts, later._counts))
+        self._depths_with_values |= later._depths_with_values
+        self.cells += later.cells
+        self.types |= later.types
+        self.is_found |= later.is_found
+        self._has_hidden_cell |= later._has_hidden_cell
 
     @property
     def inner_lists(self) -> list[InnerList]:
@@ -53,25 +78,14 @@ class Column:
             for depth, lengths in sorted(self._lengths.items())
         ]
 
-    def add(self, rows: list[Any]) -> None:
-        values, rest, types = rows, self.path, set[type]()
-        for depth in range(len(self._counts)):
-            if depth:
-                values, rest = _members(values, types, rest), DottedPath(rest.names[1:])
-            types = set(map(type, values))
-            if types - {NoneType}:
-                self._depths_with_values.add(depth)
-            count = len(values)
-            if list in types or depth in self._lengths:
-                values, lengths, types = _open_lists(values, types)
-                if depth not in self._lengths:
-                    self._lengths[depth] = [1] * self._counts[depth]
-                self._lengths[depth] += lengths
-            self._counts[depth] += count
-        self.cells += values
-        self.types |= types
-        self._has_hidden_cell |= str in types and HIDDEN in values
-        self.is_found |= bool(types - {NoneType})
+    @property
+    def has_text(self) -> bool:
+        """Whether a cell is a text, or an object that may hold one."""
+        return str in self.types or dict in self.types
+
+    def distinct_texts(self) -> list[Any]:
+        cells = self.cells if dict in self.types else set(self.cells) if self.has_text else ()
+        return [cell for cell in cells if type(cell) in (str, dict)]
 
     def look_in(self, whole_rows: list[Any]) -> bool:
         """Whether one of the rows has the path. If none has, this notes the fields that they have in its place."""
@@ -82,7 +96,7 @@ class Column:
     def check(self, member: str, *, allows_null_parent: bool = False) -> None:
         """Raises a Problem if no row has the path, or if its values are credentials. `member` is a key of `pick`."""
         field, names = excerpt(self.field), self.path.names
-        if self._has_hidden_cell and any(map(is_credential_name, names)):
+        if self._has_hidden_cell:
             raise invalid_pick(member, f"the values of {field!r} are hidden. Use another field")
         if self.is_found or not self.cells:
             return
@@ -92,6 +106,34 @@ class Column:
         if depth < len(names) and depth - 1 not in self._lengths and not allows_null_parent:
             parent = excerpt(".".join(names[:depth]))
             raise invalid_pick(member, f"{parent!r} is null in every row, so {field!r} cannot be read")
+
+
+class Batch(NamedTuple):
+    """The columns of some rows."""
+
+    row_count: int
+    columns: list[Column]
+
+
+class BatchReader:
+    """Makes batches with the columns at these paths."""
+
+    def __init__(self, fields: Iterable[str]) -> None:
+        self._fields = tuple(fields)
+        self._parse = projector(self._fields)
+
+    def from_rows(self, rows: list[Any]) -> Batch:
+        return Batch(len(rows), [Column(field, rows) for field in self._fields])
+
+    def from_json(self, json: bytes) -> Batch:
+        return self.from_rows(self._parse(json))
+
+
+@lru_cache(maxsize=256)
+def _steps(field: str) -> list[DottedPath]:
+    """The path, and what is left of it after each of its names."""
+    names = split_path(field)
+    return [DottedPath(names[depth:]) for depth in range(len(names) + 1)]
 
 
 def _members(values: list[Any], types: set[type], path: DottedPath) -> list[Any]:
@@ -119,7 +161,7 @@ def _member_of_dotted(value: Any, path: DottedPath) -> Any:
     return member
 
 
-def _open_lists(values: list[Any], types: set[type]) -> tuple[list[Any], Iterable[int], set[type]]:
+def _open_lists(values: list[Any], types: set[type]) -> tuple[list[Any], list[int], set[type]]:
     """Returns the members of all the values, the number of members of each value, and the members' types."""
     lists = values
     if types != {list} or not all(values):
@@ -128,7 +170,7 @@ def _open_lists(values: list[Any], types: set[type]) -> tuple[list[Any], Iterabl
     member_types = set(map(type, members))
     if list in member_types:
         return _open_lists([values_at(value, _ROOT) for value in values], {list})
-    return members, map(len, lists), member_types
+    return members, list(map(len, lists)), member_types
 
 
 def _furthest(one: DeadEnd | None, other: DeadEnd | None) -> DeadEnd | None:

@@ -1,7 +1,10 @@
 """Tests cells against one condition of `where`. Its value decides whether they are numbers, times or text."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import repeat
+from types import NoneType
 from typing import Any
 
 from ...core.problems import excerpt
@@ -45,7 +48,9 @@ async def find_hits(condition: Condition, cells: Cells, column: Column, reader: 
         if time:
             return await _ordered_times(cells, op, time, reader)
         if number is not None:
-            return await _compared(await reader.numbers(cells), _COMPARE[op], number)
+            # A Decimal converts an int for each comparison.
+            bound = number if cells.types <= {int, NoneType} else Decimal(number)
+            return await _compared(await reader.numbers(cells), _COMPARE[op], bound)
         return await _ordered_texts(cells, op, wanted)
 
     has_exact_text = type(wanted) is str and str in column.types and await _has_cell(column, wanted)
@@ -63,7 +68,12 @@ async def _has_cell(column: Column, text: str) -> bool:
 
 
 async def _compared(values: Sequence[Any], compare: Any, bound: Any) -> list[bool]:
-    return await map_slices(lambda part: [value is not None and compare(value, bound) for value in part], values)
+    def compared(part: Sequence[Any]) -> Iterable[bool]:
+        if all(part):
+            return map(compare, part, repeat(bound))
+        return [value is not None and compare(value, bound) for value in part]
+
+    return await map_slices(compared, values)
 
 
 async def _ordered_times(cells: Cells, op: str, wanted: Time, reader: CellReader) -> list[bool]:

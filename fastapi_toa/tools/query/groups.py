@@ -1,8 +1,10 @@
 """Sorts records into the groups of `group_by`, with times cut to their `period`."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 from ...core.names import name_words
@@ -39,17 +41,23 @@ async def find_groups(columns: list[Cells], record_count: int, period: str | Non
         is_period = values[cells.field] is not cells.values
         identities.append(values[cells.field] if is_plain or is_period else await cells.map(_identity))
 
-    # Each identity maps to the position of its first record.
-    firsts: dict[Any, int] = {}
+    # A new identity gets the next number.
+    numbering: dict[Any, int] = defaultdict(count().__next__)
 
-    def first_positions(positions: Sequence[int], *parts: Sequence[Any]) -> Any:
-        return map(firsts.setdefault, zip(*parts, strict=True) if len(parts) > 1 else parts[0], positions)
+    def group_numbers(*parts: Sequence[Any]) -> Iterable[int]:
+        return map(numbering.__getitem__, zip(*parts, strict=True) if len(parts) > 1 else parts[0])
 
-    leaders = await map_slices(first_positions, range(record_count), *identities)
-    numbering = {position: number for number, position in enumerate(firsts.values())}
-    numbers = await map_slices(partial(map, numbering.__getitem__), leaders)
-    keys = {field: list(map(cells.__getitem__, numbering)) for field, cells in values.items()}
+    numbers = await map_slices(group_numbers, *identities)
+    keys: dict[str, list[Any]] = {}
+    for index, cells in enumerate(columns):
+        keys[cells.field] = await map_slices(partial(_keys, index if len(columns) > 1 else None), list(numbering))
     return Groups(len(numbering), numbers, keys)
+
+
+def _keys(index: int | None, identities: Sequence[Any]) -> list[Any]:
+    """Turns each group's identity back into its value for one path."""
+    parts = identities if index is None else [identity[index] for identity in identities]
+    return [part[0] if type(part) is tuple else part for part in parts]
 
 
 def _identity(cell: Any) -> Any:

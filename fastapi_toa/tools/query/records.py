@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, compress, repeat
+from itertools import accumulate, chain, compress, filterfalse, repeat
 from typing import Any
 
 from ...core.problems import excerpt
-from ...values.slices import gather, in_slices, map_slices
+from ...values.slices import gather, in_slices, map_slices, windows
 from .columns import Column, InnerList
 from .errors import invalid_pick
 
@@ -82,12 +82,12 @@ class Records:
 
     async def having(self, origins: Sequence[int], hits: Sequence[bool], *, any_hit: bool) -> Records:
         """Keeps the records that have a hit, or without `any_hit` those that have none."""
-        found: set[int] = set()
-        async for part in in_slices(range(len(origins))):
-            window = slice(part[0], part[-1] + 1)
-            found.update(compress(origins[window], hits[window]))
-        kept = await map_slices(lambda part: [each for each in part if (each in found) == any_hit], range(len(self)))
-        return await self.at(kept)
+        found: dict[int, None] = {}
+        async for window in windows(len(origins)):
+            found |= dict.fromkeys(compress(origins[window], hits[window]))
+        if any_hit:
+            return await self.at(list(found))
+        return await self.at(await map_slices(lambda part: filterfalse(found.__contains__, part), range(len(self))))
 
 
 def list_keys(columns: Iterable[Column]) -> set[Hashable]:

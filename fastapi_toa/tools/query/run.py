@@ -4,10 +4,9 @@ from collections.abc import AsyncIterable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...values.cells import as_json, parse_cells
-from ...values.projection import projector
+from ...values.cells import as_json
 from ...values.slices import gather, map_slices
-from .columns import Column
+from .columns import Batch, BatchReader, Column
 from .conditions import find_hits, may_refuse_cells
 from .errors import invalid_pick, missing_field_message
 from .groups import find_groups
@@ -17,10 +16,8 @@ from .reading import CellReader, Cells
 from .records import Records, list_keys
 from .totals import compute_total
 
-
-ParseRows = Callable[[bytes], list[Any]]
-# Yields all the rows in slices, each parsed from its JSON by the given function.
-ReadRows = Callable[[ParseRows], AsyncIterable[list[Any]]]
+# Yields the columns of all the rows from an index on, a slice at a time.
+ReadBatches = Callable[[BatchReader, int], AsyncIterable[Batch]]
 
 
 @dataclass
@@ -53,20 +50,24 @@ def _totalled_fields(pick: Pick) -> list[str]:
     return [*pick.group_by, *(field for total in pick.totals for field in total.fields)]
 
 
-async def run_query(pick: Pick, read_rows: ReadRows) -> Answer:
-    """Answers the query. Raises a Problem for an unknown field or an unreadable cell."""
-    columns = {field: Column(field) for field in _fields_in_use(pick)}
-    row_count = 0
-    async for rows in read_rows(projector(tuple(columns))):
-        row_count += len(rows)
-        for column in columns.values():
-            column.add(rows)
+async def run_query(pick: Pick, read_batches: ReadBatches, whole_rows: AsyncIterable[list[Any]]) -> Answer:
+    """Answers the query. Raises a Problem for an unknown field or an unreadable cell.
+
+    `whole_rows` are the same rows in slices. They are only read for a path that gave no value.
+    """
+    fields = _fields_in_use(pick)
+    columns, row_count = [Column(field, []) for field in fields], 0
+    async for batch in read_batches(BatchReader(fields), 0):
+        row_count += batch.row_count
+        for column, part in zip(columns, batch.columns, strict=True):
+            column.extend(part)
     # Only whole rows tell a field that is always null from one that does not exist.
-    if unseen := [column for column in columns.values() if not column.is_found]:
-        async for rows in read_rows(parse_cells):
+    if unseen := [column for column in columns if not column.is_found]:
+        async for rows in whole_rows:
             if not (unseen := [column for column in unseen if not column.look_in(rows)]):
                 break
-    return await _Query(pick, columns, CellReader(pick.time_zone)).answer(row_count)
+    query = _Query(pick, {column.field: column for column in columns}, CellReader(pick.time_zone))
+    return await query.answer(row_count)
 
 
 @dataclass

@@ -11,7 +11,7 @@ from typing import Any
 from ...core.problems import excerpt
 from ...values import bulk
 from ...values.cells import Days, Numeric, read_number_or_time, time_span
-from ...values.slices import in_slices, map_slices
+from ...values.slices import in_slices, map_slices, windows
 from .errors import invalid_pick
 from .order import Kind, sort_keys
 from .pick import Total
@@ -59,8 +59,7 @@ async def _counts(groups: Sequence[int], group_count: int) -> list[int]:
 
 async def _sums(numbers: Sequence[Numeric | None], groups: Sequence[int], group_count: int) -> list[Numeric]:
     sums: list[Numeric] = [0] * group_count
-    async for part in in_slices(range(len(groups))):
-        window = slice(part[0], part[-1] + 1)
+    async for window in windows(len(groups)):
         for group, number in zip(groups[window], numbers[window], strict=True):
             if number is not None:
                 sums[group] += number
@@ -80,11 +79,10 @@ async def _extremes(
     is_better = operator.gt if is_max else operator.lt
     best_keys: list[Any] = [None] * group_count
     best: list[Any] = [None] * group_count
-    async for part in in_slices(range(len(groups))):
-        for position in part:
-            group, key = groups[position], keys[position]
+    async for window in windows(len(groups)):
+        for group, key, cell in zip(groups[window], keys[window], shown[window], strict=True):
             if key is not None and (best_keys[group] is None or is_better(key, best_keys[group])):
-                best_keys[group], best[group] = key, shown[position]
+                best_keys[group], best[group] = key, cell
     return best
 
 

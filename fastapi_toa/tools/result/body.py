@@ -21,7 +21,7 @@ from .screening import check_schema, screen
 from .shaping import Shaping
 
 _LONG_LIST_BYTES = 64 * 1024
-_FIRST_SAMPLE_ROWS = 50
+_FIRST_SAMPLE_ROWS = 20
 _SAMPLE_ROWS = 1000
 
 # A blank line or an empty row may be followed by another table, with its own header.
@@ -59,18 +59,24 @@ class Body:
         """A row from `Rows.take` as a JSON value."""
         return self.table.row(row) if self.table else row
 
+    async def whole_rows(self, rows: Rows) -> AsyncIterator[list[Any]]:
+        """Yields all the rows in slices, the first of them short."""
+        for window in _sample_windows(len(rows)):
+            yield list(map(self.as_value, await rows.take(range(len(rows))[window])))
+
     async def samples(self) -> AsyncIterator[Any]:
         """Yields the body again and again with other rows in its deferred lists, until every row has been in one."""
-        start, end = 0, _FIRST_SAMPLE_ROWS
-        while True:
+        for window in _sample_windows(max(map(len, self.deferred.values()), default=0)):
             sample = self.value
             for location, rows in self.deferred.items():
-                if taken := await rows.take(range(len(rows))[start:end]):
+                if taken := await rows.take(range(len(rows))[window]):
                     sample = with_value_at(sample, location, list(map(self.as_value, taken)))
             yield sample
-            if all(end >= len(rows) for rows in self.deferred.values()):
-                return
-            start, end = end, end + _SAMPLE_ROWS
+
+
+def _sample_windows(length: int) -> list[slice]:
+    later = range(_FIRST_SAMPLE_ROWS, length, _SAMPLE_ROWS)
+    return [slice(_FIRST_SAMPLE_ROWS), *(slice(start, start + _SAMPLE_ROWS) for start in later)]
 
 
 async def open_body(document: ResultDocument, shaping: Shaping) -> Body:
@@ -87,7 +93,7 @@ async def _open_json(document: ResultDocument, shaping: Shaping) -> Body:
     response = document.response
     if shaping.redactor.hider and not response.all_json:
         raise cannot_hide()
-    outline = await Outline.of(response.json)
+    outline = await Outline.of(response.json, response.top_level)
     context = {
         location: outline.lists[location][:CONTEXT_ROWS] for location in _lists_to_defer(outline, document, shaping)
     }

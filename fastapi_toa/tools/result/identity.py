@@ -1,6 +1,7 @@
 """Tells whether two rows of different pages are the same row."""
 
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 
 import msgspec
 from msgspec import Raw
@@ -31,6 +32,8 @@ def _ids(rows: Sequence[Raw | str]) -> list[Hashable]:
         found = _read_ids(msgspec.json.encode(rows))
     except msgspec.ValidationError:
         return list(map(_text, rows))
+    if all(ids := list(map(attrgetter("id"), found))):
+        return ids
     pairs = zip(found, rows, strict=True)
     return [each.id if each.id is not None else each.mongo_id or each.uuid or _text(row) for each, row in pairs]
 

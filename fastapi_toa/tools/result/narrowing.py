@@ -149,7 +149,7 @@ class _Narrowing:
             # CSV has no null, and writes it as an empty cell.
             where = [each._replace(value="") if each.value is None else each for each in pick.where]
             pick = replace(pick, where=tuple(where))
-        return await run_query(pick, rows.for_query)
+        return await run_query(pick, rows.batches, self.body.whole_rows(rows))
 
     def _page_info(self, location: Location, pick: Pick, length: int, answer: Answer, coverage: Coverage) -> PageInfo:
         is_read = self.bound.definition.operation.read_only

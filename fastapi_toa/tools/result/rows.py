@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import InvalidOperation
+from functools import partial
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -18,7 +19,7 @@ from ...values.outline import Outline
 from ...values.slices import pause
 from ...values.table import HEAD_LINES, Table
 from ...values.walk import Location, value_at
-from ..query.run import ParseRows
+from ..query.columns import Batch, BatchReader
 from .document import ResultDocument
 from .screening import redact, screen
 from .shaping import Shaping
@@ -45,8 +46,8 @@ class Rows(Protocol):
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         """These rows, to show to the model. A row of CSV is its line."""
 
-    def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
-        """Yields all the rows in slices, as `parse` reads them from their JSON. A row of CSV is a dict."""
+    def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:
+        """Yields the columns that a query reads, for the rows from index `start` on."""
 
 
 @dataclass
@@ -65,10 +66,10 @@ class ScreenedRows:
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         return [self.members[index] for index in indexes]
 
-    async def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
-        for start in range(0, len(self.members), _SLICE_ROWS):
-            yield _parsed(parse, encode_exact(self.members[start : start + _SLICE_ROWS]))
+    async def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:
+        for first in range(start, len(self.members), _SLICE_ROWS):
             await pause()
+            yield _read(reader, encode_exact(self.members[first : first + _SLICE_ROWS]))
 
 
 @dataclass
@@ -97,24 +98,24 @@ class JsonRows:
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         members, rows = self.outline.lists[self.location], []
         for large_part in self._slices([members[index] for index in indexes], _SLICE_BYTES):
-            needs_redaction = self.shaping.redactor.may_change(self._document(large_part).response.json.decode())
+            needs_redaction = self.shaping.redactor.may_change(self._json_with(large_part).decode())
             for part in self._slices(large_part, _REDACTED_SLICE_BYTES) if needs_redaction else [large_part]:
                 await pause()
                 rows += self._rows_in(screen(self._document(part), self.shaping).exact_value)
         return rows
 
-    async def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
+    async def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:
         redactor = self.shaping.redactor
-        for members in self._slices(self.outline.lists[self.location], _SLICE_BYTES):
+        for members in self._slices(self.outline.lists[self.location][start:], _SLICE_BYTES):
             await pause()
-            json, rows = self._document(members).response.json, _parsed(parse, msgspec.json.encode(members))
-            if not redactor.may_change(json.decode()) or are_untouched(rows, self.location, json, redactor):
-                yield rows
+            batch = _read(reader, msgspec.json.encode(members))
+            if are_untouched(batch, self.location, partial(self._json_with, members), redactor):
+                yield batch
                 continue
             for part in self._slices(members, _REDACTED_SLICE_BYTES):
                 await pause()
                 redacted = redact(self._document(part), redactor)
-                yield _parsed(parse, encode_exact(self._rows_in(redacted.exact_value)))
+                yield _read(reader, encode_exact(self._rows_in(redacted.exact_value)))
 
     def _slices(self, members: list[Raw], max_bytes: int) -> Iterator[list[Raw]]:
         # The context is read again with each slice, so it must not outweigh the slice.
@@ -127,9 +128,11 @@ class JsonRows:
             yield part
             start += len(part)
 
+    def _json_with(self, members: list[Raw]) -> bytes:
+        return self.outline.json_with(self.context | {self.location: self.context[self.location] + members})
+
     def _document(self, members: list[Raw]) -> ResultDocument:
-        json = self.outline.json_with(self.context | {self.location: self.context[self.location] + members})
-        return ResultDocument("json", self.response.with_json(json), is_unchanged=True)
+        return ResultDocument("json", self.response.with_json(self._json_with(members)), is_unchanged=True)
 
     def _rows_in(self, value: Any) -> list[Any]:
         rows: list[Any] = value_at(value, self.location)
@@ -153,9 +156,9 @@ class CsvRows:
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         return [line async for part in self._masked([self.lines[index] for index in indexes]) for line in part]
 
-    async def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
-        async for lines in self._masked(self.lines):
-            yield self.table.rows(lines)
+    async def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:
+        async for lines in self._masked(self.lines[start:]):
+            yield reader.from_rows(list(map(self.table.row, lines)))
 
     async def _masked(self, lines: list[str]) -> AsyncIterator[list[str]]:
         length = min(max(_REDACTED_SLICE_BYTES * 2 * len(self) // max(self.size, 1), 1), _SLICE_ROWS)
@@ -201,15 +204,14 @@ class JoinedRows:
             found.update(zip(wanted, taken, strict=True))
         return [found[index] for index in indexes]
 
-    async def for_query(self, parse: ParseRows) -> AsyncIterator[list[Any]]:
-        for rows, skipped in self._pages:
-            async for part in rows.for_query(parse):
-                yield part[skipped:]
-                skipped = max(skipped - len(part), 0)
+    async def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:
+        for (rows, skipped), page_start in zip(self._pages, self._starts, strict=False):
+            async for batch in rows.batches(reader, skipped + max(start - page_start, 0)):
+                yield batch
 
 
-def _parsed(parse: ParseRows, json: bytes) -> list[Any]:
+def _read(reader: BatchReader, json: bytes) -> Batch:
     try:
-        return parse(json)
+        return reader.from_json(json)
     except (ValidationError, InvalidOperation):
         raise number_out_of_range() from None

@@ -1,9 +1,10 @@
-"""Tells whether redaction would leave some columns as they are, although it changes other members of their rows.
+"""Tells whether redaction would leave the cells that a query reads as they are.
 
-A query can then read those columns without redacting every row. Where there is any doubt, the answer is no.
+The query can then read them without redacting every row. Where there is any doubt, the answer is no.
 """
 
-import json
+from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 from ...core.patterns import pattern_test
@@ -12,28 +13,29 @@ from ...redact.redactor import Redactor
 from ...routes.credentials import CREDENTIAL_NAME_PATTERN
 from ...values.cells import as_text
 from ...values.walk import Location
+from ..query.columns import Batch
 
 # A credential's name as a value, and not as a key, may be the name of another member: {"key": NAME, "value": ...}.
 # An escape or an invisible character may disguise such a name.
 _may_name_other_value = pattern_test(rf'{CREDENTIAL_NAME_PATTERN}\\*"\s*[,\]}}]|\\u00[2-7]|{INVISIBLE_HINT}')
 
 
-def are_untouched(columns: list[Any], location: Location, response_json: bytes, redactor: Redactor) -> bool:
-    """`columns` are the rows at `location` of the response, with only the members that the query reads."""
-    if _may_name_other_value(response_json):
-        return False
-    nested: Any = columns
-    for key in reversed(location):
-        nested = {key: nested}
-    text = as_text(nested)
-    if redactor.masker.may_change(text):
-        return False
-    if redactor.hider is None:
+def are_untouched(batch: Batch, location: Location, response_json: Callable[[], bytes], redactor: Redactor) -> bool:
+    """`batch` is from the rows at `location`. `response_json` returns the response with those rows in it."""
+    # Masking changes no number, true, false or null. So such cells need no look at their surroundings.
+    has_text = any(column.has_text for column in batch.columns)
+    if has_text and not redactor.may_change((json := response_json()).decode()):
         return True
-    if '\\"' in text:
+    if has_text and _may_name_other_value(json):
         return False
-    # No string has a quote in it, so every second part is a key or a value.
-    strings = json.loads('["{}"]'.format('","'.join(set(text.split('"')[1::2]))))
-    # Each is tried as a value and as a key, and so is each name of a key with dots.
-    probe = dict.fromkeys(".".join(strings).split(".")) | {string: string for string in strings}
-    return bool(redactor.without_hidden_names(probe) == probe)
+    for column in batch.columns:
+        names = [*map(str, location), *column.path.names]
+        # Names in a row may also be one key with dots.
+        keys = dict.fromkeys([*names, *accumulate(names, "{}.{}".format)], "text" if column.has_text else 0)
+        if _may_change(keys, redactor) or _may_change(column.distinct_texts(), redactor):
+            return False
+    return True
+
+
+def _may_change(value: Any, redactor: Redactor) -> bool:
+    return redactor.masker.may_change(as_text(value)) or redactor.without_hidden_names(value) != value
