@@ -24,8 +24,10 @@ PAGE_COUNT_PATTERN = r"(?:total|last|num)?pages|lastpage|pagecount"
 WEAK_CURSOR_PATTERN = r"cursor|after|pagetoken|marker|lastid"
 TOTAL_PATTERN = (
     r"(?:@odata\.)?(?:total(?:count|items|results|records|rows|elements|hits|size|entries|itemcount)?|count"
-    r"|(?:items?|records?|rows?|results?)(?:count|total))"
+    r"|(?:items?|records?|rows?|results?)count)"
 )
+# Parts of the names of objects beside a list whose total counts that list. `summary.total` may be an amount.
+PAGE_INFO_PATTERN = r"pag|meta|info"
 TOTAL_HEADER_PATTERN = r"(?:x-)?(?:pagination-|wp-)?total(?:-?(?:count|items|results|records|entries))?"
 NEXT_CURSOR_HEADER_PATTERN = r"(?:x-)?(?:pagination-)?next-(?:page-)?(?:cursor|token)"
 REQUESTS_LEFT_HEADER_PATTERN = r"(?:x-)?rate-?limit-remaining"
@@ -44,6 +46,8 @@ AMBIGUOUS_SIZE_PATTERN = r"size|count|take|top|first"
 SWITCH_WORDS = frozenset({"include"})
 # Words in the name of a field that holds a time.
 TIME_WORDS = frozenset({"at", "date", "day", "time", "timestamp", "ts", "created", "updated", "start", "end"})
+# The first cell of a table's last row, if that row sums the others.
+SUM_ROW_PATTERN = r"(?:grand|sub)?(?:totals?|sum):?"
 
 # ---- End of the word lists. ----
 

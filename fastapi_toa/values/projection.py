@@ -6,7 +6,7 @@ Whole rows take longer, and set off full garbage collections, which stall the ev
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -37,13 +37,12 @@ class Projector:
         self._decode = cell_decoder(list[_type_for([split_path(path) for path in paths], 0)])  # type: ignore[misc]
 
     def __call__(self, json: bytes) -> list[Any]:
-        rows: list[Any]
         try:
             rows = self._decode(json)
         except msgspec.ValidationError:
             # The rows have a shape that the types do not allow for, such as a key with a dot.
             rows = parse_cells(json)
-        return rows
+        return cast(list[Any], rows)
 
 
 def _type_for(paths: list[tuple[str, ...]], depth: int) -> Any:
@@ -57,7 +56,7 @@ def _type_for(paths: list[tuple[str, ...]], depth: int) -> Any:
     types: dict[str, Any] = {key: _type_for(inner, depth + 1) for key, inner in rests.items()}
     for names in paths:
         types |= dict.fromkeys(DottedPath(names).dotted_keys, None)
-    fields = [(attribute_for(key), kind, msgspec.field(default=None, name=key)) for key, kind in types.items()]
+    fields = [(attribute_for(key), kind, msgspec.field(default=None, name=str(key))) for key, kind in types.items()]
     struct = msgspec.defstruct("Projected", fields, bases=(Projected,))
     return struct | list[struct | None] | None  # type: ignore[valid-type]
 

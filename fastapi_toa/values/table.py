@@ -21,9 +21,11 @@ HEAD_LINES = 30
 _DELIMITERS = ",;\t"
 _BATCH_LENGTH = 64 * 1024
 _QUOTED = re.compile(r'"[^"]*+"')
+_QUOTED_CELL = re.compile(r' *"(.*)" *', re.DOTALL)
 _LINE_END = re.compile(r"[\r\n]++")
 # `str.splitlines` is much faster, but knows no quotes, keeps blank lines apart, and also breaks at other characters.
 _needs_pattern = pattern_test(r'["\x0b\x0c\x1c-\x1e\x85\u2028\u2029]|\n[\r\n]|\r\r')
+_may_be_padded = pattern_test(r'(?m)(?:^|[,;\t"])[ \xa0]|[ \xa0](?:$|[,;\t"\r])')
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Table:
         if '"' not in line:
             return line.split(self.delimiter)
         found = re.findall(f"({_cell_pattern(self.delimiter)}){self.delimiter}", line + self.delimiter)
-        return [cell[1:-1].replace('""', '"') if re.fullmatch('".*"', cell, re.DOTALL) else cell for cell in found]
+        return [quoted[1].replace('""', '"') if (quoted := _QUOTED_CELL.fullmatch(cell)) else cell for cell in found]
 
     def row(self, line: str) -> Row:
         """Returns a line's cells by column name. A cell beyond the last column is named by its position."""
@@ -106,6 +108,13 @@ class Table:
         if len(cells) > len(names):
             names = names + [unique_name(f"column_{index + 1}", names) for index in range(len(names), len(cells))]
         return dict(zip(names, cells, strict=False))
+
+    def trimmed_rows(self, lines: list[str]) -> list[Row]:
+        """The rows, without the spaces that pad their cells."""
+        rows = list(map(self.row, lines))
+        if not _may_be_padded("".join(lines)):
+            return rows
+        return [{name: cell.strip() for name, cell in row.items()} for row in rows]
 
     def without_empty_rows(self, lines: list[str]) -> list[str]:
         """Leaves out the lines that have only delimiters and spaces."""
@@ -126,7 +135,7 @@ class Table:
 
 
 def _cell_pattern(delimiter: str) -> str:
-    return rf'(?:"(?:[^"]++|"")*+")?[^{delimiter}\r\n]*+'
+    return rf'(?: *+"(?:[^"]++|"")*+")?[^{delimiter}\r\n]*+'
 
 
 def _line_pattern(delimiter: str) -> re.Pattern[str]:

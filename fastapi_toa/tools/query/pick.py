@@ -10,7 +10,9 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from ...core.jsontext import why_invalid
 from ...core.problems import excerpt
+from ...values.paths import split_path
 from ..arguments import decode_json_text
 from ..catalog.result_arguments import PERIODS, PICK, PICK_OPERATORS, TOTAL_OPERATORS
 from .errors import invalid_pick
@@ -102,12 +104,16 @@ class Pick:
 
     @property
     def is_query(self) -> bool:
-        """Whether the answer depends on every row."""
+        """Whether the answer depends on the cells of every row."""
         return bool(self.where or self.sort or self.totals)
 
     @property
     def only_counts(self) -> bool:
         return self.limit == 0 and not self.is_query
+
+    @property
+    def needs_all_rows(self) -> bool:
+        return self.is_query or self.only_counts
 
 
 EMPTY_PICK = Pick()
@@ -127,6 +133,9 @@ def _parse_path(name: str, given: Any) -> str | None:
         return str(given)
     if given is not None and (not isinstance(given, str) or len(given) > _MAX_PATH_LENGTH):
         raise invalid_pick(name, f"must be a dotted path of at most {_MAX_PATH_LENGTH} characters")
+    # A quoted name may have escapes.
+    if given and (reason := why_invalid("".join(split_path(given)))):
+        raise invalid_pick(name, reason)
     return given
 
 

@@ -8,24 +8,23 @@ from typing import Any
 
 from msgspec import Raw
 
-from ...core.patterns import pattern_test
+from ...routes.pagination import Pagination
 from ...values.outline import Outline, with_value_at
-from ...values.slices import pause
-from ...values.table import HEAD_LINES, Table
+from ...values.table import Table
 from ...values.walk import Location, value_at
 from ..query.pick import Pick
+from .csv_rows import open_csv
 from .document import ResultDocument
 from .errors import cannot_hide
-from .rows import CONTEXT_ROWS, CsvRows, JsonRows, Rows, ScreenedRows
-from .screening import check_schema, screen
+from .locate import largest_list
+from .rows import CONTEXT_ROWS, JsonRows, Rows, ScreenedRows
+from .screening import screen
 from .shaping import Shaping
+from .signs import Signs, read_signs
 
 _LONG_LIST_BYTES = 64 * 1024
 _FIRST_SAMPLE_ROWS = 20
 _SAMPLE_ROWS = 1000
-
-# A blank line or an empty row may be followed by another table, with its own header.
-_may_start_table = pattern_test(r'\n[,;\t" ]*[\r\n]|\r[,;\t" ]*\r')
 
 
 @dataclass
@@ -42,6 +41,7 @@ class Body:
     written_frame: Any = None
     # Only for CSV: its header.
     table: Table | None = None
+    note: str | None = None
 
     def rows_at(self, location: Location) -> Rows:
         return self.deferred[location] if location in self.deferred else ScreenedRows(value_at(self.value, location))
@@ -54,6 +54,19 @@ class Body:
                 value = with_value_at(value, inner, await rows.take(range(len(rows))))
         members = value_at(value, location)
         return ScreenedRows([members[key] for key in keys])
+
+    def signs(self, location: Location, paging: Pagination) -> Signs:
+        """What the response says about the route's other pages of the list at this location."""
+        count = len(self.rows_at(location))
+        signs = read_signs(self.document.response, self.value, self.written_frame, location, count, paging)
+        if signs.total is not None and location != largest_list(self.value, (), self.deferred_size):
+            # The total is more likely that of the largest list.
+            signs.total, signs.has_other_pages = None, signs.has_other_pages or signs.total > count
+        return signs
+
+    def deferred_size(self, location: Location) -> int | None:
+        rows = self.deferred.get(location)
+        return None if rows is None else rows.size
 
     def as_value(self, row: Any) -> Any:
         """A row from `Rows.take` as a JSON value."""
@@ -83,8 +96,18 @@ async def open_body(document: ResultDocument, shaping: Shaping) -> Body:
     """Raises a Problem if the response may not be shown."""
     if document.kind == "json":
         return await _open_json(document, shaping)
-    if document.kind == "csv" and document.value:
-        return await _open_csv(document, shaping)
+    if document.kind == "csv":
+        opened = await open_csv(document, shaping)
+        table = opened.rows.table
+        return Body(
+            document,
+            [dict.fromkeys(table.columns, "")],
+            {(): opened.rows},
+            {(): opened.written},
+            None,
+            table,
+            opened.note,
+        )
     document = screen(document, shaping)
     return Body(document, document.value)
 
@@ -140,35 +163,3 @@ def has_list_at(value: Any, location: Location) -> bool:
     for key in location:
         value = value.get(key) if type(value) is dict else None
     return type(value) is list
-
-
-async def _open_csv(document: ResultDocument, shaping: Shaping) -> Body:
-    text, masker = document.value, shaping.redactor.masker
-    written = Table.parse_header(text)
-    lines = await _split(written, text)
-    is_one_table = not _may_start_table(text[len(written.header) :].rstrip("\r\n"))
-    if len(text) < _LONG_LIST_BYTES or len(lines) < HEAD_LINES or not is_one_table or shaping.redactor.hider:
-        document = screen(document, shaping)
-        table = Table.parse_header(document.value)
-        rows = CsvRows(table, lines if document.value == text else await _split(table, document.value), len(text))
-    else:
-        head = _first_lines(written, lines)
-        table = Table.parse_header(masker.table(head))
-        check_schema(document.with_value(table.header), shaping)
-        rows = CsvRows(table, lines, len(text), masker, head)
-    return Body(document, [dict.fromkeys(table.columns, "")], {(): rows}, {(): lines}, None, table)
-
-
-def _first_lines(table: Table, lines: list[str]) -> str:
-    """The first `HEAD_LINES` lines of the text, counting those of its header."""
-    header_lines = sum(map(len, table.split(table.header, 0)))
-    return table.header + "".join(lines[: HEAD_LINES - header_lines])
-
-
-async def _split(table: Table, text: str) -> list[str]:
-    """The lines of the rows, without the empty rows that spreadsheets write."""
-    lines: list[str] = []
-    for batch in table.split(text, len(table.header)):
-        lines += table.without_empty_rows(batch)
-        await pause()
-    return lines

@@ -38,7 +38,7 @@ class Coverage:
 def judge_response(signs: Signs, count: int, bound: BoundCall, pick: Pick | None) -> Coverage:
     """The coverage of a single response that has `count` rows."""
     paging = bound.definition.output.pagination
-    needs_all = pick is not None and (pick.is_query or pick.only_counts)
+    needs_all = pick is not None and pick.needs_all_rows
     is_first = all(is_at_first(position, bound.arguments) for position in paging.positions)
     is_evident = bool(signs.fields)
     if signs.total is not None and signs.total > count:

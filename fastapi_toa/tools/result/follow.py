@@ -17,7 +17,7 @@ from .identity import row_ids, row_texts
 from .route_pages import RoutePages
 from .rows import JoinedRows, Rows
 from .shaping import Shaping
-from .signs import Signs, read_signs
+from .signs import Signs
 
 # A route may answer with one of these for a page after its last.
 _PAST_THE_END = (400, 404, 422)
@@ -225,12 +225,9 @@ class Follower:
         return columns[0] == columns[1] and self._location in body.written and has_list_at(body.value, self._location)
 
     async def _page_of(self, body: Body) -> _Page:
-        written, location = body.written[self._location], self._location
-        signs = read_signs(
-            body.document.response, body.value, body.written_frame, location, len(written), self._pages.paging
-        )
+        signs = body.signs(self._location, self._pages.paging)
         self._pages.note_quota(signs.requests_left)
-        return _Page(body, await self._identify(written), signs)
+        return _Page(body, await self._identify(body.written[self._location]), signs)
 
     def _add(self, page: _Page, overlap: int = 0) -> None:
         """Keeps a page's rows. Its first `overlap` rows must be the last ones so far, and the others must be new."""

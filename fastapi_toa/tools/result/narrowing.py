@@ -11,7 +11,7 @@ from ...values.slices import SLICE_LENGTH, pause
 from ...values.walk import Location, value_at
 from ..bind import BoundCall
 from ..query.errors import invalid_pick
-from ..query.pick import EMPTY_PICK, Pick
+from ..query.pick import EMPTY_PICK, Condition, Pick
 from ..query.run import Answer, run_query
 from .body import Body, open_body
 from .coverage import Coverage, judge_response, switches_note
@@ -25,7 +25,7 @@ from .route_pages import RoutePages
 from .rows import Rows
 from .screening import screen
 from .shaping import Shaping
-from .signs import read_signs, without_page_position
+from .signs import without_page_position
 from .view import View, fill_page
 
 _MIN_NOTE_LENGTH = 200
@@ -61,7 +61,7 @@ class _Narrowing:
     async def whole_or_first_page(self) -> ResultDocument:
         plan, view = self.shaping.plan, self.view
         await view.check_fields()
-        location = largest_list(view.value, (), view.deferred_size)
+        location = largest_list(view.value, (), self.body.deferred_size)
         whole = view.as_document() if await view.load_starts() else None
         target = value_at(view.value, location)
         coverage = self._judge(location, None) if type(target) is list else Coverage()
@@ -87,7 +87,7 @@ class _Narrowing:
         if outer is not None:
             await self._read_list(outer, pick, up_to=index or 0)
             await view.load_member(outer, index)
-        location = locate(view.value, pick, view.deferred_size)
+        location = locate(view.value, pick, self.body.deferred_size)
         target = value_at(view.value, location)
         _check_pageable(target)
         coverage = await self._read_list(location, pick) if type(target) is list and outer is None else Coverage()
@@ -137,24 +137,20 @@ class _Narrowing:
             return Coverage()
         if self.pages:
             bound = replace(bound, arguments=self.pages.arguments(self.pages.start))
-        count = len(body.rows_at(location))
-        paging = bound.definition.output.pagination
-        signs = read_signs(body.document.response, body.value, body.written_frame, location, count, paging)
-        return judge_response(signs, count, bound, pick)
+        signs = body.signs(location, bound.definition.output.pagination)
+        return judge_response(signs, len(body.rows_at(location)), bound, pick)
 
     async def _answer(self, pick: Pick, rows: Rows) -> Answer:
         if not pick.is_query:
             return Answer(len(rows), iter(range(len(rows))))
         if self.body.table:
-            # CSV has no null, and writes it as an empty cell.
-            where = [each._replace(value="") if each.value is None else each for each in pick.where]
-            pick = replace(pick, where=tuple(where))
+            pick = replace(pick, where=tuple(map(_for_table, pick.where)))
         return await run_query(pick, rows.batches, self.body.whole_rows(rows))
 
     def _page_info(self, location: Location, pick: Pick, length: int, answer: Answer, coverage: Coverage) -> PageInfo:
         is_read = self.bound.definition.operation.read_only
-        switches = switches_note(self.bound) if pick.is_query or pick.only_counts else None
-        notes = filter(None, (coverage.note if is_read else _WRITE_NOTE, switches, answer.note))
+        switches = switches_note(self.bound) if pick.needs_all_rows else None
+        notes = filter(None, (coverage.note if is_read else _WRITE_NOTE, switches, self.body.note, answer.note))
         total = length if coverage.total is None else coverage.total
         return PageInfo(
             at=path_for(self.view.value, location),
@@ -175,6 +171,12 @@ class _Narrowing:
         links = {"_links": shaping.links} if shaping.links else {}
         pager = Pager(value, shaping.room, links, None if is_groups else self.view.table, self.view.lines)
         return ResultDocument("page", self.body.document.response, False, pager.page(location, window, info))
+
+
+def _for_table(condition: Condition) -> Condition:
+    """CSV writes null as an empty cell, and its cells are read without their padding."""
+    value = "" if condition.value is None else condition.value
+    return condition._replace(value=value.strip() if type(value) is str and condition.op != "contains" else value)
 
 
 def _check_pageable(target: Any) -> None:

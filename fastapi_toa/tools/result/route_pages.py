@@ -64,7 +64,7 @@ class RoutePages:
             return None
         # `_page.shortened` may name a row of a later page.
         names_row = any(name.isdecimal() for name in split_path(pick.at or ""))
-        return cls(call, bound, plan, fetch) if pick.is_query or pick.only_counts or names_row else None
+        return cls(call, bound, plan, fetch) if pick.needs_all_rows or names_row else None
 
     async def first(self) -> Fetched:
         """Requests the first page, and asks again more modestly if the route refuses what we chose."""

@@ -13,11 +13,9 @@ import msgspec
 from msgspec import Raw, ValidationError
 
 from ...invoke.response import RouteResult, number_out_of_range
-from ...redact.mask import Masker
 from ...values.numbers import encode_exact
 from ...values.outline import Outline
 from ...values.slices import pause
-from ...values.table import HEAD_LINES, Table
 from ...values.walk import Location, value_at
 from ..query.columns import Batch, BatchReader
 from .document import ResultDocument
@@ -137,46 +135,6 @@ class JsonRows:
     def _rows_in(self, value: Any) -> list[Any]:
         rows: list[Any] = value_at(value, self.location)
         return rows[CONTEXT_ROWS:]
-
-
-@dataclass
-class CsvRows:
-    """The lines of a table. `masker` is None if the whole text was masked before it was split."""
-
-    table: Table
-    lines: list[str]
-    size: int
-    masker: Masker | None = None
-    # The first lines of the text as the route wrote them, which decide what the columns are.
-    head: str = ""
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    async def take(self, indexes: Sequence[int]) -> list[Any]:
-        return [line async for part in self._masked([self.lines[index] for index in indexes]) for line in part]
-
-    async def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:
-        async for lines in self._masked(self.lines[start:]):
-            yield reader.from_rows(list(map(self.table.row, lines)))
-
-    async def _masked(self, lines: list[str]) -> AsyncIterator[list[str]]:
-        length = min(max(_REDACTED_SLICE_BYTES * 2 * len(self) // max(self.size, 1), 1), _SLICE_ROWS)
-        for start in range(0, len(lines), length):
-            yield self._mask(lines[start : start + length])
-            await pause()
-
-    def _mask(self, lines: list[str]) -> list[str]:
-        if self.masker is None:
-            return lines
-        # The table's last line may have no ending, and sorting may put it before another.
-        if not self.lines[-1].endswith(("\r", "\n")):
-            lines = [line + "\n" if line is self.lines[-1] else line for line in lines]
-        text = self.head + "".join(lines)
-        masked = self.masker.table(text)
-        if masked == text:
-            return lines
-        return [line for batch in self.table.split(masked, 0) for line in batch][HEAD_LINES:]
 
 
 class JoinedRows:

@@ -23,6 +23,7 @@ from ...values.walk import Location, value_at
 _TOTAL_HEADER = re.compile(pagination.TOTAL_HEADER_PATTERN)
 _NEXT_CURSOR_HEADER = re.compile(pagination.NEXT_CURSOR_HEADER_PATTERN)
 _REQUESTS_LEFT_HEADER = re.compile(pagination.REQUESTS_LEFT_HEADER_PATTERN)
+_PAGE_INFO = re.compile(pagination.PAGE_INFO_PATTERN)
 _PAGE_COUNT = re.compile(pagination.PAGE_COUNT_PATTERN)
 _WEAK_CURSOR = re.compile(pagination.WEAK_CURSOR_PATTERN)
 _USUAL_HEADERS = frozenset({b"content-length", b"content-type"})
@@ -42,7 +43,8 @@ class Signs:
     has_more: bool | None = None
     # True if `has_more` comes from a flag. A cursor is often given on the last page too.
     is_flagged: bool = False
-    has_earlier: bool = False
+    # True if something else shows that this is not the only page, such as a link to the previous one.
+    has_other_pages: bool = False
     page_count: int | None = None
     # What may lead to the next page, the most likely first: cursors, and URLs with a cursor in them.
     pointers: list[Any] = field(default_factory=list)
@@ -54,7 +56,7 @@ class Signs:
     def shows_other_pages(self) -> bool:
         """Whether anything but the total shows that this is one of several pages."""
         is_overruled = self.total is not None and not self.is_total_doubtful and not self.is_flagged
-        return bool(self.has_more and not is_overruled) or self.has_earlier or (self.page_count or 0) > 1
+        return bool(self.has_more and not is_overruled) or self.has_other_pages or (self.page_count or 0) > 1
 
     @property
     def says_last(self) -> bool:
@@ -119,19 +121,28 @@ def _is_list_of_objects(value: Any) -> bool:
 def _read_totals(signs: Signs, shown: Any, at: Location, count: int, paging: Pagination) -> None:
     totals = {}
     for keys, value in _fields_about(shown, at).items():
-        # In a record such as an order, `total` is an amount.
-        is_in_record = not paging.has_pages and "id" in value_at(shown, keys[:-1])
-        if is_total(keys[-1]) and not is_in_record and (total := as_count(value)) is not None and total >= count:
+        total = as_count(value) if is_total(keys[-1]) else None
+        if total is not None and total >= count and _may_count_rows(shown, keys[:-1], at, paging):
             totals[keys] = total
-    if totals:
-        # Where there are two, as in `{"count": 20, "total": 240}`, the smaller counts the page.
-        keys = max(totals, key=totals.__getitem__)
-        signs.total, signs.is_total_doubtful = (
-            totals[keys],
-            fold(keys[-1]).endswith("count") and "total" not in fold(keys[-1]),
-        )
-        if signs.total > count:
-            signs.fields.append(".".join(keys))
+    # In `{"count": 20, "total": 240}`, the first counts the page.
+    totals = {keys: total for keys, total in totals.items() if total > count or not _is_doubtful(keys)} or totals
+    signs.fields += (".".join(keys) for keys, total in totals.items() if total > count)
+    # Of two totals that differ, one may ignore the route's filters.
+    if len(set(totals.values())) == 1:
+        signs.total, signs.is_total_doubtful = max(totals.values()), all(map(_is_doubtful, totals))
+    elif totals and min(totals.values()) > count:
+        signs.has_other_pages = True
+
+
+def _may_count_rows(body: Any, parent: tuple[str, ...], at: Location, paging: Pagination) -> bool:
+    """Whether a total in the object at `parent` may count the list. In a record such as an order, it is an amount."""
+    if parent != at[: len(parent)]:
+        return _PAGE_INFO.search(fold(parent[-1])) is not None
+    return paging.has_pages or "id" not in value_at(body, parent)
+
+
+def _is_doubtful(keys: tuple[str, ...]) -> bool:
+    return "total" not in fold(keys[-1])
 
 
 def _read_pointers(signs: Signs, shown: Any, written: Any, at: Location, paging: Pagination) -> None:
@@ -180,7 +191,7 @@ def _read_headers(signs: Signs, response: RouteResult, count: int) -> None:
             signs.requests_left = as_count(value)
         if total is not None and total >= max(count, signs.total or 0):
             signs.total, signs.is_total_in_header, signs.is_total_doubtful = total, True, False
-    signs.has_earlier = "prev" in links
+    signs.has_other_pages |= "prev" in links
     if "next" in links:
         signs.pointers.append(links["next"])
     if links and signs.has_more is None:

@@ -35,7 +35,7 @@ class View:
         # For CSV: the header of the columns that are kept, and the line of each row that was loaded.
         self.table = body.table
         self.lines: dict[int, str] = {}
-        if fields and body.table:
+        if fields and body.table and body.table.header:
             self.table = body.table.only(fields := _column_names(body.table, fields))
             self._wanted = PathSet.of(quoted_path([name]) for name in fields)
         elif fields and body.document.kind == "json":
@@ -52,10 +52,6 @@ class View:
         return self.body.document.with_value(
             self.table.header + "".join(self.lines.values()) if self.table else self.value
         )
-
-    def deferred_size(self, location: Location) -> int | None:
-        rows = self.body.deferred.get(location)
-        return None if rows is None else rows.size
 
     async def load(self, location: Location, rows: Rows, indexes: Iterator[int]) -> list[int]:
         """Loads these rows until they overfill a page, and returns their indexes. The list's other rows are None."""

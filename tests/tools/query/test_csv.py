@@ -24,6 +24,8 @@ MONTHS = [{"day": "2026-01", "sum(amount)": Decimal("1259.5")}, {"day": "2026-02
         csv(TABLE.replace("9\n", "9\n,,\n") + ",,\n"),
         csv(TABLE.replace("day,shop,amount", "day, shop, amount ")),
         csv("sep=;\nday;shop;amount\n2026-01-31;Café;1,250.50\n2026-01-02;Bar;9\n2026-02-01;Café;0.25\n"),
+        csv(TABLE.replace(",C", ", C").replace("é,", "é , ")),
+        csv(TABLE + 'Total,,"1,259.75"\n\nExported by the shop\n'),
         csv(TABLE.encode("latin-1"), media_type="text/csv; charset=iso-8859-1"),
         csv(TABLE.encode("utf-16"), media_type="text/csv; charset=utf-16"),
     ],
@@ -42,6 +44,17 @@ def test_text_that_is_not_in_its_charset(route, pick):
 
 def test_a_query_on_a_binary_file_is_refused(route):
     assert "cannot be queried" in route.refusal(Response(b"\xff", media_type="application/pdf"), **BY_MONTH)
+
+
+def test_a_row_of_sums_is_left_out_with_a_note_but_a_customer_named_total_is_not(route):
+    sums = {"totals": total("sum", "amount")}
+    answer = route.ask(csv("name,city,amount\nAnn,Oslo,1\nTotal,,1\n"), **sums)
+    assert (answer["result"], "left out" in answer["_page"]["note"]) == ([{"sum(amount)": 1}], True)
+    assert route.ask(csv("name,city,amount\nAnn,Oslo,1\nTotal,Paris,2\n"), **sums)["result"] == [{"sum(amount)": 3}]
+
+
+def test_an_empty_text_has_no_rows(route):
+    assert route.ask(csv(""), **BY_MONTH)["result"] == []
 
 
 def test_an_empty_cell_is_null(route):

@@ -1,5 +1,6 @@
 """Two properties of queries, over seeded random data."""
 
+import json
 import random
 from collections import Counter
 from typing import Annotated
@@ -162,3 +163,33 @@ def test_no_answer_depends_on_a_credential_where_nothing_is_hidden():
     for _ in range(60):
         pick = random_query(chance)
         assert route.ask(responses[0], **pick) == route.ask(responses[1], **pick), pick
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        (
+            lambda secret: [
+                {"key": "DB_PASSWORD" if n == 2500 else "HOST", "value": secret if n == 2500 else "a"}
+                for n in range(3000)
+            ],
+            "value",
+        ),
+        (lambda secret: {"secrets": {"rows": [{"v": f"{secret}{n:020}"} for n in range(3000)]}}, "v"),
+        (lambda secret: {"columns": ["user", "password"], "rows": [["ann", secret]] * 9000}, ""),
+        (lambda secret: [["user", "password"], *[["ann", secret]] * 9000], ""),
+        (lambda secret: [*["--verbose"] * 9000, "--password", secret], ""),
+        (lambda secret: [{"id": n, "api.key": f"{secret}{n:020}"} for n in range(3000)], "api.key"),
+    ],
+    ids=range(6),
+)
+def test_a_credential_that_is_named_by_its_surroundings_in_a_long_list(route, body, field):
+    for pick in ({"where": where(field, "contains", "hunter")}, {"group_by": [field]}, {"sort": f"-{field}"}, {}):
+        assert route.ask(body("hunter2"), **pick) == route.ask(body("x9y8z7w"), **pick)
+
+
+def test_a_hidden_field_of_a_long_list_is_not_there_even_inside_a_text():
+    route = Answering(hide=["**.cost"])
+    body = {"items": [{"cost": number, "extra": json.dumps({"cost": number})} for number in range(3000)]}
+    assert "of each member are: extra." in route.refusal(body, totals=total("sum", "cost"))
+    assert route.ask(body, where=where("extra", "contains", "7"), limit=0)["_page"]["matched"] == 0

@@ -346,6 +346,17 @@ def test_a_rate_limiter_counts_each_page(has_headers, request_count, said):
     assert rows.wire.http.get("/rows").status_code == (200 if has_headers else 429)
 
 
+@pytest.mark.parametrize("beside", [{"summary": {"total": 9000}}, {"count": 240, "total": 9000}])
+def test_a_count_does_not_trust_a_total_that_may_mean_something_else(beside):
+    counts = tool_for(lambda skip=0: {"items": ROWS[int(skip) :][:100]} | beside)(limit=0)["_page"]
+    assert (counts["total"], counts["complete"]) == (240, True)
+
+
+def test_the_total_is_not_that_of_a_smaller_list():
+    rows = tool_for(lambda skip=0: {"items": ROWS[int(skip) :][:100], "tags": ["a", "b"], "total": 240})
+    assert rows(at="tags", limit=0)["_page"]["total"] == 2
+
+
 def test_the_note_names_switches_that_are_off():
     def endpoint(skip: int = 0, include_archived: bool = False, includeDrafts: bool = True):
         return ROWS[skip:]

@@ -1,0 +1,125 @@
+"""The rows of a CSV response. A long table is masked a slice at a time, as it is read."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...core.names import fold
+from ...core.patterns import pattern_test
+from ...redact.mask import Masker
+from ...routes.pagination import SUM_ROW_PATTERN
+from ...values.cells import has_digit
+from ...values.slices import pause
+from ...values.table import HEAD_LINES, Table
+from ..query.columns import Batch, BatchReader
+from .document import ResultDocument
+from .screening import check_schema, screen
+from .shaping import Shaping
+
+_LONG_TABLE_LENGTH = 64 * 1024
+_SLICE_LENGTH = 32_000
+_MAX_SLICE_ROWS = 1000
+_MAX_FOOTER_ROWS = 5
+
+# A blank line or an empty row may be followed by another table, with its own header.
+_may_start_table = pattern_test(r'(?:\n[,;\t" ]*[\r\n]|\r[,;\t" ]*\r)\s*\S')
+
+
+@dataclass
+class CsvRows:
+    """The lines of a table. `masker` is None if the whole text was masked before it was split."""
+
+    table: Table
+    lines: list[str]
+    size: int
+    masker: Masker | None = None
+    # The first `HEAD_LINES` lines as the route wrote them. They go before each slice, since they name its columns.
+    head: str = ""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    async def take(self, indexes: Sequence[int]) -> list[Any]:
+        return [line async for part in self._masked([self.lines[index] for index in indexes]) for line in part]
+
+    async def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:
+        async for lines in self._masked(self.lines[start:]):
+            yield reader.from_rows(self.table.trimmed_rows(lines))
+
+    async def _masked(self, lines: list[str]) -> AsyncIterator[list[str]]:
+        length = min(_SLICE_LENGTH * len(self) // max(self.size, 1) + 1, _MAX_SLICE_ROWS)
+        for start in range(0, len(lines), length):
+            await pause()
+            part = lines[start : start + length]
+            yield self._mask(self.masker, part) if self.masker else part
+
+    def _mask(self, masker: Masker, lines: list[str]) -> list[str]:
+        # The table's last line may have no ending, and sorting may put it before another.
+        last = self.lines[-1]
+        ended = lines if last.endswith(("\r", "\n")) else [line + "\n" if line is last else line for line in lines]
+        text = self.head + "".join(ended)
+        masked = masker.table(text)
+        if masked == text:
+            return lines
+        return [line for batch in self.table.split(masked, 0) for line in batch][-len(lines) :]
+
+
+class OpenedCsv(NamedTuple):
+    rows: CsvRows
+    # The lines before masking.
+    written: list[str]
+    note: str | None
+
+
+async def open_csv(document: ResultDocument, shaping: Shaping) -> OpenedCsv:
+    """Raises a Problem if the response may not be shown."""
+    text, redactor, pick = document.value, shaping.redactor, shaping.plan.pick
+    as_written = Table.parse_header(text)
+    written = await _split(as_written, text)
+    is_long = len(text) >= _LONG_TABLE_LENGTH and len(written) > HEAD_LINES
+    if is_long and not redactor.hider and not _may_start_table(text[len(as_written.header) :]):
+        header_lines = sum(map(len, as_written.split(as_written.header, 0)))
+        head = as_written.header + "".join(written[: HEAD_LINES - header_lines])
+        table = Table.parse_header(redactor.masker.table(head))
+        check_schema(document.with_value(table.header), shaping)
+        rows = CsvRows(table, written, len(text), redactor.masker, head)
+    else:
+        masked = screen(document, shaping).value
+        table = Table.parse_header(masked)
+        rows = CsvRows(table, written if masked == text else await _split(table, masked), len(text))
+
+    footer_count = await _count_footer_rows(rows) if pick and pick.needs_all_rows else 0
+    if not footer_count:
+        return OpenedCsv(rows, written, None)
+    rows.lines = rows.lines[:-footer_count]
+    what = (
+        "row looks like a sum or a footer, and is"
+        if footer_count == 1
+        else f"{footer_count} rows look like footers, and are"
+    )
+    return OpenedCsv(rows, written[:-footer_count], f"The table's last {what} left out.")
+
+
+async def _split(table: Table, text: str) -> list[str]:
+    """The lines of the rows, without the empty rows that spreadsheets write."""
+    lines: list[str] = []
+    for batch in table.split(text, len(table.header)):
+        if lines:
+            await pause()
+        lines += table.without_empty_rows(batch)
+    return lines
+
+
+async def _count_footer_rows(rows: CsvRows) -> int:
+    """The number of rows at the end that are not data. A row of sums would double every total."""
+    last_rows = list(map(rows.table.cells, await rows.take(range(len(rows))[-_MAX_FOOTER_ROWS - 1 :])))
+    count = 0
+    for cells, previous in zip(reversed(last_rows), reversed(last_rows[:-1]), strict=False):
+        label = next((cell for cell in cells if cell.strip()), "")
+        # A customer may be named Total. A row of sums has gaps, or its label stands in a column of ids or dates.
+        is_sum = re.fullmatch(SUM_ROW_PATTERN, fold(label.strip())) and (not all(cells) or has_digit(previous[0]))
+        if not is_sum and (len(cells) > 1 or len(rows.table.columns) == 1):
+            break
+        count += 1
+    return count
