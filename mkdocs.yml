@@ -25,6 +25,7 @@ nav:
   - Guides:
       - tools.md
       - shaping.md
+      - queries.md
       - confirmation.md
       - search.md
       - sign-in.md

@@ -8,6 +8,7 @@ import platform
 import tempfile
 from collections.abc import Callable
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 from fastapi_toa.testing import LocalIssuer, SignedInClient
@@ -92,10 +93,10 @@ async def show_results(options: argparse.Namespace) -> None:
 
 
 async def show_queries(options: argparse.Namespace, rounds: int) -> None:
-    def cells(cost: queries.Cost) -> list[str]:
+    def cells(cost: queries.Cost, *, as_multiples: bool = True) -> list[str]:
         rest, *others = cost.seconds.values()
         rest_pause, *pauses = cost.pauses.values()
-        multiples = (f"{seconds / rest:.2f}" for seconds in others)
+        multiples = (f"{seconds / rest:.2f}" if as_multiples else f"{seconds * 1e3:,.0f}" for seconds in others)
         return [f"{cost.size / 1e6:.1f}", f"{rest * 1e3:,.1f}", *multiples, f"{(max(pauses) - rest_pause) * 1e3:,.0f}"]
 
     scale = 0.03 if options.quick else 1
@@ -110,18 +111,19 @@ async def show_queries(options: argparse.Namespace, rounds: int) -> None:
         table(heads, rows)
     if "route-pages" in options.parts:
         rows = []
-        for page_size, page_count in ((100, 50), (1000, 5), (1000, 25), (1000, 50)):
-            cost = await queries.all_pages(round(page_size * page_count * scale), page_size, rounds)
-            rows.append([f"{page_count} of {page_size:,} rows", *cells(cost)])
-        table(["Pages", "MB", "REST, ms", *query_heads], rows)
+        for kind, (page_count, page_size) in product(("Dicts", "Models"), ((50, 100), (25, 1000), (50, 1000))):
+            count = round(page_size * page_count * scale)
+            cost = await queries.all_pages(count, page_size, rounds, as_models=kind == "Models")
+            rows.append([kind, f"{page_count} of {page_size:,}", *cells(cost)])
+        table(["Rows", "Pages", "MB", "REST, ms", *query_heads], rows)
     if "shapes" in options.parts:
         rows = []
         for name, shape in queries.SHAPES.items():
             # CSV has the rows of its JSON, so that the two can be compared.
             count = await queries.rows_in(queries.PAYMENTS if "CSV" in name else shape, 5 * scale)
             cost = await queries.one_response(shape, count, rounds)
-            rows.append([name, *cells(cost), f"{cost.peak_bytes / 2**20:,.0f}"])
-        table(["Shape", *heads], rows)
+            rows.append([name, *cells(cost, as_multiples=False), f"{cost.peak_bytes / 2**20:,.0f}"])
+        table(["Shape", *heads[:2], *(f"{head}, ms" for head in heads[2:5]), *heads[5:]], rows)
 
 
 def show_start_up(options: argparse.Namespace) -> None:

@@ -184,9 +184,15 @@ class Page(BaseModel):
     total: int
 
 
-async def all_pages(row_count: int, page_size: int, rounds: int) -> Cost:
-    """Two queries of a route that has its own pages, and the REST calls that read the same pages."""
-    app, orders = FastAPI(dependencies=[Depends(current_user)]), list(map(ORDERS.row, range(row_count)))
+async def all_pages(row_count: int, page_size: int, rounds: int, *, as_models: bool) -> Cost:
+    """Two queries of a route that has its own pages, and the REST calls that read the same pages.
+
+    Rows that are already models need no validation, which makes the REST calls as cheap as they can be.
+    """
+    app, orders = (
+        FastAPI(dependencies=[Depends(current_user)]),
+        list(map(ORDERS.row if as_models else order, range(row_count))),
+    )
 
     @app.get("/rows")
     @tool(pick=True)

@@ -59,6 +59,7 @@ _MAX_DEPTH = 3
 _MAX_FIELDS = 12
 # An object with this many keys is a map of records, and not a page.
 _MIN_MAP_SIZE = 50
+_MAX_KEYS = 1000
 
 Role = Literal["page", "offset", "cursor", "size", "switch"]
 
@@ -89,7 +90,7 @@ def pagination_fields(response: Any) -> dict[tuple[str, ...], Any]:
     for _ in range(_MAX_DEPTH):
         next_level = []
         for keys, parent in level:
-            for key, value in parent.items():
+            for key, value in parent.items() if len(parent) < _MAX_KEYS else ():
                 if is_pagination_field(key) and type(value) is not list:
                     found[*keys, key] = value
                 if type(value) is dict and len(parent) < _MIN_MAP_SIZE:

@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from ...routes.pagination import Pagination
 from ...values.outline import Outline, with_value_at
+from ...values.slices import pause
 from ...values.table import Table
 from ...values.walk import Location, value_at
 from ..query.pick import Pick
@@ -61,7 +62,8 @@ class Body:
         signs = read_signs(self.document.response, self.value, self.written_frame, location, count, paging)
         if signs.total is not None and location != largest_list(self.value, (), self.deferred_size):
             # The total is more likely that of the largest list.
-            signs.total, signs.has_other_pages = None, signs.has_other_pages or signs.total > count
+            signs.has_other_pages |= signs.total > count
+            signs.total = None
         return signs
 
     def deferred_size(self, location: Location) -> int | None:
@@ -122,6 +124,7 @@ async def _open_json(document: ResultDocument, shaping: Shaping) -> Body:
     }
     frame = response.with_json(outline.json_with(context)) if context else response
     screened = screen(ResultDocument("json", frame, is_unchanged=True), shaping)
+    await pause()
     if any(_is_renamed(frame.value, screened.value, location) for location in context):
         context, frame, screened = {}, response, screen(document, shaping)
     body = Body(document if context else screened, screened.exact_value, {}, dict(outline.lists), frame.value)

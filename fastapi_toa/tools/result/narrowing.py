@@ -43,6 +43,7 @@ async def narrowed_document(
         if not is_partial and len(encode_document(screened, shaping)) <= shaping.room:
             return screened
     body = await open_body(document, shaping)
+    await pause()
     narrowing = _Narrowing(body, View(body, plan.definition, plan.fields, shaping.room), shaping, bound, pages)
     pick = plan.pick
     if pick and (type(body.value) in (list, dict, str) or pick.at or pick.totals):
