@@ -31,6 +31,7 @@ _MAX_DETAIL_CHARS = 2000
 # Longer JSON is only checked when it arrives, since a procedure or a page may never need all of it parsed.
 _MAX_BYTES_TO_PARSE = 4096
 _skip_json = msgspec.json.Decoder(msgspec.Raw).decode
+_NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _MEMBER_TYPES: dict[str, tuple[type, ...]] = {
     "type": (str,),
     "title": (str,),
@@ -147,7 +148,7 @@ def _read_long_json(response: RawResponse) -> RouteResult | None:
     try:
         top_level = open_level(json)
         _check_utf8(json)
-    except (ValueError, RecursionError):
+    except _NOT_JSON:
         return None
     status, headers = response.status, response.headers
     return RouteResult(
@@ -156,7 +157,7 @@ def _read_long_json(response: RawResponse) -> RouteResult | None:
 
 
 def _check_utf8(json: bytes) -> None:
-    """Raises a ValueError. msgspec does not check the strings that it skips."""
+    """Raises a UnicodeDecodeError. msgspec does not check the strings that it skips."""
     if not json.isascii():
         json.decode()
 
@@ -234,7 +235,7 @@ def _read_items(media_type: str, body: bytearray) -> tuple[bytes, bool]:
             _skip_json(item)
             _check_utf8(item)
             encoded.append(item)
-        except (ValueError, RecursionError):
+        except _NOT_JSON:
             encoded.append(jsontext.encode(item.decode(errors="replace")))
             all_json = False
     return b"[%b]" % b",".join(encoded), all_json

@@ -15,7 +15,7 @@ from ..routes.table import fastapi_inside
 
 # The first MCP revision in which a server without sessions can ask for confirmation.
 _CONFIRMATION_REVISION = "2026-07-28"
-_PAGE_MEMBERS = {"at", "total", "matched", "offset", "returned"}
+_PAGE_MEMBERS = {"at", "matched", "offset", "returned"}
 
 
 class RefusedError(Exception):

@@ -92,8 +92,8 @@ def _wrapper_members(value: Any) -> Iterable[tuple[str, Any]]:
 
 
 def kept_paths(definition: Definition, value: Any, fields: list[str]) -> PathSet:
-    """The paths to keep: these fields, and the pagination fields of a list."""
-    paths = [path for field in fields for path in _full_paths(definition, value, field)]
+    """The paths to keep: these fields, and the pagination fields of a list. A list may show only its first rows."""
+    paths = [path for field in fields for path in _possible_paths(definition, value, field)]
     wanted = PathSet.of(paths)
     pagination = pagination_fields(value)
     if pagination and any(_keeps_location(wanted, location) for location in lists_in(value)):
@@ -123,6 +123,17 @@ def _check_present(definition: Definition, value: Any, path: str) -> None:
         _check_declared(definition, path)
     if missing and not _is_declared_but_absent(definition, path, *missing):
         raise invalid_argument("fields", missing_field_message(path, *missing))
+
+
+def _possible_paths(definition: Definition, value: Any, field: str) -> list[str]:
+    """The field's full paths. If the first rows lack the field, each path at which a later row may have it."""
+    paths = _full_paths(definition, value, field)
+    if any(has_path(value, DottedPath.parse(path)) for path in paths):
+        return paths
+    parsed = DottedPath.parse(field)
+    parts = wrapped_parts(definition, value) if can_hold(definition.output.result_schema, field) else ()
+    prefixes = [prefix for prefix, part in parts if type(part) is list or (part and parsed.enter(part))]
+    return [field, *paths, *(f"{prefix}.{field}" for prefix in prefixes)]
 
 
 def _full_paths(definition: Definition, value: Any, field: str) -> list[str]:

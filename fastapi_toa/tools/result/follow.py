@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...core.problems import Problem
+from ...invoke.response import RouteResult
+from ...redact.redactor import Redactor
 from ...values.walk import Location
 from .body import Body, has_list_at, open_body
 from .coverage import Coverage, may_be_full, narrowing_advice, page_size
@@ -145,7 +147,8 @@ class Follower:
         while not self._is_at_total(page) and page.signs.has_more is not False:
             cursor = page.signs.next_cursor(self._pages.position.wire_name)
             if cursor is None or (cursor in used and not page):
-                is_unsure = not used and self._total is None and self._may_be_full(page)
+                has_total = self._total is not None and not page.signs.is_total_doubtful
+                is_unsure = not used and not has_total and self._may_be_full(page)
                 if (page and page.signs.has_more) or is_unsure:
                     raise _Incomplete("the response has no cursor to the next page")
                 break
@@ -191,18 +194,23 @@ class Follower:
             raise _Incomplete(f"the route answered the next page with status {response.status}{retry}")
         if response.kind == "empty" or (response.kind == "text" and not response.value):
             return _Page(None, [], Signs())
-        shaping = replace(self._shaping, redactor=redactor)
-        try:
-            body = (
-                None if response.kind == "binary" else await open_body(read_document(response, shaping.plan), shaping)
-            )
-        except Problem:
-            body = None
+        body = await self._open(response, redactor)
         if body and self._has_same_shape(body):
             return await self._page_of(body)
         if self._count == self._total:
             return None
         raise _Incomplete("the next page did not have the same shape as the first")
+
+    async def _open(self, response: RouteResult, redactor: Redactor) -> Body | None:
+        """Returns None for a response that may not be shown."""
+        if response.kind == "binary":
+            return None
+        try:
+            return await open_body(
+                read_document(response, self._shaping.plan), replace(self._shaping, redactor=redactor)
+            )
+        except Problem:
+            return None
 
     def _was_last(self, page: _Page) -> bool:
         return page.signs.has_more is False or (page.signs.page_count or math.inf) <= len(self._parts)

@@ -74,7 +74,7 @@ class _Narrowing:
             return whole
         if not plan.is_paged:
             raise too_large(plan, plan.limit)
-        _check_pageable(target)
+        _check_target(target, EMPTY_PICK)
         length = len(self.body.rows_at(location)) if type(target) is list else len(target)
         info = self._page_info(location, EMPTY_PICK, length, Answer(length, iter(())), coverage)
         if fits and coverage.total is None:
@@ -83,41 +83,39 @@ class _Narrowing:
         return self._page(view.value, location, list(target) if type(target) is dict else range(len(target)), info)
 
     async def picked(self, pick: Pick) -> ResultDocument:
-        view = self.view
+        view, body = self.view, self.body
+        # `at` may go into one row, as in `items.3.body`.
         outer, index = first_list_on(view.value, pick.at or "")
         if outer is not None:
             await self._read_list(outer, pick, up_to=index or 0)
             await view.load_member(outer, index)
-        location = locate(view.value, pick, self.body.deferred_size)
+        location = locate(view.value, pick, body.deferred_size)
         target = value_at(view.value, location)
-        _check_pageable(target)
-        coverage = await self._read_list(location, pick) if type(target) is list and outer is None else Coverage()
+        _check_target(target, pick)
+        coverage = Coverage()
+        if outer is None and type(target) is list:
+            coverage = await self._read_list(location, pick)
+        elif outer is None and type(target) is dict and pick.needs_all_rows:
+            coverage = self._judge(location, pick)
         await view.check_fields()
 
         if type(target) is str:
-            if pick.is_query:
-                message = "points to a string, which cannot be filtered or sorted. Give only `offset` and `limit`"
-                raise invalid_pick("at", message)
-            length, answer = len(target), Answer(len(target), iter(()))
-        else:
-            rows = (
-                self.body.rows_at(location) if type(target) is list else await self.body.map_at(location, target, pick)
-            )
-            length, answer = len(rows), await self._answer(pick, rows)
-        info = self._page_info(location, pick, length, answer, coverage)
+            info = self._page_info(location, pick, len(target), Answer(len(target), iter(())), coverage)
+            await view.load_starts(but=outer)
+            return self._page(view.value, location, range(len(target))[pick.offset :][: pick.limit], info)
+        rows = body.rows_at(location) if type(target) is list else await body.map_at(location, target, pick)
+        answer = await self._answer(pick, rows)
+        info = self._page_info(location, pick, len(rows), answer, coverage)
         indexes = islice(await _skipped(answer.order, pick.offset), pick.limit)
         if answer.groups:
             groups = await fill_page(answer.group_rows, indexes, self.shaping.room)
             return self._page(list(groups.values()), (), range(len(groups)), info, is_groups=True)
 
         await view.load_starts(but=location if outer is None else outer)
-        window: Sequence[Any]
-        if type(target) is list:
-            window = await view.load(location, rows, indexes)
-        elif type(target) is dict:
-            window = list(map(list(target).__getitem__, islice(indexes, self.shaping.room)))
-        else:
-            window = range(length)[pick.offset :][: pick.limit]
+        if type(target) is dict:
+            keys = list(target)
+            return self._page(view.value, location, [keys[each] for each in islice(indexes, self.shaping.room)], info)
+        window = await view.load(location, rows, indexes)
         return self._page(view.value, location, window, info)
 
     async def _read_list(self, location: Location, pick: Pick, up_to: int | None = None) -> Coverage:
@@ -180,10 +178,25 @@ def _for_table(condition: Condition) -> Condition:
     return condition._replace(value=value.strip() if type(value) is str and condition.op != "contains" else value)
 
 
-def _check_pageable(target: Any) -> None:
+def _check_target(target: Any, pick: Pick) -> None:
     if type(target) not in (list, dict, str):
         shown = excerpt(encode_exact(target).decode())
         raise invalid_pick("at", f"points to {shown}, not a list, object or text")
+    if type(target) is str and pick.is_query:
+        raise invalid_pick(
+            "at", "points to a string, which cannot be filtered or sorted. Give only `offset` and `limit`"
+        )
+    # The members of one record, or of an error that came with status 200, are not rows to count.
+    if (
+        pick.totals
+        and pick.at is None
+        and type(target) is dict
+        and any(type(each) is not dict for each in target.values())
+    ):
+        keys = excerpt(", ".join(target), _MIN_NOTE_LENGTH)
+        raise invalid_pick(
+            "totals", f'the result has no list. To total the values of its keys ({keys}), set `at` to ""'
+        )
 
 
 async def _skipped(indexes: Iterator[int], count: int) -> Iterator[int]:

@@ -19,7 +19,7 @@ from ...values.slices import pause
 from ...values.walk import Location, value_at
 from ..query.columns import Batch, BatchReader
 from .document import ResultDocument
-from .screening import redact, screen
+from .screening import check_schema, redact, screen
 from .shaping import Shaping
 from .untouched import are_untouched
 
@@ -95,11 +95,16 @@ class JsonRows:
 
     async def take(self, indexes: Sequence[int]) -> list[Any]:
         members, rows = self.outline.lists[self.location], []
-        for large_part in self._slices([members[index] for index in indexes], _SLICE_BYTES):
-            needs_redaction = self.shaping.redactor.may_change(self._json_with(large_part).decode())
-            for part in self._slices(large_part, _REDACTED_SLICE_BYTES) if needs_redaction else [large_part]:
+        for part in self._slices([members[index] for index in indexes], _SLICE_BYTES):
+            await pause()
+            document = self._document(part)
+            if not self.shaping.redactor.may_change(document.response.json.decode()):
+                check_schema(document, self.shaping)
+                rows += self._rows_in(document.exact_value)
+                continue
+            for smaller in self._slices(part, _REDACTED_SLICE_BYTES):
                 await pause()
-                rows += self._rows_in(screen(self._document(part), self.shaping).exact_value)
+                rows += self._rows_in(screen(self._document(smaller), self.shaping).exact_value)
         return rows
 
     async def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:

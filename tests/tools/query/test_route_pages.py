@@ -14,6 +14,7 @@ from slowapi.errors import RateLimitExceeded
 from slowapi.util import get_remote_address
 
 from fastapi_toa import Limits
+from fastapi_toa.testing import Client
 
 from .support import COUNT, Tool, csv, total, where
 
@@ -298,6 +299,7 @@ def echoes_cursor(cursor: str | None = None):
         (fails_later, "status 503, and asks to wait 7 seconds"),
         (fails_with_200, "same shape"),
         (echoes_cursor, "no cursor"),
+        (lambda page=1: {row["id"]: row for row in ROWS[:7]}, "may be partial"),
         (lambda limit=100: ROWS[:100], "give a larger limit"),
     ],
 )
@@ -382,6 +384,12 @@ def test_a_hidden_total_is_not_told_and_a_hidden_cursor_still_leads_on():
     rows = tool_for(stops_early, hide=["total"])
     assert "240" not in str([rows(limit=0), rows(limit=1), rows(**SUM)])
     assert_complete(tool_for(token, hide=["nextPageToken"])(**SUM))
+
+
+def test_a_read_that_the_user_confirmed_is_one_request():
+    rows = tool_for(capped_offset, confirm=True)
+    answer = Client(rows.wire.http.app, confirm=True).call_tool("rows", pick=SUM)
+    assert ("may be partial" in note_of(answer), rows.requests) == (True, [""])
 
 
 def test_one_audit_entry_for_a_query(caplog):

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 from fastapi import FastAPI, Response
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from fastapi_toa import Limits
@@ -188,8 +189,27 @@ def test_groups_fit_the_output_schema(model, body):
     assert answer["result"] == [{"product": "cup", "sum(units)": 5}]
 
 
+def test_the_keys_of_a_record_are_only_totalled_on_request(route):
+    assert "has no list" in route.refusal({"code": 500, "data": None}, totals=COUNT)
+    assert route.ask({"a": 1, "b": 2}, at="", totals=total("sum", ""))["result"] == [{"sum()": 3}]
+
+
+def test_a_declared_field_that_only_a_late_row_of_a_wrapped_list_has():
+    app, rows = FastAPI(), [{"product": "cup"}] * 100 + [{"product": "pot", "units": 1}]
+    app.get("/rows", response_model=list[Sale])(lambda: JSONResponse({"code": 0, "data": rows}))
+    assert Tool(app).once(None, ["units"], through="call_read_tool")["data"][-1] == {"units": 1}
+
+
 @pytest.mark.parametrize("model", [list[Sale], None])
 def test_result_names_a_bare_list_in_fields_as_it_does_in_at(model):
     app = FastAPI()
     app.get("/rows", response_model=model)(lambda: SALES)
     assert Tool(app)(None, ["result.units"], at="result", limit=1)["result"] == [{"units": 2}]
+
+
+def test_the_rows_that_are_shown_must_fit_the_output_schema():
+    app, rows = FastAPI(), [{"product": "cup", "units": 1}] * 5000 + [{"product": "pot", "units": "many"}]
+    app.get("/rows", response_model=list[Sale])(lambda: JSONResponse(rows))
+    tool = Tool(app)
+    assert tool.once(limit=1)["result"] == rows[:1]
+    assert tool.once(where=where("product", "eq", "pot"))["code"] == "result_does_not_fit"
