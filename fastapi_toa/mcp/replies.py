@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
+import msgspec
 from mcp_types import INTERNAL_ERROR
 
 from ..core import jsontext
@@ -224,7 +225,7 @@ def without_cookies(headers: Sequence[Header]) -> list[Header]:
 
 
 def result_response(id_: str | int | None, result: bytes) -> bytes:
-    return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (jsontext.encode(id_), result)
+    return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (msgspec.json.encode(id_), result)
 
 
 def error_message(id_: str | int | None, code: int, text: str, data: Any = None) -> dict[str, Any]:

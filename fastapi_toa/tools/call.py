@@ -3,6 +3,8 @@
 Every way to a route's tool ends here: by name, through search, from another tool, or from a file link's page.
 """
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from functools import partial
 

@@ -76,10 +76,9 @@ def make_result(document: ResultDocument, shaping: Shaping) -> CallResult:
     if is_plain_text:
         text = document.value or f"The call succeeded (status {document.response.status}), with no content."
         return CallResult([text_block(text), *shaping.extra_blocks()])
-    is_object = bool(shaping.links) or type(document.value) is dict
     # A server-sent event cannot contain line breaks. JSON has them only between tokens, so they can be replaced.
-    structured = body.replace(b"\n", b" ").replace(b"\r", b" ") if document.is_unchanged else body
-    if not is_object:
+    structured = body.replace(b"\n", b" ").replace(b"\r", b" ")
+    if not structured.lstrip().startswith(b"{"):
         structured = b'{"result":%b}' % structured
     if shaping.etag or shaping.page:
         members = as_object(shaping.with_links(document.value))

@@ -14,7 +14,9 @@ from .signs import has_paging_header, read_signs
 
 
 def may_be_route_page(response: RouteResult, plan: ResultPlan) -> bool:
-    """A quick test, which almost every result fails."""
+    """A quick test, which most results fail."""
+    if response.kind == "json" and b"[" not in response.json:
+        return False
     definition = plan.definition
     return definition.output.pagination.has_pages or (definition.operation.read_only and has_paging_header(response))
 

@@ -4,6 +4,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ...core import jsontext
 from ...core.problems import Header, Problem
 from ...values.numbers import encode_exact
@@ -31,7 +33,7 @@ class CallResult:
 
     def encode(self, extra_members: bytes = b"") -> bytes:
         """Returns the result as JSON. `extra_members` are more encoded members, each preceded by a comma."""
-        content = jsontext.encode(self.content)
+        content = msgspec.json.encode(self.content)
         if self.structured is not None:
             return b'{"content":%b,"structuredContent":%b,"isError":false%b}' % (
                 content,

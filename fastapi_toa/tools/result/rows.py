@@ -29,7 +29,7 @@ CONTEXT_ROWS = 2
 _SLICE_ROWS = 1000
 _SLICE_BYTES = 200_000
 # Redacting a row takes some twenty times as long as parsing it.
-_REDACTED_SLICE_BYTES = 16_000
+_REDACTED_SLICE_BYTES = 8_000
 
 
 class Rows(Protocol):

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -26,7 +25,7 @@ _REQUESTS_LEFT_HEADER = re.compile(pagination.REQUESTS_LEFT_HEADER_PATTERN)
 _PAGE_INFO = re.compile(pagination.PAGE_INFO_PATTERN)
 _PAGE_COUNT = re.compile(pagination.PAGE_COUNT_PATTERN)
 _WEAK_CURSOR = re.compile(pagination.WEAK_CURSOR_PATTERN)
-_USUAL_HEADERS = frozenset({b"content-length", b"content-type"})
+_MAY_BE_PAGING_HEADER = re.compile(rb"link|range|total|next")
 _LINK = re.compile(r'<([^>]*+)>[^<]*?\brel="?(next|prev|first|last)', re.IGNORECASE)
 _RANGE_TOTAL = re.compile(r"(?!bytes)[^/]*/([0-9]{1,18})")
 
@@ -73,9 +72,7 @@ class Signs:
 
 
 def has_paging_header(response: RouteResult) -> bool:
-    return not _USUAL_HEADERS.issuperset(map(itemgetter(0), response.all_headers)) and any(
-        name in (b"link", b"content-range") or b"total" in name or b"next" in name for name, _ in response.all_headers
-    )
+    return any(_MAY_BE_PAGING_HEADER.search(name) for name, _ in response.all_headers)
 
 
 def without_page_position(body: Any, at: Location) -> Any:

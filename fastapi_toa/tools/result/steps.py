@@ -48,7 +48,6 @@ async def _shape_success(
     response: RouteResult, shaping: Shaping, bound: BoundCall, pages: RoutePages | None
 ) -> CallResult:
     plan = shaping.plan
-    operation = plan.definition.operation
     try:
         if response.kind == "binary":
             return binary_result(response, shaping)
@@ -63,6 +62,7 @@ async def _shape_success(
         problem = Problem(502, "The response is nested too deeply.", code="unreadable_result")
     except Problem as error:
         problem = error
+    operation = plan.definition.operation
     if problem.code == "invalid_arguments" and not operation.read_only and not shaping.note:
         # Only `fields` or `pick` was wrong. An error would make the model repeat the write.
         reason = shaping.redactor.masker.text(problem.document["detail"])
