@@ -73,13 +73,12 @@ async def _time_columns(columns: list[Cells]) -> list[Cells]:
     if with_iso_times := [cells for cells, sample in samples if parse_time(sample)]:
         return with_iso_times
     # The time may be missing in every record, and an id beside it must not be taken for Unix time.
-    with_samples = {cells.field for cells, _ in samples}
-    named_as_times = [cells for cells in columns if not TIME_WORDS.isdisjoint(name_words(cells.field))]
+    named = [cells for cells in columns if not TIME_WORDS.isdisjoint(name_words(cells.field))]
     large = [cells for cells, sample in samples if (parse_number(sample) or 0) >= MIN_LIKELY_UNIX_TIME]
-    likely = [cells for cells in large if cells in named_as_times] or named_as_times or large
-    if likely or len(with_samples) == len(columns) == 1:
-        return (likely or columns)[:1]
-    if all(any(cell is not None and cell != "" for cell in cells.values) for cells in columns):
+    only = columns if len(columns) == 1 and samples else []
+    if likely := [cells for cells in large if cells in named] or named or large or only:
+        return likely[:1]
+    if all(any(cells.values) for cells in columns):
         raise invalid_pick("period", "no path in `group_by` holds an ISO 8601 time or a Unix time")
     return []
 

@@ -19,7 +19,7 @@ from .document import ResultDocument
 from .errors import cannot_hide
 from .locate import largest_list
 from .rows import CONTEXT_ROWS, JsonRows, Rows, ScreenedRows
-from .screening import screen
+from .screening import screen_whole
 from .shaping import Shaping
 from .signs import Signs, read_signs
 
@@ -110,7 +110,7 @@ async def open_body(document: ResultDocument, shaping: Shaping) -> Body:
             table,
             opened.note,
         )
-    document = screen(document, shaping)
+    document = await screen_whole(document, shaping)
     return Body(document, document.value)
 
 
@@ -123,10 +123,10 @@ async def _open_json(document: ResultDocument, shaping: Shaping) -> Body:
         location: outline.lists[location][:CONTEXT_ROWS] for location in _lists_to_defer(outline, document, shaping)
     }
     frame = response.with_json(outline.json_with(context)) if context else response
-    screened = screen(ResultDocument("json", frame, is_unchanged=True), shaping)
+    screened = await screen_whole(ResultDocument("json", frame, is_unchanged=True), shaping)
     await pause()
     if any(_is_renamed(frame.value, screened.value, location) for location in context):
-        context, frame, screened = {}, response, screen(document, shaping)
+        context, frame, screened = {}, response, await screen_whole(document, shaping)
     body = Body(document if context else screened, screened.exact_value, {}, dict(outline.lists), frame.value)
     for location in context:
         if has_list_at(body.value, location):

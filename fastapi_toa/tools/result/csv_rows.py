@@ -14,7 +14,7 @@ from ...values.slices import pause
 from ...values.table import HEAD_LINES, Table
 from ..query.columns import Batch, BatchReader
 from .document import ResultDocument
-from .screening import check_schema, screen
+from .screening import check_schema, screen_whole
 from .shaping import Shaping
 
 _LONG_TABLE_LENGTH = 64 * 1024
@@ -85,7 +85,7 @@ async def open_csv(document: ResultDocument, shaping: Shaping) -> OpenedCsv:
         check_schema(document.with_value(table.header), shaping)
         rows = CsvRows(table, written, len(text), redactor.masker, head)
     else:
-        masked = screen(document, shaping).value
+        masked = (await screen_whole(document, shaping)).value
         table = Table.parse_header(masked)
         rows = CsvRows(table, written if masked == text else await _split(table, masked), len(text))
 

@@ -1,5 +1,6 @@
 """The two steps that everything passes before a model sees it: redaction, and the check against the output schema."""
 
+import asyncio
 import json
 from decimal import Decimal
 
@@ -11,12 +12,23 @@ from .fields import wrapped_parts
 from .outcome import as_object
 from .shaping import Shaping
 
+_MIN_SIZE_FOR_THREAD = 256 * 1024
+
 
 def screen(document: ResultDocument, shaping: Shaping) -> ResultDocument:
     """Returns the redacted document. Raises a Problem if it may not be shown."""
     document = redact(document, shaping.redactor)
     check_schema(document, shaping)
     return document
+
+
+async def screen_whole(document: ResultDocument, shaping: Shaping) -> ResultDocument:
+    """`screen` for a document that may be long, and cannot be cut into slices, such as one long text."""
+    # A hider fills its caches as it goes, so it must stay on the event loop's thread.
+    if document.size < _MIN_SIZE_FOR_THREAD or shaping.redactor.hider:
+        return screen(document, shaping)
+    # The event loop then gets a turn every few milliseconds, between the masker's steps.
+    return await asyncio.to_thread(screen, document, shaping)
 
 
 def redact(document: ResultDocument, redactor: Redactor) -> ResultDocument:
