@@ -99,7 +99,7 @@ async def show_queries(options: argparse.Namespace, rounds: int) -> None:
         multiples = (f"{seconds / rest:.2f}" if as_multiples else f"{seconds * 1e3:,.0f}" for seconds in others)
         return [f"{cost.size / 1e6:.1f}", f"{rest * 1e3:,.1f}", *multiples, f"{(max(pauses) - rest_pause) * 1e3:,.0f}"]
 
-    scale = 0.03 if options.quick else 1
+    scale = 0.06 if options.quick else 1
     query_heads = ["Filter, sort and fields", "Grouped totals", "Pause added, ms"]
     heads = ["MB", "REST, ms", "First page", *query_heads, "Peak MiB"]
     if "pages" in options.parts:

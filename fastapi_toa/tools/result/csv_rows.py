@@ -21,6 +21,7 @@ _LONG_TABLE_LENGTH = 64 * 1024
 _SLICE_LENGTH = 32_000
 _MAX_SLICE_ROWS = 1000
 _MAX_FOOTER_ROWS = 5
+_UNITS_NOTE = "The table's first row may hold units and no data, but it is counted."
 
 # A blank line or an empty row may be followed by another table, with its own header.
 _may_start_table = pattern_test(r'(?:\n[,;\t" ]*[\r\n]|\r[,;\t" ]*\r)\s*\S')
@@ -89,16 +90,22 @@ async def open_csv(document: ResultDocument, shaping: Shaping) -> OpenedCsv:
         table = Table.parse_header(masked)
         rows = CsvRows(table, written if masked == text else await _split(table, masked), len(text))
 
-    footer_count = await _count_footer_rows(rows) if pick and pick.needs_all_rows else 0
-    if not footer_count:
+    if not (pick and pick.needs_all_rows):
         return OpenedCsv(rows, written, None)
-    rows.lines = rows.lines[:-footer_count]
-    what = (
-        "row looks like a sum or a footer, and is"
-        if footer_count == 1
-        else f"{footer_count} rows look like footers, and are"
-    )
-    return OpenedCsv(rows, written[:-footer_count], f"The table's last {what} left out.")
+    notes = [_UNITS_NOTE] if await _starts_with_units(rows) else []
+    if count := await _count_footer_rows(rows):
+        rows.lines, written = rows.lines[:-count], written[:-count]
+        notes.append(f"Rows at the table's end that look like sums or footers are left out: {count}.")
+    return OpenedCsv(rows, written, " ".join(notes) or None)
+
+
+async def _starts_with_units(rows: CsvRows) -> bool:
+    """Whether the first row is like `,,kg,EUR`: no first cell and no digit, above a row that has both."""
+    if len(rows) < 2:
+        return False
+    first, second = await rows.take([0, 1])
+    has_first_cell = [bool(rows.table.cells(line)[0].strip()) for line in (first, second)]
+    return has_first_cell == [False, True] and has_digit(second) and not has_digit(first)
 
 
 async def _split(table: Table, text: str) -> list[str]:

@@ -53,6 +53,10 @@ def test_a_row_of_sums_is_left_out_with_a_note_but_a_customer_named_total_is_not
     assert route.ask(csv("name,city,amount\nAnn,Oslo,1\nTotal,Paris,2\n"), **sums)["result"] == [{"sum(amount)": 3}]
 
 
+def test_a_row_of_units_is_noted(route):
+    assert "may hold units" in route.ask(csv("id,weight\n,kg\n1,20\n"), limit=0)["_page"]["note"]
+
+
 def test_an_empty_text_has_no_rows(route):
     assert route.ask(csv(""), **BY_MONTH)["result"] == []
 
