@@ -26,6 +26,7 @@ nav:
       - tools.md
       - shaping.md
       - edits.md
+      - queries.md
       - confirmation.md
       - search.md
       - sign-in.md

@@ -85,17 +85,18 @@ async def show_map_edit(url: str, staff: Client) -> None:
 
 async def show_pages(url: str, staff: Client) -> None:
     async with httpx2.AsyncClient(headers=log_in(url, "staff")) as http:
-        size = len((await http.get(f"{url}/sales")).content)
-    print(f"\nA year of sales is {size:,} bytes. The agent gets a page at a time:")
-    arguments: dict[str, Any] | None = {}
-    while arguments is not None:
-        result = await staff.call_tool("list_sales", arguments)
-        page = result.structured_content["_page"]
-        print(f"  /mcp  {len(result.content[0].text):,} bytes, with _page {json.dumps(page, separators=(',', ':'))}")
-        arguments = page["next_offset"] and {"pick": {"at": page["at"], "offset": page["next_offset"]}}
+        page = (await http.get(f"{url}/sales")).json()
+    print(f"\nREST returns {len(page['items'])} of {page['total']:,} sales at a time.")
+    print("The agent gets the revenue for each month in one call, which reads every page:")
+    pick: dict[str, Any] = {"totals": [{"op": "sum", "field": "revenue_cents"}], "group_by": ["day"], "period": "month"}
+    answer = (await staff.call_tool("list_sales", {"pick": pick})).structured_content
+    for month in answer["result"]:
+        print(f"  /mcp  {json.dumps(month, separators=(',', ':'))}")
+    print(f"  /mcp  _page {json.dumps(answer['_page'], separators=(',', ':'))}")
     print("\nOr it asks only for the kettle's two best days:")
     pick = {"where": [{"field": "product", "op": "contains", "value": "kettle"}], "sort": "-units", "limit": 2}
-    print(f"  /mcp  {shown(await staff.call_tool('list_sales', {'pick': pick, 'fields': ['day', 'units']}))}")
+    arguments = {"pick": pick, "fields": ["items.day", "items.units"]}
+    print(f"  /mcp  {shown(await staff.call_tool('list_sales', arguments))}")
 
 
 async def show_refund(connect: Connect) -> None:

@@ -26,6 +26,8 @@ class PathSet:
         # True if a whole path has been matched.
         self.is_match = () in remaining
         self.named_keys = {name for rest in remaining for name in rest[: 1 + rest.count(ANY_DEPTH)]} - WILDCARDS
+        # True if only a key in `named_keys`, or one with a dot, can lead on.
+        self.names_every_key = normalize is None and all(WILDCARDS.isdisjoint(rest[:1]) for rest in remaining)
         self._states = states
         self._normalize = normalize
         self._steps: dict[str | None, PathSet] = {}
@@ -100,4 +102,8 @@ def only_paths(value: Any, paths: PathSet) -> Any:
         return [only_paths(member, paths) for member in value]
     if type(value) is not dict:
         return value
-    return {key: only_paths(member, onward) for key, member in value.items() if (onward := paths.after(key)).remaining}
+    members: Iterable[tuple[str, Any]] = value.items()
+    if paths.names_every_key:
+        # Most keys of a wide row are on no path, and this finds them several times as fast as `after`.
+        members = [(key, member) for key, member in members if key in paths.named_keys or "." in key]
+    return {key: only_paths(member, onward) for key, member in members if (onward := paths.after(key)).remaining}

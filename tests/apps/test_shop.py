@@ -4,11 +4,13 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import httpx2
 import pytest
 from mcp import MCPError
 
+from example_app import database
 from example_app.demo import processes
 from example_app.demo.agents import agent, log_in
 from tests.support.programs import need_node, node
@@ -127,10 +129,14 @@ def test_the_demo_shows_a_hidden_field_a_job_and_a_no_and_a_yes(shown):
 
 def test_the_demo_shows_an_edit_and_pages(shown):
     assert '/mcp  {"name":"Pour-over kettle","price_cents":4900,"stock":7,"id":3}' in shown
-    pages = re.findall(r"/mcp  ([\d,]+) bytes, with _page (.*)", shown)
-    assert [int(size.replace(",", "")) <= 32_000 for size, _ in pages] == [True, True]
-    assert sum(json.loads(page)["returned"] for _, page in pages) == 3 * 365
-    assert re.search(r'"result":\[{"day":"[\d-]+","units":13},{"day":"[\d-]+","units":13}\].*"matched":365', shown)
+    months = re.findall(r'/mcp  {"day":"(2025-\d\d)","sum\(revenue_cents\)":(\d+)}', shown)
+    prices = {1: 900, 2: 4500, 3: 4900}
+    revenue = Counter()
+    for day, product, units in database.SALES:
+        revenue[day[:7]] += units * prices[product]
+    assert {month: int(cents) for month, cents in months} == revenue
+    assert re.search(r'_page {"at":"items","total":1095,.*"groups":12,.*"complete":true}', shown)
+    assert re.search(r'"items":\[{"day":"[\d-]+","units":13},{"day":"[\d-]+","units":13}\].*"matched":365', shown)
 
 
 def test_the_demo_changes_one_key_of_a_map_that_holds_a_credential(shown):

@@ -38,7 +38,7 @@ function pager(page, { operation, values, callAgain }) {
   const turnTo = (next) => () => callAgain({ ...values, pick: { ...pick, at: page.at, offset: next } });
   const range = returned ? `${offset + 1} to ${offset + returned}` : "None";
   const words = [
-    `${range} of ${matched}`,
+    "groups" in page ? `${range} of ${numberIn(page.groups)} groups, from ${matched} rows` : `${range} of ${matched}`,
     matched < total && ` that match among ${total}`,
     page.at && [" in ", code(page.at)],
   ];
