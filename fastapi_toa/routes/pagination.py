@@ -8,52 +8,13 @@ from typing import Any, Literal
 
 from ..core.names import fold, name_words
 from ..schema.shape import Shape
+from . import vocabulary
 from .signature import IN_BODY, Place, Signature
 
-# ---- Word lists. The patterns match a name as `fold` writes it. ----
-
-# Fields that point to the next page, or say whether there is one.
-NEXT_PAGE_PATTERN = (
-    r"(?:@odata\.)?(?:next|hasnext|hasmore|more|continuation|(?:end|last|after)?cursor|after|(?:total|last|num)?pages"
-    r"|lastpage|pagecount|istruncated|lastid|pagetoken|marker)(?:page)?"
-    r"(?:token|cursor|url|uri|link|offset|marker|key|id|number|results|after)?"
-)
-# Of those, the fields that count pages. The others give the next position, or are true or false.
-PAGE_COUNT_PATTERN = r"(?:total|last|num)?pages|lastpage|pagecount"
-# Those that may mean something else, such as the request's own cursor. Null in them does not show the end.
-WEAK_CURSOR_PATTERN = r"cursor|after|pagetoken|marker|lastid"
-TOTAL_PATTERN = (
-    r"(?:@odata\.)?(?:total(?:count|items|results|records|rows|elements|hits|size|entries|itemcount)?|count"
-    r"|(?:items?|records?|rows?|results?)count)"
-)
-# Parts of the names of objects beside a list whose total counts that list. `summary.total` may be an amount.
-PAGE_INFO_PATTERN = r"pag|meta|info"
-TOTAL_HEADER_PATTERN = r"(?:x-)?(?:pagination-|wp-)?total(?:-?(?:count|items|results|records|entries))?"
-NEXT_CURSOR_HEADER_PATTERN = r"(?:x-)?(?:pagination-)?next-(?:page-)?(?:cursor|token)"
-REQUESTS_LEFT_HEADER_PATTERN = r"(?:x-)?rate-?limit-remaining"
-
-# Arguments, by their part in paging. The first size pattern that matches an argument wins.
-PAGE_NUMBER_PATTERN = r"(?:current)?page(?:number|num|no|index)?"
-OFFSET_PATTERN = r"(?:page)?offset|skip"
-CURSOR_PATTERN = (
-    r"(?:next|page|start|after)?cursor|(?:page|starting|start)?after(?:id)?|marker"
-    r"|(?:next|page|nextpage|continuation|pagination)token|nextpage"
-)
-PAGE_SIZE_PATTERN = r"page(?:size|limit|length)|(?:items|results|rows)?perpage|limit|max(?:results|items)"
-# These are a page's size only beside a position, and if they always have a value. `size=42` may filter shoes.
-AMBIGUOUS_SIZE_PATTERN = r"size|count|take|top|first"
-# The first word of a switch that adds rows, such as `include_archived`.
-SWITCH_WORDS = frozenset({"include"})
-# Words in the name of a field that holds a time.
-TIME_WORDS = frozenset({"at", "date", "day", "time", "timestamp", "ts", "created", "updated", "start", "end"})
-# The first cell of a table's last row, if that row sums the others.
-SUM_ROW_PATTERN = r"(?:grand|sub)?(?:totals?|sum):?"
-
-# ---- End of the word lists. ----
-
-_NEXT_PAGE = re.compile(NEXT_PAGE_PATTERN)
-_TOTAL = re.compile(TOTAL_PATTERN)
-_PAGE_ARGUMENT = re.compile(f"{PAGE_NUMBER_PATTERN}|{OFFSET_PATTERN}|{CURSOR_PATTERN}|{PAGE_SIZE_PATTERN}|size")
+_NEXT_PAGE = re.compile(vocabulary.NEXT_PAGE_PATTERN)
+_TOTAL = re.compile(vocabulary.TOTAL_PATTERN)
+_POSITION = f"{vocabulary.PAGE_NUMBER_PATTERN}|{vocabulary.OFFSET_PATTERN}|{vocabulary.CURSOR_PATTERN}"
+_PAGE_ARGUMENT = re.compile(f"{_POSITION}|{vocabulary.PAGE_SIZE_PATTERN}|size")
 
 _MAX_DEPTH = 3
 _MAX_FIELDS = 12
@@ -190,7 +151,7 @@ def read_pagination(signature: Signature, fixed: Container[str]) -> Pagination:
     # Beside a page number, `after` is more often a filter.
     positions = numbered + [each for each in cursors if not numbered or fold(each.keys[-1]) not in ("after", "afterid")]
     sizes = [argument for argument in found if argument.role == "size"]
-    certain = [size for size in sizes if re.fullmatch(PAGE_SIZE_PATTERN, _plain(size.wire_name))]
+    certain = [size for size in sizes if re.fullmatch(vocabulary.PAGE_SIZE_PATTERN, _plain(size.wire_name))]
     parents = {position.keys[:-1] for position in positions}
     likely = [
         size
@@ -219,16 +180,16 @@ def _role(wire_name: str, shape: Shape) -> Role | None:
     name, types = _plain(wire_name), shape.types
     is_number = not types.isdisjoint(("integer", "number")) or as_count(shape.keyword("default")) is not None
     is_scalar = is_number or ("string" in types and shape.keyword("format") not in ("date", "date-time"))
-    if re.fullmatch(PAGE_NUMBER_PATTERN, name) and is_scalar:
+    if re.fullmatch(vocabulary.PAGE_NUMBER_PATTERN, name) and is_scalar:
         return "page" if is_number else "cursor"
-    if re.fullmatch(OFFSET_PATTERN, name) and is_scalar:
+    if re.fullmatch(vocabulary.OFFSET_PATTERN, name) and is_scalar:
         return "offset" if is_number else "cursor"
-    if re.fullmatch(CURSOR_PATTERN, name) and is_scalar:
+    if re.fullmatch(vocabulary.CURSOR_PATTERN, name) and is_scalar:
         return "cursor"
-    if re.fullmatch(f"{PAGE_SIZE_PATTERN}|{AMBIGUOUS_SIZE_PATTERN}", name) and is_number:
+    if re.fullmatch(f"{vocabulary.PAGE_SIZE_PATTERN}|{vocabulary.AMBIGUOUS_SIZE_PATTERN}", name) and is_number:
         return "size"
     is_boolean = types - {"null"} == {"boolean"} or shape.keyword("default") is False
-    return "switch" if is_boolean and not SWITCH_WORDS.isdisjoint(name_words(wire_name)[:1]) else None
+    return "switch" if is_boolean and not vocabulary.SWITCH_WORDS.isdisjoint(name_words(wire_name)[:1]) else None
 
 
 def _plain(wire_name: str) -> str:

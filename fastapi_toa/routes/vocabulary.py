@@ -134,17 +134,44 @@ COMMAND_WORDS = _words("add remove append delete")
 # The last word of a name that holds a record's id.
 ID_WORDS = _words("id uuid guid pk")
 
-# Pagination. The patterns match a name as `fold` writes it, and `pagination.py` uses them.
+# Pagination. The patterns match a name as `fold` writes it.
 
+# Fields that point to the next page, or say whether there is one.
 NEXT_PAGE_PATTERN = (
     r"(?:@odata\.)?(?:next|hasnext|hasmore|more|continuation|(?:end|last|after)?cursor|after|(?:total|last|num)?pages"
-    r"|lastpage|pagecount|istruncated)(?:page)?(?:token|cursor|url|uri|link|offset|marker|key|id|number|results)?"
+    r"|lastpage|pagecount|istruncated|lastid|pagetoken|marker)(?:page)?"
+    r"(?:token|cursor|url|uri|link|offset|marker|key|id|number|results|after)?"
 )
-TOTAL_PATTERN = r"(?:@odata\.)?(?:total(?:count|items|results|records|rows|elements|hits|size|entries)?|count)"
-PAGE_ARGUMENT_PATTERN = (
-    r"page(?:number|no|index|size|token)?|perpage|offset|skip|limit|(?:next)?cursor|after|startingafter|nexttoken"
-    r"|continuationtoken|maxresults"
+# Of those, the fields that count pages. The others give the next position, or are true or false.
+PAGE_COUNT_PATTERN = r"(?:total|last|num)?pages|lastpage|pagecount"
+# Those that may mean something else, such as the request's own cursor. Null in them does not show the end.
+WEAK_CURSOR_PATTERN = r"cursor|after|pagetoken|marker|lastid"
+TOTAL_PATTERN = (
+    r"(?:@odata\.)?(?:total(?:count|items|results|records|rows|elements|hits|size|entries|itemcount)?|count"
+    r"|(?:items?|records?|rows?|results?)count)"
 )
+# Parts of the names of objects beside a list whose total counts that list. `summary.total` may be an amount.
+PAGE_INFO_PATTERN = r"pag|meta|info"
+TOTAL_HEADER_PATTERN = r"(?:x-)?(?:pagination-|wp-)?total(?:-?(?:count|items|results|records|entries))?"
+NEXT_CURSOR_HEADER_PATTERN = r"(?:x-)?(?:pagination-)?next-(?:page-)?(?:cursor|token)"
+REQUESTS_LEFT_HEADER_PATTERN = r"(?:x-)?rate-?limit-remaining"
+
+# Arguments, by their part in paging. The first size pattern that matches an argument wins.
+PAGE_NUMBER_PATTERN = r"(?:current)?page(?:number|num|no|index)?"
+OFFSET_PATTERN = r"(?:page)?offset|skip"
+CURSOR_PATTERN = (
+    r"(?:next|page|start|after)?cursor|(?:page|starting|start)?after(?:id)?|marker"
+    r"|(?:next|page|nextpage|continuation|pagination)token|nextpage"
+)
+PAGE_SIZE_PATTERN = r"page(?:size|limit|length)|(?:items|results|rows)?perpage|limit|max(?:results|items)"
+# These are a page's size only beside a position, and if they always have a value. `size=42` may filter shoes.
+AMBIGUOUS_SIZE_PATTERN = r"size|count|take|top|first"
+# The first word of a switch that adds rows, such as `include_archived`.
+SWITCH_WORDS = _words("include")
+# Words in the name of a field that holds a time.
+TIME_WORDS = _words("at date day time timestamp ts created updated start end")
+# The first cell of a table's last row, if that row sums the others.
+SUM_ROW_PATTERN = r"(?:grand|sub)?(?:totals?|sum):?"
 # The keys under which a page holds its rows, and words in the names of its other fields.
 PAGE_ROWS_KEYS = _words("items data results result records rows entries hits content")
 PAGE_WORDS = _words("next cursor page offset limit")

@@ -75,13 +75,16 @@ def _path(definition: Definition, given: Mapping[str, Any]) -> str:
 def _field_names(definition: Definition, given: Mapping[str, Any]) -> Iterator[str]:
     """Yields the names of the fields that the model set, except path parameters.
 
-    A body that is given whole counts as its fields, and `clear` counts as the fields that it names.
+    A body that is given whole counts as its fields, and `clear` and `text_edits` count as the fields that they name.
     """
     for name, value in given.items():
         argument = definition.arguments.get(name)
-        if definition.edit and name == definition.edit.clear_argument:
-            if type(value) is list:
-                yield from (path for path in value if type(path) is str)
+        option = definition.edit.options.get(name) if definition.edit else None
+        if option:
+            # If the call was refused, the value may be anything.
+            entries = value if type(value) is list else ()
+            paths = (entry.get("field") if type(entry) is dict else entry for entry in entries)
+            yield from (path for path in paths if type(path) is str)
         elif argument and argument.place is Place.WHOLE_BODY and type(value) is dict:
             yield from [key for key in value if key in definition.operation.signature.body_shape.fields] or [name]
         elif not argument or argument.place is not Place.PATH:

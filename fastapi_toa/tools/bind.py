@@ -9,7 +9,7 @@ from ..invoke.bind import RequestParts, build_parts, unknown_arguments
 from ..routes.signature import Place
 from .arguments import route_arguments
 from .catalog.definition import Definition
-from .edit.body import merge_change, needs_record, write_arguments
+from .edit.body import left_out_note, merge_change, needs_record, write_arguments
 from .edit.change import Change, change_as_arguments, read_change
 from .edit.fields import Edit
 from .edit.merge import Merge, UnknownField
@@ -27,6 +27,8 @@ class BoundCall:
     arguments: dict[str, Any]
     # Only if the definition has an `edit`.
     change: Change | None = None
+    # What the merge of an edit has to tell the model beside the result.
+    note: str | None = None
 
     @property
     def reads_first(self) -> bool:
@@ -52,7 +54,11 @@ class BoundCall:
     def merged_arguments(self, record: Stored | Problem | None) -> dict[str, Any]:
         """The request's arguments, which for an edit have the merged body."""
         edit = self.definition.edit
-        return write_arguments(edit, self.change, self.merge(record)) if edit and self.change else self.arguments
+        if edit is None or self.change is None:
+            return self.arguments
+        merge = self.merge(record)
+        self.note = left_out_note(edit, record, merge) if isinstance(record, Stored) else None
+        return write_arguments(edit, self.change, merge)
 
     def check_arguments(self) -> None:
         """Raises a Problem if the arguments cannot be made into a request."""
@@ -85,4 +91,7 @@ def bind_call(definition: Definition, sent: Mapping[str, Any]) -> BoundCall:
     change = read_change(edit, given) if edit else None
     if edit and change:
         given = change_as_arguments(edit, change)
+    elif edit:
+        # The body is not an object, so the call is sent as it is. A strict host still sends null for each option.
+        given = {name: value for name, value in given.items() if value or name not in edit.options}
     return BoundCall(definition, given, {**given, **fixed} if fixed else given, change)

@@ -127,6 +127,20 @@ def loss_warning(edit: Edit, merge: Merge) -> str:
     return _reset_sentence(edit, [path for path in stored if len(path) > 1 or not edit.is_patch])
 
 
+def left_out_note(edit: Edit, record: Stored, merge: Merge) -> str | None:
+    """A note for the result about the stored values that the write did not send back. No description can name those."""
+    if edit.is_patch or not merge.keeper.left_out:
+        return None
+    names = [str(location[0]) for location in merge.keeper.left_out if len(location) == 1]
+    paths: list[FieldPath] = [(name,) for name in edit.matcher.match_stored(names, record.members)]
+    if not paths:
+        return None
+    return (
+        f"These fields were left out of the write, because the app masks them or would not accept their stored values: "
+        f"{edit.format_paths(paths)}. Most apps keep such a field. Check the record if that matters."
+    )
+
+
 def expected_loss_warning(edit: Edit, change: Change) -> str:
     """Like `loss_warning`, but only from what is known before the record is read."""
     cleared = {path.rest.names for path in change.paths}

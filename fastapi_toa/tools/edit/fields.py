@@ -56,10 +56,6 @@ class Edit:
 
     # The arguments that an edit adds
 
-    @property
-    def clear_argument(self) -> str | None:
-        return self.option_name("clear")
-
     @cached_property
     def options(self) -> dict[str, str]:
         """Those of `clear`, `lists` and `text_edits` that suit the body, by their names in the tool's arguments."""

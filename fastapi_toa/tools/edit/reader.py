@@ -83,7 +83,7 @@ class ReadPlan:
             shown = redactor.result(value) if redactor.may_change(response.json.decode()) else value
         except RecursionError:
             raise Problem(502, "the response is nested too deeply") from None
-        etag = dict(response.headers).get(b"etag")
+        etag = dict(response.all_headers).get(b"etag")
         # If-Match compares strongly, so a weak ETag works only where the route has its own check.
         is_usable = etag and (not etag.startswith(b"W/") or self.takes_if_match)
         return Record(Stored(value, shown), etag if is_usable else None)

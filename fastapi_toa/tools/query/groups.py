@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ...core.names import name_words
-from ...routes.pagination import TIME_WORDS
+from ...routes.vocabulary import TIME_WORDS
 from ...values import bulk
 from ...values.cells import MIN_LIKELY_UNIX_TIME, UnreadableCell, has_digit, parse_number, parse_time, read_period
 from ...values.slices import in_slices, map_slices

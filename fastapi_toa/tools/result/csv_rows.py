@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ...core.names import fold
 from ...core.patterns import pattern_test
 from ...redact.mask import Masker
-from ...routes.pagination import SUM_ROW_PATTERN
+from ...routes.vocabulary import SUM_ROW_PATTERN
 from ...values.cells import has_digit
 from ...values.slices import pause
 from ...values.table import HEAD_LINES, Table

@@ -158,8 +158,8 @@ class _Narrowing:
             groups=answer.count if answer.groups else None,
             offset=pick.offset,
             length=answer.count if is_read else None,
-            # Totals always say it. Other pages say it only where the route shows a sign of paging.
-            complete=coverage.is_complete is not False if pick.totals else coverage.is_complete,
+            # A query always says it. Other pages say it only where the route shows a sign of paging.
+            complete=coverage.is_complete is not False if pick.needs_all_rows else coverage.is_complete,
             note=excerpt(" ".join(notes), max(self.shaping.room // 3, _MIN_NOTE_LENGTH)) or None,
         )
 

@@ -26,7 +26,9 @@ class Shaping:
     redactor: Redactor
     links: Links | None = None
     etag: str | None = None
+    # Texts for the model, about a `fields` or `pick` that was ignored, and about an edit.
     note: str | None = None
+    edit_note: str | None = None
     # The `_page` of a partial result, for a tool that does not send pages.
     page: dict[str, Any] | None = None
 
@@ -37,7 +39,7 @@ class Shaping:
 
     def extra_blocks(self) -> list[dict[str, Any]]:
         """The text blocks that follow the body. The links come last, since an image has no member to hold them."""
-        blocks = [text_block(self.note)] if self.note else []
+        blocks = [text_block(note) for note in (self.note, self.edit_note) if note]
         if self.page:
             blocks.append(text_block(jsontext.encode({"_page": self.page}).decode()))
         if self.etag:

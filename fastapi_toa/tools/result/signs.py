@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 
 from ...core.names import fold
 from ...invoke.response import RouteResult
-from ...routes import pagination
+from ...routes import vocabulary
 from ...routes.pagination import (
     Pagination,
     as_count,
@@ -19,12 +19,12 @@ from ...routes.pagination import (
 from ...values.outline import with_value_at
 from ...values.walk import Location, value_at
 
-_TOTAL_HEADER = re.compile(pagination.TOTAL_HEADER_PATTERN)
-_NEXT_CURSOR_HEADER = re.compile(pagination.NEXT_CURSOR_HEADER_PATTERN)
-_REQUESTS_LEFT_HEADER = re.compile(pagination.REQUESTS_LEFT_HEADER_PATTERN)
-_PAGE_INFO = re.compile(pagination.PAGE_INFO_PATTERN)
-_PAGE_COUNT = re.compile(pagination.PAGE_COUNT_PATTERN)
-_WEAK_CURSOR = re.compile(pagination.WEAK_CURSOR_PATTERN)
+_TOTAL_HEADER = re.compile(vocabulary.TOTAL_HEADER_PATTERN)
+_NEXT_CURSOR_HEADER = re.compile(vocabulary.NEXT_CURSOR_HEADER_PATTERN)
+_REQUESTS_LEFT_HEADER = re.compile(vocabulary.REQUESTS_LEFT_HEADER_PATTERN)
+_PAGE_INFO = re.compile(vocabulary.PAGE_INFO_PATTERN)
+_PAGE_COUNT = re.compile(vocabulary.PAGE_COUNT_PATTERN)
+_WEAK_CURSOR = re.compile(vocabulary.WEAK_CURSOR_PATTERN)
 _MAY_BE_PAGING_HEADER = re.compile(rb"link|range|total|next")
 _LINK = re.compile(r'<([^>]*+)>[^<]*?\brel="?(next|prev|first|last)', re.IGNORECASE)
 _RANGE_TOTAL = re.compile(r"(?!bytes)[^/]*/([0-9]{1,18})")

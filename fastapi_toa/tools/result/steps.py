@@ -35,6 +35,7 @@ async def shape_response(
     """The result for any response, whether a success or an error. `pages` can request the pages after this one."""
     shaping = start_shaping(response, plan, redactor, links)
     if isinstance(response, RouteResult):
+        shaping.edit_note = bound.note
         result = await _shape_success(response, shaping, bound, pages)
     elif isinstance(response, FileTooLarge):
         result = file_too_large(response.content_type, response.disposition, shaping)

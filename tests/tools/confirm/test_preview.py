@@ -270,10 +270,12 @@ def test_an_edit_is_one_record_of_the_names_that_were_given(site, caplog):
         agent = site.connected()
         agent.http = http
         caplog.clear()
-        assert call(agent, "edit_order", {"id": 1, "total": 2, "title": None, "clear": ["note"]})["code"] == "ran"
+        given = {"id": 1, "total": 2, "title": None, "clear": ["note"]}
+        given["text_edits"] = [{"field": "ship_to.city", "old": "Oslo", "new": "Bergen"}]
+        assert call(agent, "edit_order", given)["code"] == "ran"
         assert [(each.method, each.path) for each in caplog.records if hasattr(each, "tool")] == [("PUT", "/orders/1")]
         (entry,) = http.portal.call(site.sign_in.activity)
-    assert list(entry.fields) == ["total", "note"]
+    assert list(entry.fields) == ["total", "note", "ship_to.city"]
 
 
 def test_a_read_is_tried_again_with_a_new_token_and_a_write_is_not(site):

@@ -225,7 +225,7 @@ def test_a_body_that_the_route_reads_itself_is_merged(app):
 
     wire = serve(app)
     assert wire.tool("save", {"body": {"theme": "light"}}).value == {"body": PREFERENCES | {"theme": "light"}}
-    assert wire.tool("save").value == {"body": None}
+    assert wire.tool("save", {"clear": None, "lists": None}).value == {"body": None}
 
 
 # Forms

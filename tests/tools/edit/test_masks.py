@@ -50,8 +50,9 @@ def test_ordinary_text_is_kept(app, text):
 def test_a_masked_field_whose_default_is_none_is_left_out(app, method, given):
     body = create_model("It", name=(str, ""), api_key=(str | None, None))
     wire, sent = pair(app, body, {"name": "a", "api_key": "sk-...wxyz"}, method=method)
-    wire.tool("save", {"name": "b"} | given)
+    reply = wire.tool_reply("save", {"name": "b"} | given)
     assert sent == [{"name": "b"}]
+    assert ("stored values: api_key." in reply.text) == (method == "PUT")
 
 
 @pytest.mark.parametrize("method", ["PUT", "PATCH"])
