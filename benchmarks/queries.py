@@ -114,7 +114,12 @@ SHAPES = {
         ORDERS, row=lambda number: Keyed(**order(number), api_key=f"{number:032x}"), model=list[Keyed]
     ),
     "A hidden field": replace(ORDERS, options={"hide": ["lines.sku"]}),
-    "Every row must be redacted": replace(ORDERS, options={"hide": ["customer.id", "**.customer.status"]}),
+    "A hidden field with a column's name": replace(ORDERS, options={"hide": ["customer.id"]}),
+    "A credential in a column": replace(
+        ORDERS,
+        row=lambda number: Order(**order(number) | {"status": f"paid at db://app:pw{number}@host"}),
+        filtered=BY_STATUS["filtered"] | {"where": where("status", "contains", "paid")},
+    ),
     "A map of records": Shape(
         ORDERS.row,
         dict[int, Order],

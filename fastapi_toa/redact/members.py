@@ -100,6 +100,11 @@ def names_a_value(name: str, fields: Iterable[str]) -> bool:
     return field.lists_columns or (field.holds_name and any(_field(other).holds_value for other in fields))
 
 
+def may_be_named_by_neighbour(name: str) -> bool:
+    """Whether another member, or a list of columns, may say that a credential lies under this key."""
+    return _field(name[-MAX_NAME_LENGTH:]).holds_value or name.lower() in vocabulary.ROW_LIST_NAMES
+
+
 def _inherited_kind(field: _Field, value: Any, outer: Kind | None) -> Kind | None:
     if outer not in CREDENTIAL_KINDS:
         return field.kind

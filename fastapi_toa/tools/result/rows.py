@@ -21,7 +21,7 @@ from ..query.columns import Batch, BatchReader
 from .document import ResultDocument
 from .screening import check_schema, redact, screen
 from .shaping import Shaping
-from .untouched import are_untouched
+from .untouched import UntouchedCheck
 
 # The first members of a list stay with every slice, since they may be the header that names its columns.
 CONTEXT_ROWS = 2
@@ -109,10 +109,11 @@ class JsonRows:
 
     async def batches(self, reader: BatchReader, start: int) -> AsyncIterator[Batch]:
         redactor = self.shaping.redactor
+        untouched = UntouchedCheck(self.location, self.shaping.plan.definition.output.result_schema, redactor)
         for members in self._slices(self.outline.lists[self.location][start:], _SLICE_BYTES):
             await pause()
             batch = _read(reader, msgspec.json.encode(members))
-            if are_untouched(batch, self.location, partial(self._json_with, members), redactor):
+            if untouched.passes(batch, partial(self._json_with, members)):
                 yield batch
                 continue
             for part in self._slices(members, _REDACTED_SLICE_BYTES):

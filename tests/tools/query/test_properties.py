@@ -180,8 +180,14 @@ def test_no_answer_depends_on_a_credential_where_nothing_is_hidden():
         (lambda secret: [["user", "password"], *[["ann", secret]] * 9000], ""),
         (lambda secret: [*["--verbose"] * 9000, "--password", secret], ""),
         (lambda secret: [{"id": n, "api.key": f"{secret}{n:020}"} for n in range(3000)], "api.key"),
+        (lambda secret: [{"key": "DB_PASS", "value": {"text": secret}}] * 50, "value.text"),
+        (lambda secret: [{"id": 1, "env": {"key": "DB_PASS", "value": secret}}] * 50, "env"),
+        (lambda secret: [{"id": 1, "pair": ["DB_PASS", secret]}] * 50, "pair"),
+        (lambda secret: {"name": "passwords", "value": [{"text": secret}] * 50}, "text"),
+        (lambda secret: {"columns": ["password"], "rows": [{"cells": [secret]}] * 50}, "cells"),
+        (lambda secret: {"passwords": [{"text": secret}] * 50}, "text"),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_a_credential_that_is_named_by_its_surroundings_in_a_long_list(route, body, field):
     for pick in ({"where": where(field, "contains", "hunter")}, {"group_by": [field]}, {"sort": f"-{field}"}, {}):
@@ -193,3 +199,20 @@ def test_a_hidden_field_of_a_long_list_is_not_there_even_inside_a_text():
     body = {"items": [{"cost": number, "extra": json.dumps({"cost": number})} for number in range(3000)]}
     assert "of each member are: extra." in route.refusal(body, totals=total("sum", "cost"))
     assert route.ask(body, where=where("extra", "contains", "7"), limit=0)["_page"]["matched"] == 0
+
+
+@pytest.mark.parametrize("wrapper", [None, "data"])
+def test_a_column_is_hidden_exactly_where_the_rows_hide_it(wrapper):
+    class Row(BaseModel):
+        salary: int
+        owner: Owner
+        extras: dict[str, int]
+
+    app = FastAPI()
+    rows = [{"salary": 1, "owner": {"name": "Al", "salary": 5}, "extras": {"bonus": 5}}] * 1500
+    app.get("/rows", response_model=list[Row])(lambda: JSONResponse({wrapper: rows} if wrapper else rows))
+    tool = Tool(app, hide=["owner.salary", "extras.bonus"])
+    assert "7500" not in str(tool.once({}, totals=total("sum", "extras.bonus")))
+    assert "code" in tool.once({}, totals=total("sum", "owner.salary"))
+    own = tool.once({}, totals=total("sum", "salary"))
+    assert "code" in own if wrapper else own["result"] == [{"sum(salary)": 1500}]
