@@ -135,6 +135,8 @@ class Pagination:
     positions: tuple[PageArgument, ...] = ()
     size: PageArgument | None = None
     switches: tuple[PageArgument, ...] = ()
+    # Whether some argument may select a page in a way that cannot be followed, such as `/rows/{page}`.
+    has_hint: bool = False
 
     @property
     def has_pages(self) -> bool:
@@ -159,7 +161,12 @@ def read_pagination(signature: Signature, fixed: Container[str]) -> Pagination:
         if size.keys[:-1] in parents and (size.is_required or size.default is not None or size.maximum is not None)
     ]
     switches = tuple(argument for argument in found if argument.role == "switch" and not argument.is_fixed)
-    return Pagination(tuple(positions), next(iter(certain + likely), None), switches)
+    return Pagination(tuple(positions), next(iter(certain + likely), None), switches, has_page_hint(signature))
+
+
+def has_page_hint(signature: Signature) -> bool:
+    names = (argument.wire_name for argument in signature.arguments)
+    return any(is_page_argument(name) or fold(name) in vocabulary.PAGE_HINT_NAMES for name in names)
 
 
 def _page_arguments(signature: Signature, fixed: Container[str]) -> Iterator[PageArgument]:

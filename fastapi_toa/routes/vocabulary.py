@@ -139,7 +139,7 @@ ID_WORDS = _words("id uuid guid pk")
 # Fields that point to the next page, or say whether there is one.
 NEXT_PAGE_PATTERN = (
     r"(?:@odata\.)?(?:next|hasnext|hasmore|more|continuation|(?:end|last|after)?cursor|after|(?:total|last|num)?pages"
-    r"|lastpage|pagecount|istruncated|lastid|pagetoken|marker)(?:page)?"
+    r"|lastpage|pagecount|(?:is)?truncated|continue|scrollid|lastid|pagetoken|marker)(?:page)?"
     r"(?:token|cursor|url|uri|link|offset|marker|key|id|number|results|after)?"
 )
 # Of those, the fields that count pages. The others give the next position, or are true or false.
@@ -153,25 +153,27 @@ TOTAL_PATTERN = (
 # Parts of the names of objects beside a list whose total counts that list. `summary.total` may be an amount.
 PAGE_INFO_PATTERN = r"pag|meta|info"
 TOTAL_HEADER_PATTERN = r"(?:x-)?(?:pagination-|wp-)?total(?:-?(?:count|items|results|records|entries))?"
-NEXT_CURSOR_HEADER_PATTERN = r"(?:x-)?(?:pagination-)?next-(?:page-)?(?:cursor|token)"
+NEXT_CURSOR_HEADER_PATTERN = r"(?:x-)?(?:pagination-)?next-(?:page-)?(?:cursor|token)|x-cursor"
 REQUESTS_LEFT_HEADER_PATTERN = r"(?:x-)?rate-?limit-remaining"
 
 # Arguments, by their part in paging. The first size pattern that matches an argument wins.
 PAGE_NUMBER_PATTERN = r"(?:current)?page(?:number|num|no|index)?"
 OFFSET_PATTERN = r"(?:page)?offset|skip"
 CURSOR_PATTERN = (
-    r"(?:next|page|start|after)?cursor|(?:page|starting|start)?after(?:id)?|marker"
+    r"(?:next|page|start|after)?cursor|(?:page|starting|start)?after(?:id)?|marker|continue|scrollid"
     r"|(?:next|page|nextpage|continuation|pagination)token|nextpage"
 )
 PAGE_SIZE_PATTERN = r"page(?:size|limit|length)|(?:items|results|rows)?perpage|limit|max(?:results|items)"
 # These are a page's size only beside a position, and if they always have a value. `size=42` may filter shoes.
 AMBIGUOUS_SIZE_PATTERN = r"size|count|take|top|first"
+# Other arguments that may select a page. Their routes are not followed.
+PAGE_HINT_NAMES = _words("p from start")
 # The first word of a switch that adds rows, such as `include_archived`.
 SWITCH_WORDS = _words("include")
 # Words in the name of a field that holds a time.
 TIME_WORDS = _words("at date day time timestamp ts created updated start end")
-# The first cell of a table's last row, if that row sums the others.
-SUM_ROW_PATTERN = r"(?:grand|sub)?(?:totals?|sum):?"
+# The start of a table's last row, in lower case, if that row sums the others.
+SUM_ROW_PATTERN = r"(?:grand |sub[ -]?)?(?:totals?|sum)\b:?"
 # The keys under which a page holds its rows, and words in the names of its other fields.
 PAGE_ROWS_KEYS = _words("items data results result records rows entries hits content")
 PAGE_WORDS = _words("next cursor page offset limit")

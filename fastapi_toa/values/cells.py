@@ -43,6 +43,7 @@ MICROSECOND = timedelta(microseconds=1)
 _MAX_UNIX_SECONDS = 10**11
 # A smaller number is more likely an id, a year, a spreadsheet's day number or 20260131.
 MIN_LIKELY_UNIX_TIME = 10**8
+_MIN_COMPACT_DATE, _MAX_COMPACT_DATE = 1900_00_00, 2100_00_00
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -160,6 +161,8 @@ def _check_missing(cell: Any, expected: str) -> None:
 def _unix_time(cell: Any) -> datetime | None:
     number = parse_number(cell)
     if number is None or (type(cell) is str and 0 < number < MIN_LIKELY_UNIX_TIME):
+        return None
+    if _MIN_COMPACT_DATE < number < _MAX_COMPACT_DATE:
         return None
     for per_second in (1, 10**3, 10**6, 10**9):
         if -_MAX_UNIX_SECONDS * per_second < number < _MAX_UNIX_SECONDS * per_second:

@@ -8,7 +8,7 @@ import jsonschema_rs
 
 from ...redact.redactor import RedactionRules
 from ...routes.operation import Operation, Tool
-from ...routes.pagination import Pagination, read_pagination
+from ...routes.pagination import Pagination, has_page_hint, read_pagination
 from ...schema.choices import types_of
 from ...schema.paths import schema_without
 from ...schema.portable import output_for_hosts
@@ -43,7 +43,7 @@ class ToolOutput:
     def pagination(self) -> Pagination:
         """The arguments by which the route pages its results. A write has none, since it is never repeated."""
         if not self.operation.read_only:
-            return Pagination()
+            return Pagination(has_hint=has_page_hint(self.operation.signature))
         return read_pagination(self.operation.signature, {*self.tool.fixed, *self.tool.withheld})
 
     @cached_property

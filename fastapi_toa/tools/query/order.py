@@ -1,6 +1,7 @@
 """Puts cells in order, for `sort`, `min` and `max`. Their content decides whether they are numbers, times or text."""
 
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from ...values import bulk
 from ...values.cells import (
     NUMBER_TYPES,
+    as_text,
     has_digit,
     has_local_format,
     parse_number,
@@ -20,6 +22,10 @@ from ...values.cells import (
 )
 from ...values.slices import in_slices, map_slices
 from .reading import CellReader, Cells
+
+_SAMPLE_LENGTH = 200
+# The start of a text such as 9 kg, $5 off, 9:00:00 or PT9S, whose order as text is not the one that a user expects.
+_QUANTITY = re.compile(r"(?:\W{0,2}|[A-Z]{1,2}\W{0,2})\d+(?![\da-f-]{7})")
 
 
 class Kind(Enum):
@@ -82,6 +88,12 @@ async def sort_keys(cells: Cells, reader: CellReader) -> SortKeys:
         return SortKeys(kind, await reader.numbers(cells))
     if kind is Kind.TIME:
         return SortKeys(kind, await reader.read(cells, lambda cell: _time_key(cell, reader.zone), bulk.microseconds))
+    sample = [cell for cell in cells.values[:_SAMPLE_LENGTH] if cell is not None and has_digit(as_text(cell))]
+    kinds = list(map(_kind_of, sample))
+    if cells.member == "totals" and 0 < kinds.count(Kind.TEXT) < len(kinds) / 2:
+        raise cells.unreadable(sample[kinds.index(Kind.TEXT)], "a number or an ISO 8601 time, as most other cells are")
+    if any(_QUANTITY.match(as_text(cell)) for cell in sample):
+        reader.ordered_as_text[cells.field] = None
     return SortKeys(kind, await cells.map(lambda cell: None if cell is None else mixed_key(cell)))
 
 

@@ -67,6 +67,8 @@ class CellReader:
     zone: tzinfo
     # For each field, the number of texts with no digit that were left out where a number or a time was needed.
     missing: dict[str, int] = field(default_factory=dict)
+    # The fields that were ordered as text, though their cells look like quantities.
+    ordered_as_text: dict[str, None] = field(default_factory=dict)
 
     async def read(
         self, cells: Cells, read: Callable[[Any], T | None], in_bulk: InBulk[T] | None = None
@@ -90,4 +92,9 @@ class CellReader:
     @property
     def note(self) -> str | None:
         counts = ", ".join(f"{count} in {excerpt(name, 40)}" for name, count in self.missing.items())
-        return f"Cells with no digit count as missing: {counts}." if counts else None
+        as_text_names = ", ".join(excerpt(name, 40) for name in self.ordered_as_text)
+        notes = [
+            counts and f"Cells with no digit count as missing: {counts}.",
+            as_text_names and f"Ordered as text, since not all cells are numbers or times: {as_text_names}.",
+        ]
+        return " ".join(filter(None, notes)) or None

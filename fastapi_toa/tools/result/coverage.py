@@ -11,6 +11,7 @@ from ..query.pick import Pick
 from .signs import Signs
 
 _MAX_NAMES_LENGTH = 120
+_MAY_BE_PARTIAL = "This result may be partial: more rows may follow these {}."
 _ONLY_THIS_RESPONSE = "Counts and matches cover only this response."
 
 
@@ -48,15 +49,27 @@ def judge_response(signs: Signs, count: int, bound: BoundCall, pick: Pick | None
     elif signs.shows_other_pages:
         statement = _ONLY_THIS_RESPONSE
     elif not paging.has_pages:
-        return Coverage()
+        may_have_pages = needs_all and (paging.has_hint or signs.has_page_number)
+        if not may_have_pages or not _may_be_capped(signs, count, bound):
+            return Coverage()
+        statement = _MAY_BE_PARTIAL.format(count)
     elif (_may_be_capped if needs_all else _fills_page)(signs, count, bound):
-        statement = f"This result may be partial: more rows may follow these {count}."
+        statement = _MAY_BE_PARTIAL.format(count)
     elif not is_first:
         statement, is_evident = _ONLY_THIS_RESPONSE, True
     else:
         return Coverage(True if needs_all or signs.says_last or signs.total is not None else None)
     total = signs.total if signs.is_total_in_header and not needs_all else None
     return Coverage(False, f"{statement} {_advice(signs, bound, needs_all=needs_all)}", total, is_evident)
+
+
+def judge_inner_list(outer_count: int, count: int, bound: BoundCall) -> Coverage:
+    """The coverage of a list inside a member of another list, whose pages are never followed."""
+    paging = bound.definition.output.pagination
+    # In `[rows, total]` and `[{"rows": ..., "total": ...}]`, the inner list is the route's page.
+    if paging.has_pages and outer_count <= 2 and may_be_full(count, page_size(paging, bound.arguments), paging):
+        return Coverage(False, f"{_MAY_BE_PARTIAL.format(count)} {_advice(Signs(), bound, needs_all=False)}")
+    return Coverage()
 
 
 def _fills_page(signs: Signs, count: int, bound: BoundCall) -> bool:
@@ -89,7 +102,7 @@ def page_size(paging: Pagination, arguments: Mapping[str, Any]) -> int | None:
 
 def may_be_full(count: int, size: int | None, paging: Pagination) -> bool:
     """Whether a page has the size that was asked for, or a size at which a route might silently cap it."""
-    is_round = count % 5 == 0 or (count >= 16 and count.bit_count() == 1)
+    is_round = count % 5 == 0 or count % 12 == 0 or (count >= 16 and count.bit_count() == 1)
     return count > 0 and (is_round or count in (size, page_size(paging, {})))
 
 

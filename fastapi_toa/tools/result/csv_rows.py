@@ -1,11 +1,10 @@
 """The rows of a CSV response. A long table is masked a slice at a time, as it is read."""
 
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...core.names import fold
 from ...core.patterns import pattern_test
 from ...redact.mask import Masker
 from ...routes.vocabulary import SUM_ROW_PATTERN
@@ -25,6 +24,8 @@ _UNITS_NOTE = "The table's first row may hold units and no data, but it is count
 
 # A blank line or an empty row may be followed by another table, with its own header.
 _may_start_table = pattern_test(r'(?:\n[,;\t" ]*[\r\n]|\r[,;\t" ]*\r)\s*\S')
+_has_subtotal = pattern_test(r'(?mi)^[,;\t" ]*(?:sub[ -]?total|total)[: "]*[,;\t]')
+_has_ambiguous_number = pattern_test(r'(?m)(?:^|[;"])-?[1-9][0-9]{0,2}[,.][0-9]{3}(?:$|[;"\r])')
 
 
 @dataclass
@@ -96,7 +97,20 @@ async def open_csv(document: ResultDocument, shaping: Shaping) -> OpenedCsv:
     if count := await _count_footer_rows(rows):
         rows.lines, written = rows.lines[:-count], written[:-count]
         notes.append(f"Rows at the table's end that look like sums or footers are left out: {count}.")
+    notes += _doubts(rows.table, "".join(written))
     return OpenedCsv(rows, written, " ".join(notes) or None)
+
+
+def _doubts(table: Table, text: str) -> Iterator[str]:
+    """Yields a note for each sign, in the text of the rows, that a query may misread them."""
+    if _has_subtotal(text):
+        yield "Some rows look like subtotals, but are counted. Leave them out with `where`."
+    if _may_start_table(text) or f"\n{table.names_line.strip()}" in text:
+        yield "The text may hold a second table or header, whose rows are counted too."
+    if table.delimiter == ";" and _has_ambiguous_number(text):
+        yield "1,250 is read as 1250 and 1.250 as 1.25, which may not be what this table means."
+    if any(len(table.cells(line)) > len(table.columns) for line in next(table.split(text, 0), [])[:HEAD_LINES]):
+        yield "Some rows have more cells than the header, so their values may be in the wrong columns."
 
 
 async def _starts_with_units(rows: CsvRows) -> bool:
@@ -122,11 +136,23 @@ async def _count_footer_rows(rows: CsvRows) -> int:
     """The number of rows at the end that are not data. A row of sums would double every total."""
     last_rows = list(map(rows.table.cells, await rows.take(range(len(rows))[-_MAX_FOOTER_ROWS - 1 :])))
     count = 0
-    for cells, previous in zip(reversed(last_rows), reversed(last_rows[:-1]), strict=False):
-        label = next((cell for cell in cells if cell.strip()), "")
-        # A customer may be named Total. A row of sums has gaps, or its label stands in a column of ids or dates.
-        is_sum = re.fullmatch(SUM_ROW_PATTERN, fold(label.strip())) and (not all(cells) or has_digit(previous[0]))
-        if not is_sum and (len(cells) > 1 or len(rows.table.columns) == 1):
+    for number, (cells, previous) in enumerate(zip(reversed(last_rows), reversed(last_rows[:-1]), strict=False), 1):
+        lacks_delimiter = len(cells) == 1 and len(rows.table.columns) > 1
+        if lacks_delimiter or _is_sum_row(cells, previous):
+            count = number
+        # A row with only a first cell may be data. It is a remark only if a row of sums lies above it.
+        elif any(cells[1:]):
             break
-        count += 1
     return count
+
+
+def _is_sum_row(cells: list[str], previous: list[str]) -> bool:
+    """A customer may be named Total, but a row of sums has gaps or only numbers."""
+    label, *others = [cell.strip().lower() for cell in cells if cell.strip()] or [""]
+    if not others:
+        # A sum with no label stands alone in its row.
+        return len(cells) > 2 and not cells[0].strip() and has_digit(label) and all(previous)
+    has_gaps = len(others) + 1 < len(cells)
+    if has_gaps:
+        return re.match(SUM_ROW_PATTERN, label) is not None
+    return re.fullmatch(SUM_ROW_PATTERN, label) is not None and all(map(has_digit, others))

@@ -6,11 +6,14 @@ A short page is not the end, since many routes cap a page's size without saying 
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...core.problems import Problem
 from ...invoke.response import RouteResult
 from ...redact.redactor import Redactor
+from ...values.numbers import encode_exact
+from ...values.slices import map_slices
 from ...values.walk import Location
 from .body import Body, has_list_at, open_body
 from .coverage import Coverage, may_be_full, narrowing_advice, page_size
@@ -39,6 +42,11 @@ class _Page:
 
     def __len__(self) -> int:
         return len(self.identities)
+
+
+def _may_go_on(page: _Page, number: int) -> bool:
+    """Whether rows may follow a numbered page. A route that filters its rows after paging sends empty pages too."""
+    return bool(page or page.signs.has_more) or number < (page.signs.page_count or 0)
 
 
 class Follower:
@@ -94,7 +102,7 @@ class Follower:
         is_wrong_guess = pages.start == 0 and pages.position.first is None and not page
         if is_wrong_guess and (page_one := await self._next(1, page)) and page_one.body:
             page, number = await self._start_with(page_one.body), 1
-        if self._is_at_total(page) or not (page or page.signs.has_more):
+        if self._is_at_total(page) or not _may_go_on(page, 1):
             return self._check_total()
         pages.shrink_to(len(page))
         if not number:
@@ -103,7 +111,7 @@ class Follower:
                 return None
             page = next_page
         has_gaps = False
-        while not self._is_at_total(page) and (page or page.signs.has_more):
+        while not self._is_at_total(page) and _may_go_on(page, number):
             number += 1
             if (next_page := await self._next(number, page)) is None:
                 return None
@@ -196,7 +204,12 @@ class Follower:
             return _Page(None, [], Signs())
         body = await self._open(response, redactor)
         if body and self._has_same_shape(body):
-            return await self._page_of(body)
+            page = await self._page_of(body)
+            # Some routes answer a position past the end with the last page again.
+            is_last_again = self._pages.position.role == "page" and page.identities == previous.identities
+            return None if page and is_last_again and self._is_surely_last(previous) else page
+        if body and _is_null_at(body.value, self._location) and self._is_surely_last(previous):
+            return None
         if self._count == self._total:
             return None
         raise _Incomplete("the next page did not have the same shape as the first")
@@ -213,7 +226,14 @@ class Follower:
             return None
 
     def _was_last(self, page: _Page) -> bool:
-        return page.signs.has_more is False or (page.signs.page_count or math.inf) <= len(self._parts)
+        """Whether a page says that it is the last, or is shorter than an earlier page."""
+        is_short = not page.signs.has_more and len(page) < len(self._parts[0][0])
+        return is_short or page.signs.has_more is False or (page.signs.page_count or math.inf) <= len(self._parts)
+
+    def _is_surely_last(self, page: _Page) -> bool:
+        # A first page may come twice because pages count from 1, and may misjudge the end if it was capped.
+        is_alone = len(self._parts) == 1 and self._may_be_full(page)
+        return self._total in (None, self._count) and self._was_last(page) and not is_alone
 
     def _check_reach(self) -> None:
         """Stops at once if the total shows that the limits do not allow reading to the end."""
@@ -235,7 +255,13 @@ class Follower:
     async def _page_of(self, body: Body) -> _Page:
         signs = body.signs(self._location, self._pages.paging)
         self._pages.note_quota(signs.requests_left)
-        return _Page(body, await self._identify(body.written[self._location]), signs)
+        identities = await self._identify(body.written[self._location])
+        lacks_ids = body.document.kind == "json" and bytes in map(type, identities)
+        if lacks_ids and self._shaping.redactor.may_change(body.document.response.json.decode()):
+            # Whether two rows with no id are the same must not depend on a value that is hidden.
+            rows = await body.rows_at(self._location).take(range(len(identities)))
+            identities = await map_slices(partial(map, encode_exact), rows)
+        return _Page(body, identities, signs)
 
     def _add(self, page: _Page, overlap: int = 0) -> None:
         """Keeps a page's rows. Its first `overlap` rows must be the last ones so far, and the others must be new."""
@@ -256,3 +282,12 @@ class Follower:
     def _remember(self, identities: list[Hashable]) -> None:
         self._identities += identities
         self._seen.update(identities)
+
+
+def _is_null_at(value: Any, location: Location) -> bool:
+    """Whether a response has null in place of its rows, as some routes do after the last page."""
+    for key in location:
+        if type(value) is not dict or key not in value:
+            return False
+        value = value[key]
+    return value is None and len(location) > 0

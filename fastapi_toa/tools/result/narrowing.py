@@ -14,7 +14,7 @@ from ..query.errors import invalid_pick
 from ..query.pick import EMPTY_PICK, Condition, Pick
 from ..query.run import Answer, run_query
 from .body import Body, open_body
-from .coverage import Coverage, judge_response, switches_note
+from .coverage import Coverage, judge_inner_list, judge_response, switches_note
 from .document import ResultDocument, encode_document
 from .errors import too_large
 from .follow import Follower
@@ -97,6 +97,8 @@ class _Narrowing:
             coverage = await self._read_list(location, pick)
         elif outer is None and type(target) is dict and pick.needs_all_rows:
             coverage = self._judge(location, pick)
+        elif outer is not None and pick.needs_all_rows:
+            coverage = judge_inner_list(len(body.rows_at(outer)), len(target), self.bound)
         await view.check_fields()
 
         if type(target) is str:
@@ -132,7 +134,7 @@ class _Narrowing:
 
     def _judge(self, location: Location, pick: Pick | None) -> Coverage:
         body, bound = self.body, self.bound
-        if not bound.definition.operation.read_only:
+        if not bound.definition.operation.read_only and pick is None:
             return Coverage()
         if self.pages:
             bound = replace(bound, arguments=self.pages.arguments(self.pages.start))
@@ -149,7 +151,7 @@ class _Narrowing:
     def _page_info(self, location: Location, pick: Pick, length: int, answer: Answer, coverage: Coverage) -> PageInfo:
         is_read = self.bound.definition.operation.read_only
         switches = switches_note(self.bound) if pick.needs_all_rows else None
-        notes = filter(None, (coverage.note if is_read else _WRITE_NOTE, switches, self.body.note, answer.note))
+        notes = filter(None, (None if is_read else _WRITE_NOTE, coverage.note, switches, self.body.note, answer.note))
         total = length if coverage.total is None else coverage.total
         return PageInfo(
             at=path_for(self.view.value, location),

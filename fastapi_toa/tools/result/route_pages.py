@@ -21,6 +21,7 @@ from .plan import ResultPlan
 _WANTED_ROWS = 1000
 # A route may answer with one of these if a page is larger than it allows.
 _SIZE_REFUSALS = (400, 413, 422, 500)
+_MAX_REFUSAL_BYTES = 1000
 
 
 class Fetched(NamedTuple):
@@ -72,8 +73,7 @@ class RoutePages:
         attempts = [(start, size) for size in dict.fromkeys([self.size, None]) for start in starts]
         for self.start, self.size in attempts:
             fetched = await self.request(self.start)
-            is_refused = isinstance(fetched.response, Problem) and fetched.response.status in _SIZE_REFUSALS
-            if not is_refused or self._request_count >= self._plan.limits.query_requests:
+            if not _may_refuse_size(fetched.response) or self._request_count >= self._plan.limits.query_requests:
                 break
         return fetched
 
@@ -120,6 +120,14 @@ class RoutePages:
         if size and self.size and 0 < row_count < self.size:
             is_allowed = row_count >= (size.minimum or 1) and row_count in (_listed_sizes(size) or [row_count])
             self.size = row_count if is_allowed else self.size
+
+
+def _may_refuse_size(response: RouteOutcome) -> bool:
+    if isinstance(response, Problem):
+        return response.status in _SIZE_REFUSALS
+    # Some apps refuse with status 200, as in `{"code": 400, "data": []}`.
+    body = response.value if response.kind == "json" and len(response.json) < _MAX_REFUSAL_BYTES else None
+    return type(body) is dict and (body.get("code") in _SIZE_REFUSALS or body.get("success") is False)
 
 
 def _listed_sizes(size: PageArgument) -> list[int]:

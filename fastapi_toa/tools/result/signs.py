@@ -25,7 +25,7 @@ _REQUESTS_LEFT_HEADER = re.compile(vocabulary.REQUESTS_LEFT_HEADER_PATTERN)
 _PAGE_INFO = re.compile(vocabulary.PAGE_INFO_PATTERN)
 _PAGE_COUNT = re.compile(vocabulary.PAGE_COUNT_PATTERN)
 _WEAK_CURSOR = re.compile(vocabulary.WEAK_CURSOR_PATTERN)
-_MAY_BE_PAGING_HEADER = re.compile(rb"link|range|total|next")
+_MAY_BE_PAGING_HEADER = re.compile(rb"link|range|total|next|cursor")
 _LINK = re.compile(r'<([^>]*+)>[^<]*?\brel="?(next|prev|first|last)', re.IGNORECASE)
 _RANGE_TOTAL = re.compile(r"(?!bytes)[^/]*/([0-9]{1,18})")
 
@@ -45,6 +45,8 @@ class Signs:
     # True if something else shows that this is not the only page, such as a link to the previous one.
     has_other_pages: bool = False
     page_count: int | None = None
+    # True if the body says which page it is.
+    has_page_number: bool = False
     # What may lead to the next page, the most likely first: cursors, and URLs with a cursor in them.
     pointers: list[Any] = field(default_factory=list)
     requests_left: int | None = None
@@ -94,6 +96,8 @@ def read_signs(response: RouteResult, shown: Any, written: Any, at: Location, co
     `shown` is the redacted body, from which everything comes that a model may be told. `written` gives the cursors.
     """
     signs = Signs()
+    beside = value_at(shown, at[:-1]) if at else None
+    signs.has_page_number = type(beside) is dict and any(map(is_page_argument, beside))
     _read_totals(signs, shown, at, count, paging)
     _read_pointers(signs, shown, written, at, paging)
     _read_headers(signs, response, count)
@@ -149,6 +153,8 @@ def _read_pointers(signs: Signs, shown: Any, written: Any, at: Location, paging:
     weak_pointers: list[Any] = []
     for keys, value in _fields_about(written, at).items():
         name = fold(keys[-1])
+        # HAL has `"next": {"href": ...}`.
+        value = value.get("href", value) if type(value) is dict else value
         if is_total(name) or type(value) is dict:
             continue
         if _PAGE_COUNT.fullmatch(name):
@@ -191,5 +197,6 @@ def _read_headers(signs: Signs, response: RouteResult, count: int) -> None:
     signs.has_other_pages |= "prev" in links
     if "next" in links:
         signs.pointers.append(links["next"])
-    if links and signs.has_more is None:
+    # Links to the first and the last page do not say which page this is.
+    if signs.has_more is None and not links.keys().isdisjoint(("next", "prev")):
         signs.has_more = "next" in links

@@ -276,3 +276,25 @@ def test_a_form_is_refused_where_an_empty_value_would_become_the_default(profile
     assert "cannot be made empty" in update({"motto": empty}).problem["detail"]
     stored["motto"] = empty
     assert update({"name": "Bo"}).problem["fields"] == ["motto"]
+
+
+@pytest.mark.parametrize("author", [{"id": 1, "tags": ["b"]}, {"id": 1}, [1], {"id": 1, "tags": "a"}], ids=str)
+def test_an_object_that_the_body_does_not_take_may_be_sent_back_only_unchanged(app, author):
+    stored = {"name": "a", "author": {"id": 1, "tags": ["a"]}}
+    wire, sent = pair(app, create_model("It", name=str), stored)
+    assert "author: cannot be changed" in wire.tool("save", {"author": author}).problem["detail"]
+    wire.tool("save", stored | {"name": "b"})
+    assert sent == [{"name": "b"}]
+
+
+def test_a_map_that_is_listed_as_required_is_sent_whole(app):
+    @app.patch("/it")
+    def save(it: create_model("It", labels=dict[str, str])):
+        return it
+
+    assert serve(app).tool("save", {"labels": {"a": "b"}}).value == {"labels": {"a": "b"}}
+
+
+def test_the_route_validates_the_keys_of_a_new_member(recipes, db):
+    assert recipes.tool("save", {"key": 1, "steps": [{"text": "Taste", "mood": "calm"}]}).status == 200
+    assert db[1]["steps"][0]["text"] == "Taste"

@@ -127,3 +127,9 @@ def test_an_object_is_not_sent_without_its_masked_field(app, method):
         assert wire.tool("save", {"smtp": {"host": "new"} | password}).problem["fields"] == ["smtp.password"]
     wire.tool("save", {"name": "b"})
     assert sent == [{"name": "b"}]
+
+
+def test_stars_in_a_column_of_passwords_are_a_mask(app):
+    stored = {"name": "a", "table": {"columns": ["user", "password"], "rows": [["al", "***"]]}}
+    wire, _ = pair(app, create_model("It", name=str, table=dict), stored)
+    assert wire.tool("save", {"name": "b"}).problem["fields"] == ["table.rows"]

@@ -98,3 +98,10 @@ def test_a_patch_does_not_read_to_set_an_object_to_null(app):
     wire, sent = pair(app, create_model("It", page=(Page | None, None)), {"page": PAGE}, method="PATCH")
     wire.tool("save", {"page": None})
     assert ([method for method, _, form in seen if form], sent) == (["PATCH"], [{"page": None}])
+
+
+def test_a_patch_keeps_a_credential_in_a_member_that_declares_no_fields(app):
+    stored = {"rows": [{"id": "1", "password": "hunter2"}]}
+    wire, sent = pair(app, create_model("It", rows=(list[dict[str, str]], [])), stored, method="PATCH")
+    wire.tool("save", {"rows": [{"id": "1", "url": "x"}]})
+    assert sent == [{"rows": [{"id": "1", "password": "hunter2", "url": "x"}]}]

@@ -241,3 +241,11 @@ def test_a_value_that_is_hidden_for_where_the_response_has_it_does_not_block_an_
     wire, sent = pair(app, body, {"id": 1, "name": "a", "credentials": {"login": TOKEN}})
     wire.tool("save", {"name": "b"})
     assert sent == [{"name": "b", "login": TOKEN}]
+
+
+def test_a_strict_hosts_null_does_not_supply_a_members_secret(app):
+    body = create_model("It", rows=list[create_model("Row", url=str, password=(str | None, None))])
+    wire, sent = pair(app, body, {"rows": [{"url": "old", "password": "hunter2"}]})
+    refused = wire.tool("save", {"rows": [{"url": "new", "password": None}], "clear": None})
+    wire.tool("save", {"rows": [{"url": "new", "password": "mine"}], "clear": None})
+    assert (refused.problem["fields"], sent) == (["rows.password"], [{"rows": [{"url": "new", "password": "mine"}]}])

@@ -450,3 +450,67 @@ class TestAnOrdinaryResult:
 
     def test_an_orders_total_is_not_a_count(self):
         assert tool_for(lambda: {"id": 1, "total": 4500, "lines": ROWS})(**SUM)["_page"]["complete"] is True
+
+
+def filtered_after_paging(page: int = 1):
+    return {"items": [] if page in (1, 3) else ROWS[(page // 2 - 1) * 120 :][:120], "total_pages": 4}
+
+
+def clamped(page: int = 1):
+    page = min(page, 4)
+    return {"items": ROWS[(page - 1) * 70 :][:70], "has_next": page < 4}
+
+
+def not_found_past_the_end(page: int = 1):
+    return ROWS[(page - 1) * 70 :][:70] or JSONResponse({}, 404)
+
+
+def null_past_the_end(page: int = 1):
+    return {"items": ROWS[(page - 1) * 70 :][:70] or None}
+
+
+def refuses_with_200(offset: int = 0, limit: int = 50):
+    return {"code": 400, "data": []} if limit > 50 else {"code": 0, "data": ROWS[offset : offset + limit]}
+
+
+def hal(cursor: str = "0"):
+    end = int(cursor) + 70
+    return {"items": ROWS[end - 70 : end], "_links": {"next": {"href": f"/rows?cursor={end}"}} if end < 240 else {}}
+
+
+@pytest.mark.parametrize("endpoint", [clamped, not_found_past_the_end, null_past_the_end, refuses_with_200, hal])
+def test_other_ways_to_end_or_to_refuse(endpoint):
+    assert_complete(tool_for(endpoint)(**SUM))
+
+
+def test_an_empty_page_is_not_the_end_if_the_route_counts_more_pages():
+    assert tool_for(filtered_after_paging)(**SUM)["result"][0]["count"] == 240
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "at"),
+    [
+        (lambda p=1: ROWS[:20], None),
+        (lambda: {"items": ROWS[:20], "page": 1, "per_page": 20}, None),
+        (lambda: {"items": ROWS[:17], "truncated": True}, None),
+        (lambda page=1: [ROWS[:20], 240], "0"),
+        (lambda page=1: [{"total": 240, "rows": ROWS[:20]}], "0.rows"),
+    ],
+    ids=range(5),
+)
+def test_pages_that_cannot_be_followed_are_not_called_complete(endpoint, at):
+    assert note_of(tool_for(endpoint)(at=at, **SUM))
+
+
+@pytest.mark.parametrize("body", [{"items": ROWS[:7], "total": 240}, ROWS[:20]], ids=["a total", "a full page"])
+def test_a_page_from_a_post_that_may_write_is_not_called_complete(body):
+    rows = tool_for(lambda page=1: body, "POST")
+    assert ("do not repeat it" in note_of(rows.once(None, **SUM)), len(rows.requests)) == (True, 1)
+
+
+def test_whether_rows_repeat_does_not_depend_on_a_hidden_field():
+    def answer(salaries):
+        rows = [{"team": "a", "salary": salary} for salary in salaries]
+        return tool_for(lambda page=1: rows[int(page) - 1 :][:1], hide=["salary"])(totals=COUNT)
+
+    assert answer([1, 1, 1]) == answer([1, 2, 3])

@@ -120,3 +120,28 @@ def test_a_field_that_only_a_late_row_has(route):
     rows = [{"id": number, "padding": "x" * 100} for number in range(3000)] + [{"id": -1, "a.b": {"c": 1}}]
     assert route.ask(rows, ["a.b.c"], where=where("a.b.c", "eq", 1))["result"] == [{"a.b": {"c": 1}}]
     assert "are: id, padding, a.b" in route.refusal(rows, sort="late")
+
+
+@pytest.mark.parametrize(
+    "cells", [["9", "100", "<5"], ["2026-01-01T23:00:00-05:00", "2026-01-02T01:00:00Z", "0000-00-00 00:00:00"]]
+)
+def test_one_unreadable_cell_does_not_turn_a_maximum_into_text_order(route, cells):
+    assert repr(cells[2]) in route.refusal([{"x": cell} for cell in cells], totals=total("max", "x"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_noted"),
+    [
+        (["9 kg", "100 kg"], True),
+        (["PT9S", "PT100S"], True),
+        (["R$ 9,00", "R$ 100,00"], True),
+        (["Al", "Room 9"], False),
+    ],
+)
+def test_quantities_that_are_ordered_as_text_have_a_note(route, cells, is_noted):
+    page = route.ask([{"x": cell} for cell in cells], sort="x")["_page"]
+    assert ("Ordered as text" in page.get("note", "")) == is_noted
+
+
+def test_a_date_written_as_one_number_is_not_unix_time(route):
+    assert "20260131" in route.refusal([{"x": 20260131}], where=where("x", "ge", "2026-01-01"))
