@@ -85,9 +85,8 @@ class Merge:
             return self._clear(given, stored, place)
         if given is ABSENT and not place.paths:
             return self.keeper.keep(stored, place.shape, place.location, is_optional=place.is_optional)
-        if type(given) is list or (
-            given is ABSENT and (type(stored.value) is list or "object" not in place.shape.types)
-        ):
+        leads_into_list = given is ABSENT and (type(stored.value) is list or "object" not in place.shape.types)
+        if type(given) is list or leads_into_list:
             return self._merge_list(given, stored, place)
         if type(given) is dict or given is ABSENT:
             return self._merge_object(given, stored, place)
@@ -103,8 +102,11 @@ class Merge:
             return type(stored.value) is Number and json_equal(given, stored.shown)
         if stored.has_secrets and given in (stored.shown, HIDDEN):
             return True
-        if given == HIDDEN and stored is not NEW:
-            return stored is UNKNOWN or has_secret_name(place.location)
+        if given == HIDDEN and stored is UNKNOWN:
+            # A value exists but cannot be read. Only a top-level field has a chance to be kept by leaving it out.
+            return len(place.location) == 1
+        if given == HIDDEN:
+            return stored is not NEW and has_secret_name(place.location)
         return given == stored.value and self.keeper.is_mask(stored, place.shape, place.location)
 
     def _check_scalar(self, given: Any, stored: Stored, place: _Place) -> None:
@@ -114,9 +116,8 @@ class Merge:
             raise next(iter(place.paths)).error("but the call also gives that field a value")
         self._check_erasable(place)
         if given is None and place.is_map_entry and not place.shape.takes_null:
-            raise invalid_at(
-                at, f"cannot be null. To remove the key, put its path in {self._edit.option_name('clear')}"
-            )
+            clear = self._edit.option_name("clear")
+            raise invalid_at(at, f"cannot be null. To remove the key, put its path in {clear}")
         if type(given) is not str or given == stored.shown:
             return
         if may_hold_mark(given):
@@ -192,11 +193,13 @@ class Merge:
 
     def _merge_object(self, given: Any, stored: Stored, place: _Place) -> Any:
         edit, location = self._edit, place.location
-        if type(stored.value) is not dict and stored is not UNKNOWN:
+        if self.keeper.is_mask(stored, ANY_SHAPE, location):
+            stored = UNKNOWN
+        elif type(stored.value) is not dict and stored is not UNKNOWN:
             if given is ABSENT:
                 end_at_nothing(place.paths)
                 return self._merge(ABSENT, stored, place._replace(paths=())) if stored is not NEW else ABSENT
-            stored = UNKNOWN if self.keeper.is_mask(stored, ANY_SHAPE, location) else NEW
+            stored = NEW
         given = {} if given is ABSENT else given
         model = choose_model(edit.matcher, given, stored, place.shape)
         is_patch_root = edit.is_patch and not location
@@ -207,11 +210,7 @@ class Merge:
 
         members = {} if stored is NEW else stored_members(edit.matcher, model, stored)
         values = self._given_members(given, model, stored, place)
-        paths = (
-            paths_by_key(place.paths, {*model.fields, *members, *values}, is_open=stored is UNKNOWN)
-            if place.paths
-            else {}
-        )
+        paths = paths_by_key(place.paths, {*model.fields, *members, *values}, is_open=stored is UNKNOWN)
         is_union = len(place.shape.models) > 1 and bool(model.fields and stored.members)
         is_new_variant = is_union and model is not choose_model(edit.matcher, {}, stored, place.shape)
         sends_omitted = not (is_patch_root or place.is_replaced)

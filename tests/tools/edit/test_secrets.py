@@ -249,3 +249,25 @@ def test_a_strict_hosts_null_does_not_supply_a_members_secret(app):
     refused = wire.tool("save", {"rows": [{"url": "new", "password": None}], "clear": None})
     wire.tool("save", {"rows": [{"url": "new", "password": "mine"}], "clear": None})
     assert (refused.problem["fields"], sent) == (["rows.password"], [{"rows": [{"url": "new", "password": "mine"}]}])
+
+
+@pytest.mark.parametrize(("method", "edit"), [("PUT", None), ("PATCH", None), ("PATCH", False)])
+@pytest.mark.parametrize(
+    "given",
+    [{"keys": ["[hidden]"]}, {"keys": [], "rows": [{"url": "a", "password": "[hidden]"}]}],
+    ids=["a member", "a member's field"],
+)
+def test_with_no_reader_hidden_cannot_stand_for_a_value_inside_a_field(app, method, edit, given):
+    row = create_model("Row", url=str, password=(str | None, None))
+
+    @app.api_route("/it", methods=[method])
+    @tool(edit=edit)
+    def save(it: create_model("It", keys=list[str], rows=(list[row], None))):
+        pytest.fail("written")
+
+    assert "[hidden]" in serve(app).tool("save", given).problem["detail"]
+
+
+def test_a_key_cannot_be_cleared_in_a_map_that_the_app_masks_whole(app):
+    wire, sent = pair(app, create_model("It", name=str, env=(dict | None, None)), {"name": "a", "env": "REDACTED"})
+    assert (wire.tool("save", {"clear": ["env.A"]}).problem["fields"], sent) == (["env"], [])
