@@ -21,10 +21,11 @@ from ..settings import SignIn
 from ..store.attempts import Attempts
 from ..tenant import Tenant
 from ..users.password_route import PasswordRoute, find_password_route
-from .account import AccountPages
+from .approve import ApprovePage
 from .authorize import AuthorizePage, CoveredTool
 from .browser import Browser, PageSealers
 from .files import FilePage, ToolAccess
+from .grants import GrantsPage
 from .login import Login
 from .render import PageRenderer, error_message, see_other, templates
 
@@ -118,11 +119,10 @@ class TenantPages:
             login_url=shared.sign_in.login_url,
             next_pages=_AFTER_LOGIN,
         )
-        account = AccountPages(tenant, pages, login, tenant.approvals, shared.tool_title)
         handlers: dict[str, Page] = {
             "authorize": AuthorizePage(tenant, pages, login, shared.scopes, shared.tools_for).page,
-            "grants": account.grants,
-            "approve": account.approve,
+            "grants": GrantsPage(tenant, pages, login).page,
+            "approve": ApprovePage(pages, login, tenant.approvals, shared.tool_title).page,
             "file": FilePage(tenant, pages, login, tenant.links, shared.tool_access).page,
             "login": login.page,
             "sign-out": login.sign_out,

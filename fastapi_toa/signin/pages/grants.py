@@ -1,42 +1,28 @@
-"""The signed-in user's pages: their connected agents and activity, and a call that waits for approval."""
-
-import re
-from collections.abc import Callable
+"""The page that lists a user's connected agents and their activity."""
 
 from starlette.responses import Response
 
 from ...core.problems import Problem
 from ..addresses import with_query
-from ..forms import FormFields, read_form, read_query
-from ..store.approvals import StoredApprovals
+from ..forms import FormFields, read_form
 from ..tenant import Tenant
 from .authorize import read_decision
 from .browser import Browser, LoginSession, Message
 from .login import Login
 from .render import PageRenderer, see_other
 
-_APPROVAL_ID = re.compile("[0-9a-f]{32}")
 _MAX_CHANGES_SHOWN = 100
 
 
-class AccountPages:
-    """The `grants` and `approve` pages. `tool_title` returns a tool's title for its name."""
+class GrantsPage:
+    """The `grants` page."""
 
-    def __init__(
-        self,
-        tenant: Tenant,
-        pages: PageRenderer,
-        login: Login,
-        approvals: StoredApprovals,
-        tool_title: Callable[[str], str | None],
-    ) -> None:
+    def __init__(self, tenant: Tenant, pages: PageRenderer, login: Login) -> None:
         self._tenant = tenant
         self._pages = pages
         self._login = login
-        self._approvals = approvals
-        self._tool_title = tool_title
 
-    async def grants(self, browser: Browser) -> Response:
+    async def page(self, browser: Browser) -> Response:
         consequence = "nothing was disconnected"
         form = await read_form(browser.outer) if browser.is_post else None
         sealed = form and browser.open_form("grants", form, consequence=consequence)
@@ -81,45 +67,3 @@ class AccountPages:
         back_link = "Back to connected programs", self._tenant.addresses.path_of("grants")
         browser.flash(Message(text, heading="Disconnected", link=back_link), done_url)
         return see_other(done_url)
-
-    async def approve(self, browser: Browser) -> Response:
-        approval_id = str(read_query(browser.outer).get("id"))
-        if not _APPROVAL_ID.fullmatch(approval_id):
-            raise Problem(404, "This link is not complete. Ask your agent for it again.")
-        consequence = "your answer was not taken"
-        approval = await self._approvals.find(approval_id)
-        if approval is None:
-            raise _expired(browser)
-        # A form is valid only for the call that it showed.
-        page = f"approve {approval_id}"
-        form = await read_form(browser.outer) if browser.is_post else None
-        if form:
-            browser.open_form(page, form, consequence=consequence)
-        session = await self._login.load_session(browser)
-        if session is None:
-            return self._login.ask(browser, consequence=consequence)
-        if session.subject != approval.grant.subject:
-            return self._login.ask_for_other_account(browser)
-        if form:
-            is_allowed = read_decision(form) == "allow"
-            if await self._approvals.decide(approval, allow=is_allowed):
-                return see_other(browser.address)
-            if (approval := await self._approvals.find(approval_id)) is None:
-                raise _expired(browser)
-            was_allowed = approval.state != "denied"
-            if is_allowed == was_allowed:
-                return see_other(browser.address)
-            message = Message("You had already answered this, and that answer stands.", 409)
-            if redirect := self._pages.redirect_with_message(browser, message):
-                return redirect
-        title = self._tool_title(approval.question.tool)
-        return self._pages.show(browser, "approve", sealed=browser.seal_form(page), approval=approval, title=title)
-
-
-def _expired(browser: Browser) -> Problem:
-    answer = ", so your answer was not taken" if browser.is_post else ""
-    detail = (
-        f"This link has expired, or its agent was disconnected{answer}. Nothing can run by it now. "
-        "If you had not allowed it, and still want it done, ask your agent again."
-    )
-    return Problem(404, detail, members={"heading": "This request has expired"})
