@@ -33,6 +33,11 @@ class Limits:
     upload_bytes: int = 50 * _MIB
     query_requests: int = 50
 
+    @property
+    def page_bytes(self) -> int:
+        """The size of a page, which cannot be more than that of a whole result."""
+        return int(min(self.tool_page_bytes, self.tool_result_bytes))
+
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)

@@ -29,9 +29,10 @@ from ..redact.mask import Masker
 from ..tools.call import ToolRunner
 from ..tools.catalog.definition import Definition
 from ..tools.confirm.question import confirmation_unavailable
+from ..tools.each.run import RunEntry
 from ..tools.listing import ToolLister
 from ..tools.result.outcome import CallResult, InputRequired, ToolOutcome, error_result
-from ..tools.tool_call import ToolCall
+from ..tools.tool_call import EachCall, ToolCall
 from .replies import HttpReply, Reply, send_outcome, without_cookies
 from .request import McpRequest
 from .route_tasks import RouteTasks
@@ -58,8 +59,8 @@ class CallRefusedError(ToolError):
 
     def __init__(self, outcome: Problem | InputRequired) -> None:
         self.outcome = outcome
-        problem = outcome if isinstance(outcome, Problem) else confirmation_unavailable(_NOT_PASSED_ON)
-        super().__init__(jsontext.encode(problem.document).decode(), log_level=logging.INFO)
+        self.problem = outcome if isinstance(outcome, Problem) else confirmation_unavailable(_NOT_PASSED_ON)
+        super().__init__(jsontext.encode(self.problem.document).decode(), log_level=logging.INFO)
 
 
 class FastMcpRequest:
@@ -85,6 +86,7 @@ class FastMcpRequest:
         # Set when the client calls an added tool. It masks the tool's progress and log messages.
         self.masker: Masker | None = None
         self._request = request
+        self._runner = runner
         self._routes = RouteTasks(runner, request.context, tasks)
         self._server_meta = server_meta
         self._request_body: bytes | None = jsontext.encode(request.message)
@@ -165,26 +167,44 @@ class FastMcpRequest:
         """Calls a route's tool, for the client or for another tool."""
         fastmcp_call = claim_call(definition.name)
         forward = fastmcp_call.forwarded_from
-        call = ToolCall(definition, arguments, forward.call.search_options if forward else None)
-        call.observer = self.reply if fastmcp_call.is_outermost else None
-        if definition.tool.question is not None:
-            # The client answers by sending the message again, which repeats everything before the question.
-            if self._writes or self._has_asked:
-                refusal = confirmation_unavailable(_AFTER_A_WRITE)
-                self.context.audit(definition.name, refusal.code, refusal.status)
-                return self.to_tool_result(refusal, fastmcp_call)
-            call.answer, self._has_asked = self._answer, True
+        call = ToolCall(definition, arguments)
+        if forward:
+            call.search_options, call.entry = forward.call.search_options, forward.call.entry
+        if refusal := self._connect_to_client(call, fastmcp_call):
+            return self.to_tool_result(refusal, fastmcp_call)
         is_write = not definition.operation.read_only
         if is_write:
             self._writes.append(definition.name)
         outcome = await self._routes.run(call, is_outermost=fastmcp_call.is_outermost)
+        if not isinstance(outcome, InputRequired):
+            fastmcp_call.route_outcomes.append(outcome)
         if isinstance(outcome, CallResult):
-            fastmcp_call.route_result = outcome
             if is_write and outcome.problem and 300 <= outcome.status < 500 and not outcome.problem.did_run:
                 self._refused_writes.append(definition.name)
         elif is_write:
             self._writes.remove(definition.name)
         return self.to_tool_result(outcome, fastmcp_call)
+
+    async def call_each(self, each: EachCall, fastmcp_call: FastMcpCall, run_entry: RunEntry) -> ToolResult:
+        """Runs a `call_write_tool` with `each`. Through `run_entry`, each entry comes back to `call_route`."""
+        refusal = self._connect_to_client(each.call, fastmcp_call)
+        outcome = refusal or await self._runner.call_each(self.context, each, run_entry)
+        if isinstance(outcome, CallResult):
+            fastmcp_call.route_outcomes.append(outcome)
+        return self.to_tool_result(outcome, fastmcp_call)
+
+    def _connect_to_client(self, call: ToolCall, fastmcp_call: FastMcpCall) -> Problem | None:
+        """Lets the call report progress and ask the user. Returns a Problem if the call must ask, but cannot."""
+        call.observer = self.reply if fastmcp_call.is_outermost else None
+        if call.definition.tool.question is None or call.entry:
+            return None
+        # The client answers by sending the message again, which repeats everything before the question.
+        if self._writes or self._has_asked:
+            refusal = confirmation_unavailable(_AFTER_A_WRITE)
+            self.context.audit(call.definition.name, refusal.code, refusal.status)
+            return refusal
+        call.answer, self._has_asked = self._answer, True
+        return None
 
     @contextmanager
     def tracking_write(self, name: str) -> Iterator[None]:
@@ -244,11 +264,10 @@ class FastMcpRequest:
 
     def keep_exact_numbers(self, call: FastMcpCall, result: object) -> None:
         """Sends a route's own bytes where FastMCP would round their numbers, unless middleware changed the result."""
-        route_result = call.route_result
-        if route_result and route_result.structured and _LONG_NUMBER.search(route_result.structured):
-            original = _fastmcp_result(route_result)
-            if isinstance(result, ToolResult) and result.model_dump() == original.model_dump():
-                self._override = route_result
+        for outcome in call.route_outcomes[-1:]:
+            has_long_number = isinstance(outcome, CallResult) and _LONG_NUMBER.search(outcome.structured or b"")
+            if has_long_number and is_unchanged_result(outcome, result):
+                self._override = outcome
 
     def close(self) -> None:
         self._routes.close()
@@ -279,6 +298,12 @@ def _copy_schemes_from_meta(response: bytes) -> bytes:
         if schemes := entry.get("_meta", {}).get(SCHEMES_KEY):
             entry[SCHEMES_KEY] = schemes
     return jsontext.encode(message)
+
+
+def is_unchanged_result(outcome: CallResult | Problem, result: object) -> bool:
+    """Whether what came back through the middleware is still this outcome of a route."""
+    original = _fastmcp_result(error_result(outcome) if isinstance(outcome, Problem) else outcome)
+    return isinstance(result, ToolResult) and result.model_dump() == original.model_dump()
 
 
 def _fastmcp_result(result: CallResult, meta: dict[str, Any] | None = None) -> ToolResult:

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from fastmcp.exceptions import ToolError
-from fastmcp.server.dependencies import get_context
+from fastmcp.exceptions import ToolError, ValidationError
 from fastmcp.server.providers import Provider
 from fastmcp.tools import Tool, ToolResult
 from fastmcp.tools.tool_transform import TransformedTool
 from pydantic import PrivateAttr
 
+from ..core.problems import invalid_argument
 from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import Toolbox, ToolboxCache
 from ..tools.search.entries import FORWARDING_TOOLS, SEARCH_ENTRIES
-from ..tools.search.tools import Forward, Search
+from ..tools.search.tools import Forward, ForwardEach, Search
 from .call import FastMcpRequest, current_request
-from .state import InternalListing, claim_call, current_step, in_step
+from .forward import entry_runner, forward_call
+from .state import ArgumentProbe, InternalListing, claim_call, current_step, in_step
 
 if TYPE_CHECKING:
     from fastmcp.utilities.versions import VersionSpec
@@ -66,6 +67,9 @@ class RouteTool(OwnTool):
         return tool
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
+        if isinstance(probe := current_step.get(), ArgumentProbe):
+            probe.arguments = arguments
+            return ToolResult(content=[])
         return await self._request().call_route(self._definition, arguments)
 
 
@@ -83,11 +87,11 @@ class SearchTool(OwnTool):
         request = self._request()
         found = await Search(request.lister, request.context).run(self.own_name, arguments)
         call = claim_call(self.own_name)
-        if not isinstance(found, Forward):
-            return request.to_tool_result(found, call)
-        call.forwards_to = found
-        with in_step(call):
-            return await get_context().fastmcp.call_tool(found.name, dict(found.call.arguments))
+        if isinstance(found, Forward):
+            return await forward_call(call, found)
+        if isinstance(found, ForwardEach):
+            return await request.call_each(found.each, call, entry_runner(call, found))
+        return request.to_tool_result(found, call)
 
 
 def unwrap_own_tool(tool: Tool | None) -> OwnTool | None:
@@ -101,6 +105,24 @@ def route_definition(tool: Tool | None) -> Definition | None:
     """Returns the definition of the route under any transforms, or None for other tools."""
     own = unwrap_own_tool(tool)
     return own._definition if isinstance(own, RouteTool) else None
+
+
+async def untransformed_arguments(tool: Tool | None, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Returns what a route's tool would receive under its transforms, and runs nothing. May raise a Problem."""
+    inner = tool
+    while isinstance(inner, TransformedTool):
+        if inner.fn is not inner.forwarding_fn:
+            raise invalid_argument("each", "cannot be used with this tool. Make one call for each entry")
+        inner = inner.parent_tool
+    if not isinstance(tool, TransformedTool):
+        return arguments
+    probe = ArgumentProbe()
+    try:
+        with in_step(probe):
+            await tool.run(arguments)
+    except ValidationError as error:
+        raise invalid_argument("arguments", str(error)) from None
+    return probe.arguments
 
 
 class RouteProvider(Provider):

@@ -32,7 +32,7 @@ from ..tools.context import CallContext
 from ..tools.listing import unknown_tool
 from .cache import GuardedCache
 from .call import SCHEMES_KEY, CallRefusedError, FastMcpRequest, current_request
-from .provider import RouteProvider, SearchTool, route_definition, unwrap_own_tool
+from .provider import RouteProvider, SearchTool, route_definition, untransformed_arguments, unwrap_own_tool
 from .scopes import DefaultScopes, is_read_only
 from .state import FastMcpCall, InternalListing, current_step, in_step, new_call
 
@@ -246,6 +246,9 @@ class Server(FastMCP[Any]):
 
     async def find(self, name: str) -> Definition | None:
         return route_definition(await self.get_tool(name))
+
+    async def own_arguments(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        return await untransformed_arguments(await self.get_tool(name), arguments)
 
 
 def _audit_outcome(result: object) -> str:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+from ..core.problems import Problem
 from ..tools.catalog.definition import Definition
 from ..tools.result.outcome import CallResult
 from ..tools.search.tools import Forward
@@ -24,10 +26,12 @@ class FastMcpCall:
     forwarded_from: Forward | None = None
     # Set on a search tool's own call: the call that it forwards.
     forwards_to: Forward | None = None
+    # The state of that call, once the server has received it.
+    forwarded_as: FastMcpCall | None = None
     # True if the tool writes the audit entry, so the server must not.
     is_logged: bool = False
-    # The route's result, before any middleware changed it.
-    route_result: CallResult | None = None
+    # The route's outcome, before any middleware changed it. Middleware that repeats the call adds more.
+    route_outcomes: list[CallResult | Problem] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,21 @@ class InternalListing:
     definitions: Sequence[Definition]
 
 
+@dataclass(slots=True, repr=False)
+class ArgumentProbe:
+    """A dry run of a transformed tool, which only finds out what the transforms make of the arguments."""
+
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+Step = FastMcpCall | InternalListing | ArgumentProbe
+
 # The call or listing in progress. FastMCP has no parameter for passing this to a provider or a tool.
-current_step: ContextVar[FastMcpCall | InternalListing | None] = ContextVar("current_step", default=None)
+current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
 
 
 @contextmanager
-def in_step(step: FastMcpCall | InternalListing) -> Iterator[None]:
+def in_step(step: Step) -> Iterator[None]:
     token = current_step.set(step)
     try:
         yield
@@ -51,10 +64,14 @@ def in_step(step: FastMcpCall | InternalListing) -> Iterator[None]:
 
 
 def new_call() -> FastMcpCall:
-    """Creates the state for a `call_tool`. A call that a search tool forwards is outermost if the search tool's is."""
+    """Creates the state for a `call_tool`. A call that a search tool forwards is outermost if the search tool's is.
+
+    An entry of `each` is never outermost, since its outcome is only a part of the reply.
+    """
     parent = current_step.get()
-    if isinstance(parent, FastMcpCall) and parent.forwards_to:
-        return FastMcpCall(parent.is_outermost, forwarded_from=parent.forwards_to)
+    if isinstance(parent, FastMcpCall) and (forward := parent.forwards_to):
+        parent.forwarded_as = FastMcpCall(parent.is_outermost and not forward.call.entry, forwarded_from=forward)
+        return parent.forwarded_as
     return FastMcpCall(is_outermost=parent is None)
 
 

@@ -25,7 +25,7 @@ from ..tools.catalog.toolbox import Toolbox, ToolboxCache
 from ..tools.context import CallContext
 from ..tools.listing import ToolLister
 from ..tools.search.entries import SEARCH_ENTRIES
-from ..tools.search.tools import Forward, Search
+from ..tools.search.tools import Forward, ForwardEach, Search
 from ..tools.tool_call import ToolCall
 from .batch import Batch
 from .engine import Engine
@@ -142,6 +142,10 @@ class McpView:
         found = await search.run(name, request.params.get("arguments", {}))
         if isinstance(found, Forward):
             return await self._call_directly(request, reply, found.call)
+        if isinstance(found, ForwardEach):
+            found.each.call.observer, found.each.call.answer = reply, request.answer
+            outcome = await self._runner.call_each(request.context, found.each)
+            return await send_outcome(request, reply, self.engine.meta, outcome)
         return await send_outcome(request, reply, self.engine.meta, found)
 
     async def _list_directly(self, request: McpRequest, reply: Reply, toolbox: Toolbox) -> None:

@@ -85,12 +85,18 @@ class Client(TestClient):
         *,
         fields: Sequence[str] = (),
         pick: Mapping[str, Any] | None = None,
+        each: Sequence[Mapping[str, Any]] | None = None,
     ) -> Any:
-        """Calls an entry of `search` as a model would: through `call_read_tool` or `call_write_tool`."""
+        """Calls an entry of `search` as a model would: through `call_read_tool` or `call_write_tool`.
+
+        With `each`, a write is made once for each entry, and the result is `{"results": [...]}`.
+        """
         call_through = "call_read_tool" if found["read_only"] else "call_write_tool"
         options: dict[str, Any] = {"fields": list(fields)}
         if pick:
             options["pick"] = dict(pick)
+        if each is not None:
+            options["each"] = [dict(entry) for entry in each]
         return self.call_tool(call_through, name=found["name"], arguments=dict(arguments or {}), **options)
 
     def pages(

@@ -20,16 +20,19 @@ from .auth import AppAuth
 from .bind import BoundCall, bind_call
 from .confirm.confirmer import Confirmer
 from .context import CallContext
+from .each.entries import bind_entry, naming_entry
+from .each.results import each_result
+from .each.run import RunEntry, run_entries
 from .files.downloads import download_link
 from .files.links import FileLinks
 from .files.uploads import upload_outcome
 from .requests import Requester, run_to_end
 from .result.links import response_links
-from .result.outcome import CallResult, ToolOutcome
+from .result.outcome import CallResult, InputRequired, ToolOutcome
 from .result.plan import ResultPlan, plan_result
 from .result.route_pages import Fetched, RoutePages
 from .result.steps import shape_response
-from .tool_call import ToolCall
+from .tool_call import EachCall, ToolCall
 
 OnOutcome = Callable[[ToolOutcome], Awaitable[None]]
 
@@ -101,6 +104,33 @@ class ToolRunner:
     async def call_to_end(self, context: CallContext, call: ToolCall) -> ToolOutcome:
         """Makes a call from inside another tool, and also waits for the route's background tasks."""
         return await run_to_end(lambda on_outcome: self.call(context, call, on_outcome))
+
+    async def call_each(self, context: CallContext, each: EachCall, run_entry: RunEntry | None = None) -> ToolOutcome:
+        """Authorizes, binds and confirms all the entries at once. Each entry then takes all six steps on its own."""
+        definition, audit = each.call.definition, CallAudit(context, each.call)
+        try:
+            if refusal := context.refusal(definition.tool):
+                raise refusal
+            auth = AppAuth(context, await context.credentials())
+            bound_entries = []
+            for index, entry in enumerate(each.entries):
+                with naming_entry(index):
+                    bound_entries.append(bind_entry(entry, self._limits))
+            reply = None
+            if definition.tool.question is not None:
+                audit.confirmation, reply = await self._confirmer.confirm_each(auth, each, bound_entries)
+        except Problem as problem:
+            reply = problem
+        if reply:
+            audit.log(reply)
+            return reply
+        outcomes = await run_entries(context, each, run_entry or partial(self._call_entry, context))
+        return each_result(outcomes, len(each.entries), self._limits.page_bytes)
+
+    async def _call_entry(self, context: CallContext, call: ToolCall) -> CallResult | Problem:
+        outcome = await self.call_to_end(context, call)
+        assert not isinstance(outcome, InputRequired), "An entry never asks a question of its own."
+        return outcome
 
     def _fetch(self, auth: AppAuth, call: ToolCall, bound: BoundCall, plan: ResultPlan) -> Awaitable[Fetched]:
         """Requests one of the route's own pages, and waits until that request has released its connections."""

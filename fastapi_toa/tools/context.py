@@ -27,6 +27,9 @@ class Directory(Protocol):
     async def find(self, name: str) -> Definition | None:
         """The tool that a call with this name would reach."""
 
+    async def own_arguments(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that such a call would pass to the route's tool. Raises a Problem if that cannot be known."""
+
 
 @dataclass(slots=True, repr=False)
 class CallContext:

@@ -28,6 +28,14 @@ class Answer(NamedTuple):
 
 
 @dataclass(slots=True, repr=False)
+class Entry:
+    """The state of one entry of `each`. It stays with the entry, even if MCP middleware alters the arguments."""
+
+    # The digest of the call that the user's yes covers. None once that call has been made.
+    confirmed_digest: str | None = None
+
+
+@dataclass(slots=True, repr=False)
 class ToolCall:
     """What a model asked of one tool."""
 
@@ -40,6 +48,8 @@ class ToolCall:
     observer: Observer | None = None
     # Only for a call that a user makes from a file link's page.
     transfer: Transfer | None = None
+    # Only for an entry of `each`.
+    entry: Entry | None = None
 
     @property
     def is_through_search(self) -> bool:
@@ -48,3 +58,11 @@ class ToolCall:
     def start_keep_alive(self) -> None:
         if self.observer:
             self.observer.start_keep_alive()
+
+
+class EachCall(NamedTuple):
+    """A `call_write_tool` with `each`."""
+
+    # The message's own call, which has no arguments. Its `answer` and `observer` are those of the whole list.
+    call: ToolCall
+    entries: list[ToolCall]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -12,10 +13,12 @@ from ...core.sealing import Sealer, SecretKeys
 from ..auth import AppAuth
 from ..bind import BoundCall
 from ..context import CallContext
+from ..each.entries import naming_entry
 from ..identity import caller_digest
 from ..requests import Requester
 from ..result.outcome import InputRequired
-from ..tool_call import Answer, ToolCall
+from ..tool_call import Answer, EachCall, Entry, ToolCall
+from .combine import combine_questions
 from .preview import with_changes, with_read_error, with_record
 from .question import build_question, confirmation_unavailable
 
@@ -55,9 +58,33 @@ class Confirmer:
         if call.transfer:
             # The user has pressed the button on the file link's page, which shows the question.
             return CONFIRMED
-        context, question = auth.context, build_question(bound)
-        # The preview reads the record, so it is made only when the user is about to see the question.
-        previewed = partial(self.add_preview, question, auth, call, bound)
+        question = build_question(bound)
+        if call.entry:
+            return _confirm_entry(call.entry, question)
+        return await self._ask(auth.context, call, question, partial(self.add_preview, question, auth, call, bound))
+
+    async def confirm_each(self, auth: AppAuth, each: EachCall, bound_entries: list[BoundCall]) -> Confirmation:
+        """Asks one question about all the entries. After a yes, each entry may make the call that was shown."""
+        questions = list(map(build_question, bound_entries))
+
+        async def previewed() -> Question:
+            shown = []
+            for index, (question, bound) in enumerate(zip(questions, bound_entries, strict=True)):
+                with naming_entry(index):
+                    shown.append(await self.add_preview(question, auth, each.call, bound, is_brief=len(questions) > 1))
+            return combine_questions(shown)
+
+        confirmation = await self._ask(auth.context, each.call, combine_questions(questions), previewed)
+        if confirmation is CONFIRMED:
+            for call, question in zip(each.entries, questions, strict=True):
+                assert call.entry
+                call.entry.confirmed_digest = question.digest
+        return confirmation
+
+    async def _ask(
+        self, context: CallContext, call: ToolCall, question: Question, previewed: Callable[[], Awaitable[Question]]
+    ) -> Confirmation:
+        """`previewed` reads the record, so it is called only when the user is about to see the question."""
         # A client that can show a form always has an `answer`, which is empty until the user has been asked.
         if call.answer is not None and self._sealer:
             caller = caller_digest(context, call.definition.operation)
@@ -75,7 +102,9 @@ class Confirmer:
         detail = f"Nothing ran. Ask the user to open {url} and allow this call. Then make the same call again."
         return Confirmation("asked", Problem(403, detail, code="confirmation_required", members={"url": url}))
 
-    async def add_preview(self, question: Question, auth: AppAuth, call: ToolCall, bound: BoundCall) -> Question:
+    async def add_preview(
+        self, question: Question, auth: AppAuth, call: ToolCall, bound: BoundCall, *, is_brief: bool = False
+    ) -> Question:
         """Adds a preview of the call's record to the question, if the tool has `preview=True`."""
         definition = bound.definition
         if not definition.tool.preview:
@@ -88,7 +117,7 @@ class Confirmer:
         if bound.change and definition.edit and definition.edit_reader:
             # The merge may raise a Problem. The user is then not asked about an edit that would be refused.
             return with_changes(question, definition.edit, record.stored, bound.merge(record.stored))
-        return with_record(question, definition, record.stored)
+        return with_record(question, definition, record.stored, is_brief=is_brief)
 
     async def _read_form_answer(
         self, sealer: Sealer, digests: list[str], context: CallContext, answer: Answer
@@ -106,6 +135,15 @@ class Confirmer:
     async def _is_first_use(self, context: CallContext, nonce: str) -> bool:
         """Marks an answer as used, and returns whether it was unused. Always true without the sign-in store."""
         return not self._approvals or not context.bearer or await self._approvals.spend(context.bearer, nonce)
+
+
+def _confirm_entry(entry: Entry, question: Question) -> Confirmation:
+    """An entry of `each` runs once, and only as the user saw it."""
+    confirmed_digest, entry.confirmed_digest = entry.confirmed_digest, None
+    if question.digest != confirmed_digest:
+        detail = "The server changed or repeated this entry after the user confirmed it, so the entry did not run."
+        raise Problem(403, f"{detail} Make it as a call of its own.", code="confirmation_unavailable")
+    return CONFIRMED
 
 
 def _ask_with_form(sealer: Sealer, question: Question, caller: str) -> Confirmation:

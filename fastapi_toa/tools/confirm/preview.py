@@ -22,6 +22,7 @@ from ..edit.stored import ABSENT, NEW, Stored, json_equal
 from .text import spell_out_invisible
 
 _MAX_ROWS = 40
+_BRIEF_ROWS = 4
 _MAX_LABEL_LENGTH = 80
 _MAX_VALUE_LENGTH = 200
 _MAX_CHANGED_VALUE_LENGTH = 1000
@@ -32,8 +33,8 @@ def with_read_error(question: Question, error: Problem) -> Question:
     return replace(question, note=f"The record could not be read: {error}. {question.note}".strip())
 
 
-def with_record(question: Question, definition: Definition, response: Stored) -> Question:
-    """Adds the rows that show a record as it is now."""
+def with_record(question: Question, definition: Definition, response: Stored, *, is_brief: bool) -> Question:
+    """Adds the rows that show a record as it is now. A brief preview has only its name, or else its first fields."""
     assert definition.read_plan
     reader = definition.read_plan.reader
     record = response.shown
@@ -41,6 +42,10 @@ def with_record(question: Question, definition: Definition, response: Stored) ->
     for key in wrapper_path(record):
         record, shape = record[key], shape.fields.get(key, shape)
     fields = _filled_fields(record, shape, ()) if type(record) is dict else iter([(("Record",), record)])
+    if is_brief:
+        filled = list(fields)
+        names = [(titles, value) for titles, value in filled if titles[0].lower() in vocabulary.NAMING_FIELDS]
+        fields = iter(names[:1] or filled[:_BRIEF_ROWS])
     rows, note = _limit_rows(
         PreviewRow(_label(titles), _format_value(value, _MAX_VALUE_LENGTH)) for titles, value in fields
     )

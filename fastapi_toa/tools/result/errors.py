@@ -27,11 +27,11 @@ def failed_result(problem: Problem, shaping: Shaping) -> CallResult:
     if "location" in own_members:
         own_members["location"] = redactor.without_hidden_names(own_members["location"])
     document = problem.document | redactor.masker.error(own_members, redactor.carried)
-    limit = plan.limit if "response" in document else plan.page_limit
+    limit = plan.limit if "response" in document else plan.limits.page_bytes
     if shaping.links:
         # The links are sent twice: as a member, and as a block.
         limit -= 2 * len(jsontext.encode({"__links": shaping.links}))
-    problem.document = _shortened(document, limit)
+    problem.document = shortened_problem(document, limit)
     text = encode_exact(shaping.with_links(problem.document)).decode()
     return CallResult([text_block(text), *shaping.extra_blocks()], problem=problem)
 
@@ -69,7 +69,7 @@ def cannot_hide() -> Problem:
     return Problem(502, detail, code="unreadable_result")
 
 
-def _shortened(document: dict[str, Any], limit: int) -> dict[str, Any]:
+def shortened_problem(document: dict[str, Any], limit: int) -> dict[str, Any]:
     """Shortens a problem to `limit` bytes, and adds `"shortened": true` if anything was removed."""
     if len(encode_exact(document)) <= limit:
         return document

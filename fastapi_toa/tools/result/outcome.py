@@ -78,3 +78,13 @@ def free_name(name: str, taken: Container[str]) -> str:
     while name in taken:
         name = "_" + name
     return name
+
+
+def has_run(outcome: CallResult | Problem) -> bool:
+    """Whether a call succeeded, even if its result cannot be shown."""
+    problem = problem_of(outcome)
+    return problem is None or problem.did_run
+
+
+def problem_of(outcome: CallResult | Problem) -> Problem | None:
+    return outcome if isinstance(outcome, Problem) else outcome.problem

@@ -29,10 +29,6 @@ class ResultPlan:
     pick: Pick | None = None
 
     @property
-    def page_limit(self) -> int:
-        return int(min(self.limits.tool_page_bytes, self.limits.tool_result_bytes))
-
-    @property
     def promises_schema(self) -> bool:
         """Whether the client will check the result against an output schema."""
         return not self.is_through_search and self.definition.output.fits is not None
@@ -64,7 +60,7 @@ def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
 
     plan.is_paged = tool.pick or is_through_search
     if plan.is_paged:
-        plan.limit = plan.page_limit
+        plan.limit = plan.limits.page_bytes
         # Base64 encodes three bytes as four characters.
         plan.file_limit = plan.limit // 4 * 3
     if plan.is_paged or plan.fields:

@@ -4,18 +4,25 @@ from typing import Any
 
 from ...schema.walk import Schema
 from ..catalog.result_arguments import FIELDS, PICK
+from ..each.entries import MAX_ENTRIES
 
 DEFAULT_LIMIT, MAX_LIMIT = 8, 25
 _NAME: Schema = {"type": "string", "description": "From search_tools"}
 _AT: Schema = {"type": "string", "description": "A folded part's at, or result_fields.PATH for deeper fields"}
+_OPEN_OBJECT: Schema = {"type": "object", "properties": {}, "additionalProperties": True}
 _CALL: dict[str, Schema] = {
     "name": _NAME,
     "arguments": {
         # A host in strict mode closes every object, so its model can only send JSON text.
-        "anyOf": [{"type": "object", "properties": {}, "additionalProperties": True}, {"type": "string"}],
+        "anyOf": [_OPEN_OBJECT, {"type": "string"}],
         "description": "As describe_tool gives them: an object, or its JSON text",
     },
     "fields": FIELDS,
+}
+_EACH: Schema = {
+    "anyOf": [{"type": "array", "items": _OPEN_OBJECT}, {"type": "string"}],
+    "description": f"To repeat the call for up to {MAX_ENTRIES} records: the arguments that differ, as a list of "
+    "objects or its JSON text. They run in order, until one fails",
 }
 
 
@@ -76,7 +83,7 @@ SEARCH_ENTRIES = {
             "call_write_tool",
             "Call a tool that writes",
             "Call a tool not marked read_only. It may change or delete data.",
-            _CALL,
+            _CALL | {"each": _EACH},
         ),
     )
 }

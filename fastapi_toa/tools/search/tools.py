@@ -13,9 +13,10 @@ from ..arguments import decode_arguments
 from ..catalog.definition import Definition
 from ..catalog.toolbox import Toolbox
 from ..context import CallContext
+from ..each.entries import naming_entry, read_entries
 from ..listing import ToolLister, unknown_tool
 from ..result.outcome import CallResult, json_result
-from ..tool_call import ToolCall
+from ..tool_call import EachCall, Entry, ToolCall
 from .describe import describe
 from .entries import DEFAULT_LIMIT, FORWARDING_TOOLS, MAX_LIMIT, SEARCH_ENTRIES
 from .ranking import SearchIndex, is_vague
@@ -34,6 +35,15 @@ class Forward(NamedTuple):
     call: ToolCall
 
 
+class ForwardEach(NamedTuple):
+    """The calls that `call_write_tool` makes for `each`."""
+
+    name: str
+    each: EachCall
+    # Each entry's arguments as the model gave them, before a transform of the tool renamed or added any.
+    sent: list[dict[str, Any]]
+
+
 class Search:
     """Runs the four search tools for one caller."""
 
@@ -41,7 +51,7 @@ class Search:
         self._lister = lister
         self._context = context
 
-    async def run(self, tool: str, arguments: Mapping[str, Any]) -> CallResult | Problem | Forward:
+    async def run(self, tool: str, arguments: Mapping[str, Any]) -> CallResult | Problem | Forward | ForwardEach:
         """Returns the result of a search tool, or the call to make in its place."""
         try:
             # Hosts send null or "" for an argument that the model left out.
@@ -73,7 +83,7 @@ class Search:
             return describe(definition, at)
         raise unknown_tool(name)
 
-    async def _forward(self, given: Mapping[str, Any], *, only_reads: bool) -> Forward:
+    async def _forward(self, given: Mapping[str, Any], *, only_reads: bool) -> Forward | ForwardEach:
         name, arguments = _string_argument(given, "name"), decode_arguments(given.get("arguments", {}))
         definition = await self._context.find_tool(name)
         if definition is None and self._context.in_batch:
@@ -83,9 +93,28 @@ class Search:
             raise await self._lister.unknown_tool(self._context, name, all_tools)
         if only_reads and not definition.operation.read_only:
             raise Problem(400, f"{name} is not read-only, so nothing ran. Use call_write_tool.", code="not_read_only")
-        return Forward(
-            name, ToolCall(definition, arguments, search_options={key: given.get(key) for key in ("fields", "pick")})
-        )
+        options = {key: given.get(key) for key in ("fields", "pick")}
+        if "each" in given:
+            return await self._forward_each(
+                name, ToolCall(definition, {}, options), read_entries(given["each"], arguments)
+            )
+        return Forward(name, ToolCall(definition, arguments, options))
+
+    async def _forward_each(self, name: str, call: ToolCall, sent: list[dict[str, Any]]) -> ForwardEach:
+        context = self._context
+        if context.in_batch:
+            raise invalid_argument("each", "cannot be used in a JSON-RPC batch. Send this call on its own")
+        # The question and its previews come before MCP middleware sees any entry, so ask whether it hides the tool.
+        if not await context.as_offered([call.definition]):
+            raise unknown_tool(name)
+        entries = []
+        for index, arguments in enumerate(sent):
+            with naming_entry(index):
+                own_arguments = (
+                    await context.directory.own_arguments(name, arguments) if context.directory else arguments
+                )
+            entries.append(ToolCall(call.definition, own_arguments, call.search_options, entry=Entry()))
+        return ForwardEach(name, EachCall(call, entries), sent)
 
 
 def _ranked(toolbox: Toolbox, query: str) -> list[Definition]:

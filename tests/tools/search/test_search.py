@@ -234,7 +234,7 @@ def test_a_large_app_has_a_small_list_and_a_search_runs_few_guards(app):
         app.get(f"/things{number}", operation_id=f"thing_{number}", dependencies=[Depends(guard_of(number))])(lambda: 1)
     seen, wire = record_requests(app), serve(app, tools=None, search=everything)
     assert (len(found(wire, "thing")), len(ran), len(seen)) == (8, 8, 1)
-    assert len(wire.mcp("tools/list").content) <= 4600
+    assert len(wire.mcp("tools/list").content) < 6000
 
 
 @pytest.mark.parametrize("engine", [False, True])
