@@ -81,7 +81,7 @@ async def search(
     if not toolbox.catalog.has_search:
         print("note: the app has no search=, so a model cannot search. This is what it would find among its tools.")
     context = CallContext(outer, toolbox, directory=assembly.mcp.engine.server)
-    searcher = Search(_KnownAccess(assembly.lister, allowed), context)
+    searcher = Search(_KnownAccess(assembly.lister, allowed), context, assembly.settings.limits)
     result = await searcher.run("search_tools", {"query": query, "limit": limit})
     if isinstance(result, Problem):
         raise UsageError(f"search_tools refused the search: {result}")
@@ -179,7 +179,7 @@ def table(rows: list[Row], tool_list: ToolList) -> str:
 
 def search_table(found: list[Row]) -> str:
     cells = [
-        {"TOOL": tool["name"], "READ-ONLY": "yes" if tool["read_only"] else "no", "SUMMARY": tool["summary"]}
+        {"TOOL": tool["name"], "READ-ONLY": "yes" if tool["read_only"] else "no", "SUMMARY": tool.get("summary", "")}
         for tool in found
     ]
     return format_table(cells) if cells else "A model would find no tool with these words."

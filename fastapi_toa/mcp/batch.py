@@ -13,7 +13,7 @@ from ..core.problems import Problem
 from ..http.batch import MAX_LISTINGS, ByteAllowance, Member, Respond, SharedListing, run_batch
 from ..invoke.concurrency import can_overlap
 from ..invoke.request import result_too_large
-from ..routes.operation import Operation
+from ..tools.context import BatchSearches
 from ..tools.result.outcome import error_result
 from .replies import HttpReply, MemberReply, Reply, error_message, problem_response, result_response
 from .request import McpRequest, is_plain_list
@@ -28,12 +28,12 @@ class Batch:
         self._limit = limit
         self._allowance = ByteAllowance(limit)
         self._listing: SharedListing[bytes] = SharedListing()
-        self._refused_in_search: set[Operation] = set()
+        self._searches = BatchSearches()
         self._search_resets_left = MAX_LISTINGS - 1
         self._unauthorized: dict[McpRequest, Problem] = {}
 
     async def run(self, batch: McpRequest) -> None:
-        context = replace(batch.context, in_batch=True, refused_in_search=self._refused_in_search)
+        context = replace(batch.context, in_batch=True, batch_searches=self._searches)
         requests = [McpRequest(replace(context), message) for message in batch.message]
         members = [Member(self._can_overlap(request), partial(self._run_member, request)) for request in requests]
 
@@ -59,9 +59,8 @@ class Batch:
     def _expect_write(self) -> None:
         """Forgets the cached access checks, since a write may change what the caller is allowed to do."""
         self._listing.expire()
-        if self._refused_in_search and self._search_resets_left:
+        if self._search_resets_left and self._searches.clear():
             self._search_resets_left -= 1
-            self._refused_in_search.clear()
 
     def _is_read(self, request: McpRequest) -> bool:
         name = request.tool_name or ""

@@ -97,7 +97,8 @@ def _check_rule(transform: Transform, known: Collection[str], catalog: Catalog) 
     rule = "toa.mcp.disable" if isinstance(transform, Visibility) else "A ToolTransform on toa.mcp"
     for name, operation in catalog.tools.items():
         default = default_name(operation)
-        is_displaced = operation.tool and not operation.tool.name_is_pinned and not name.startswith(default)
+        own_names = default, f"{default}_{operation.method.lower()}"
+        is_displaced = operation.tool and not operation.tool.name_is_pinned and name not in own_names
         if default in rule_names and name not in rule_names and (is_displaced or default not in known):
             raise ConfigurationError(
                 f"{rule} names {default!r}, but the tool of {operation} is now called {name!r}. "

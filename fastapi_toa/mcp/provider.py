@@ -11,6 +11,7 @@ from fastmcp.tools import Tool, ToolResult
 from fastmcp.tools.tool_transform import TransformedTool
 from pydantic import PrivateAttr
 
+from ..core.limits import Limits
 from ..core.problems import invalid_argument
 from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import Toolbox, ToolboxCache
@@ -74,9 +75,13 @@ class RouteTool(OwnTool):
 
 
 class SearchTool(OwnTool):
+    _limits: Limits = PrivateAttr()
+
     @classmethod
-    def from_name(cls, name: str) -> Self:
-        return cls.from_entry(SEARCH_ENTRIES[name])
+    def from_name(cls, name: str, limits: Limits) -> Self:
+        tool = cls.from_entry(SEARCH_ENTRIES[name])
+        tool._limits = limits
+        return tool
 
     @property
     def forwards(self) -> bool:
@@ -85,7 +90,7 @@ class SearchTool(OwnTool):
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
         request = self._request()
-        found = await Search(request.lister, request.context).run(self.own_name, arguments)
+        found = await Search(request.lister, request.context, self._limits).run(self.own_name, arguments)
         call = claim_call(self.own_name)
         if isinstance(found, Forward):
             return await forward_call(call, found)
@@ -126,8 +131,9 @@ async def untransformed_arguments(tool: Tool | None, arguments: dict[str, Any]) 
 
 
 class RouteProvider(Provider):
-    def __init__(self, toolboxes: ToolboxCache) -> None:
+    def __init__(self, toolboxes: ToolboxCache, limits: Limits) -> None:
         super().__init__()
+        self._limits = limits
         self._toolboxes = toolboxes
 
     def _toolbox(self) -> Toolbox:
@@ -142,13 +148,14 @@ class RouteProvider(Provider):
         else:  # There is no caller to list for.
             return []
         search_names = SEARCH_ENTRIES if self._toolbox().search_tools else ()
-        return [*map(RouteTool.from_definition, definitions), *map(SearchTool.from_name, search_names)]
+        search_tools = [SearchTool.from_name(name, self._limits) for name in search_names]
+        return [*map(RouteTool.from_definition, definitions), *search_tools]
 
     async def _get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
         toolbox = self._toolbox()
         if definition := toolbox.find(name):
             return RouteTool.from_definition(definition)
-        return SearchTool.from_name(name) if name in toolbox.search_tools else None
+        return SearchTool.from_name(name, self._limits) if name in toolbox.search_tools else None
 
     async def get_tasks(self) -> Sequence[Any]:
         return []

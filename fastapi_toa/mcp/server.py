@@ -57,7 +57,7 @@ class Server(FastMCP[Any]):
         # Change notifications need a session, and the server is stateless.
         fastmcp_compat.disable_change_notifications(self)
         self.provider_error_strategy = "raise"
-        self.providers.insert(0, RouteProvider(toolboxes))
+        self.providers.insert(0, RouteProvider(toolboxes, settings.limits))
         self._oauth = settings.oauth
         self.default_scopes = DefaultScopes(settings)
 

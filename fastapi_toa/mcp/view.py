@@ -138,7 +138,7 @@ class McpView:
 
     async def _search_directly(self, request: McpRequest, reply: Reply, name: str) -> None:
         """Handles a call to one of the four search tools."""
-        search = Search(self._lister, request.context)
+        search = Search(self._lister, request.context, self._limits)
         found = await search.run(name, request.params.get("arguments", {}))
         if isinstance(found, Forward):
             return await self._call_directly(request, reply, found.call)

@@ -16,6 +16,9 @@ from ..declarations import ToolDeclaration, declared_guard, declared_tool
 
 Function = Callable[..., Any]
 
+# A function on more paths than this is probably a proxy, so each of its paths is judged separately.
+MAX_ALIASES = 4
+
 
 def declaration_of(route: APIRoute) -> ToolDeclaration | None:
     """The options of the outermost `@tool` on a route, plus the restrictions of any inner `@tool`."""

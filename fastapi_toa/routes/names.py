@@ -2,14 +2,16 @@
 
 import hashlib
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from ..core.names import unique_name
+from ..core.names import name_words, unique_name
 from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME
+from .marks import MAX_ALIASES, function_key
 from .operation import Operation
+from .vocabulary import VAGUE_WORDS
 
 SEARCH_TOOLS = ("call_read_tool", "call_write_tool", "describe_tool", "search_tools")
 
@@ -66,7 +68,7 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
     owners: dict[str, Operation] = {}
     reserved = SEARCH_TOOLS if with_search else ()
     for is_listed in (True, False):
-        unpinned: dict[Operation, str] = {}
+        unpinned: dict[str, list[Operation]] = defaultdict(list)
         for operation, claim in claims.items():
             if claim.is_listed != is_listed:
                 continue
@@ -77,18 +79,60 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
                     "Rename the tool with @tool(name=...)."
                 )
             if not claim.is_pinned:
-                unpinned[operation] = name
+                unpinned[name].append(operation)
             elif owners.setdefault(name, operation) is not operation:
                 raise ConfigurationError(
                     f"{owners[name]} and {operation} are both the tool {name!r}. Rename one with @tool(name=...). "
                     "If the routes share a function, remove @tool and choose one route with tools=."
                 )
-        counts = Counter([*reserved, *owners, *unpinned.values()])
-        owners |= {name: operation for operation, name in unpinned.items() if counts[name] == 1}
-        for operation, name in unpinned.items():
-            if counts[name] > 1:
-                owners[tool_name_from_address(operation.method, operation.path, owners)] = operation
+        for name, rivals in unpinned.items():
+            if name not in owners and name not in reserved and (winner := _best_claim(name, rivals)):
+                owners[name] = winner
+        for name, rivals in unpinned.items():
+            for operation in rivals:
+                if owners.get(name) is not operation:
+                    owners[_other_name(operation, name, owners)] = operation
     return {operation: name for name, operation in owners.items()}
+
+
+def _best_claim(name: str, rivals: list[Operation]) -> Operation | None:
+    """The route that gets a name which all these routes want, or None if that name would be ambiguous."""
+    if len(rivals) == 1:
+        return rivals[0]
+    if len({function_key(rival.route) for rival in rivals}) == 1 and len(rivals) <= MAX_ALIASES:
+        return min(rivals, key=_complexity)
+    # `list_orders` describes /orders, but not /archived_orders or /users/{id}/orders.
+    expected_words = set.intersection(*(set(_path_words(rival)) for rival in rivals)) | set(name_words(name))
+    described = [rival for rival in rivals if expected_words.issuperset(_path_words(rival))]
+    return described[0] if len(described) == 1 and not is_vague(name) else None
+
+
+def _complexity(operation: Operation) -> tuple[int, ...]:
+    return operation.deprecated, len(operation.path_variables), operation.path.count("/"), operation.method != "GET"
+
+
+def _other_name(operation: Operation, wanted: str, owners: Mapping[str, Operation]) -> str:
+    """A name for a route that did not get the name it wanted.
+
+    Another address of the same function adds the words that set it apart, as in `get_order_v2`.
+    """
+    owner = owners.get(wanted)
+    if owner and function_key(owner.route) == function_key(operation.route):
+        owner_words = {owner.method.lower(), *_path_words(owner)}
+        own_words = (*_path_words(operation), operation.method.lower())
+        name = "_".join([wanted, *dict.fromkeys(word for word in own_words if word not in owner_words)])
+        if TOOL_NAME.fullmatch(name) and name not in owners:
+            return name
+    return tool_name_from_address(operation.method, operation.path, owners)
+
+
+def _path_words(operation: Operation) -> list[str]:
+    return re.findall("[a-z0-9]+", operation.path.lower())
+
+
+def is_vague(text: str) -> bool:
+    """Whether a name or a title, such as "Update One", says what is done and not to what."""
+    return VAGUE_WORDS.issuperset(name_words(text))
 
 
 def default_name(operation: Operation) -> str:

@@ -14,7 +14,7 @@ from itertools import product
 from ..core.problems import ConfigurationError, Notice
 from ..declarations import ToolDeclaration
 from .candidates import Candidate, SharedRules
-from .marks import declaration_of, function_key
+from .marks import MAX_ALIASES, declaration_of, function_key
 from .names import NameClaim, tool_names
 from .operation import Operation, Tool
 from .options import check_options, question_fits
@@ -25,9 +25,6 @@ from .sensitive import asks_first, guarded_inputs, resets_many, unsafe_reason
 Selection = Mapping[str, bool | ToolDeclaration] | Callable[[Operation], bool | ToolDeclaration | None]
 
 _Warn = Callable[[Notice], None]
-
-# A function on more paths than this is probably a proxy, so each of its paths is judged separately.
-_MAX_ALIASES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -269,7 +266,7 @@ def _unsafe_reason(operation: Operation, function: _Function) -> str | None:
     """The reason why a rule may not pick this route, or None if it may."""
     if reason := unsafe_reason(operation):
         return reason
-    if len(function.paths) > _MAX_ALIASES:
+    if len(function.paths) > MAX_ALIASES:
         return None
     for alias in function.unnamed:
         if _does_the_same(operation, alias) and (reason := unsafe_reason(alias)):
@@ -293,7 +290,7 @@ def _leave_out_deprecated(candidates: Sequence[Candidate], functions: Mapping[Op
             current[functions[candidate.operation]].append(candidate.operation)
     for candidate in offered:
         others = current[functions[candidate.operation]]
-        if candidate.operation.deprecated and not candidate.is_named and 0 < len(others) <= _MAX_ALIASES:
+        if candidate.operation.deprecated and not candidate.is_named and 0 < len(others) <= MAX_ALIASES:
             candidate.left_out = f"it is deprecated, and {others[0]} runs the same function"
 
 

@@ -241,16 +241,21 @@ VAGUE_WORDS = _words(
 
 # Search
 
-# What users type for a route with each effect. An action has only its own words.
-EFFECT_SEARCH_WORDS = {
-    "read": "get list read fetch show find",
-    "create": "create add",
-    "update": "update change edit",
-    "delete": "delete remove",
-    "action": "",
+# Everyday verbs, by the effect that a user means. An action has only its own words.
+SEARCH_VERBS = {
+    "read": _words("get list read fetch show find view see display look lookup browse retrieve count"),
+    "create": _words("create add new make post insert"),
+    "update": _words("update change edit modify rename move set replace patch put correct fix adjust"),
+    "delete": _words("delete remove erase destroy discard trash drop purge wipe clear uninstall"),
 }
-# More such words for a write with each method.
-METHOD_SEARCH_WORDS = {"POST": "post", "PUT": "put set replace", "PATCH": "patch modify"}
+# These are verbs only at the start of a search: "shopping list", "blog post".
+ALSO_SEARCH_NOUNS = _words("list show view display count post set patch change move fix look trash")
+# A search with one of these asks for a list, as a plural does.
+LIST_SEARCH_WORDS = _words("list all many count every search browse")
+# These only frame a question.
+QUESTION_WORDS = _words("how many much what which")
+# Words in a route's name or path that do not say what the route is about.
+FILLER_WORDS = _words("api v1 v2 v3 id by one new endpoint handler route")
 SELF_SEARCH_WORDS = "my me own current user profile"
 STOP_WORDS = _words(
     "a an and are as at be but by for if in into is it no not of on or such that the their then there these they this "

@@ -74,9 +74,19 @@ class Client(TestClient):
         return {tool["name"]: tool for tool in self._send_message("mcp", "tools/list", {})["tools"]}
 
     def search(self, query: str, limit: int | None = None) -> list[dict[str, Any]]:
-        """Returns what `search_tools` finds for this client, best first."""
+        """Returns what `search_tools` finds for this client, best first. Put `;` between several searches."""
         found: list[dict[str, Any]] = self.call_tool("search_tools", query=query, limit=limit)["tools"]
         return found
+
+    def tags(self) -> dict[str, int]:
+        """Returns what an empty search finds: the number of this client's tools under each tag."""
+        counts: dict[str, int] = self.call_tool("search_tools", query="")["tags"]
+        return counts
+
+    def describe(self, *names: str) -> list[dict[str, Any]]:
+        """Returns what `describe_tool` says about these tools. Leaves out a name that is unknown, unless all are."""
+        described = self.call_tool("describe_tool", name=";".join(names))
+        return list(described.get("tools", [described]))
 
     def call_found(
         self,

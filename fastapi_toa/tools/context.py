@@ -32,6 +32,21 @@ class Directory(Protocol):
 
 
 @dataclass(slots=True, repr=False)
+class BatchSearches:
+    """What the searches of one batch share, so that each does not run every guard again."""
+
+    refused: set[Operation] = field(default_factory=set)
+    tag_counts: dict[str, int] | None = None
+
+    def clear(self) -> bool:
+        """Forgets everything. Returns whether there was anything to forget."""
+        had_results = bool(self.refused) or self.tag_counts is not None
+        self.refused.clear()
+        self.tag_counts = None
+        return had_results
+
+
+@dataclass(slots=True, repr=False)
 class CallContext:
     """The caller, and the details of the MCP message that carries the calls. It keeps no state about a single call."""
 
@@ -45,8 +60,7 @@ class CallContext:
     # None unless the server renames or disables tools.
     directory: Directory | None = None
     in_batch: bool = False
-    # Only in a batch: the routes that guards refused, shared so that each search does not run every guard again.
-    refused_in_search: set[Operation] | None = None
+    batch_searches: BatchSearches | None = None
     request_id: str | int | None = None
     protocol_version: str | None = None
     meta: Mapping[str, Any] = field(default_factory=dict)

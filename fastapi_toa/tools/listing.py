@@ -29,7 +29,7 @@ class ToolLister:
     ) -> list[Definition]:
         """Returns the tools that the caller may see, up to `limit`. Raises a Problem if that cannot be determined."""
         offered = {definition.operation: definition for definition in definitions if context.may_see(definition.tool)}
-        refused = context.refused_in_search if limit else None
+        refused = context.batch_searches.refused if limit and context.batch_searches else None
         for operation in refused or ():
             offered.pop(operation, None)
         access = await self._survey(context, list(offered), limit)

@@ -78,7 +78,7 @@ def test_search_is_what_a_model_gets(wire, command, options, key, names):
 def test_search_as_text(wire, command):
     assert command("inspect", "--search", "refund orders", "--limit", "1").out.splitlines() == [
         "TOOL          READ-ONLY  SUMMARY",
-        "refund_order  no         Refund Order",
+        "refund_order  no",
     ]
     assert command("inspect", "--search", "zebra").out == "A model would find no tool with these words.\n"
     refused = command("inspect", "--search", "orders", "--limit", "26")

@@ -134,9 +134,9 @@ def test_a_function_is_treated_alike_at_its_second_address(app, address, verdict
     ("tools", "current", "names"),
     [
         ([], {}, [None, "get_item"]),
-        ([], {"deprecated": True}, ["get_old_id", "get_new_id"]),
+        ([], {"deprecated": True}, ["get_item", "get_item_new"]),
         ([], {"include_in_schema": False}, ["get_item", None]),
-        (["old._id.GET"], {}, ["get_item", "get_new_id"]),
+        (["old._id.GET"], {}, ["get_item", "get_item_new"]),
     ],
 )
 def test_a_deprecated_address_gives_way_to_a_current_one(app, tools, current, names):

@@ -6,10 +6,32 @@ import { isContainer, isObject } from "./json.js";
 const stepButton = (label, act) => button(label, act, { className: "offer" });
 const numberIn = (value) => Number(value?.rawJSON ?? value);
 
-function foundTools({ tools }, { follow }) {
-  const describe = (name) => () => follow({ tool: "describe_tool", values: { name }, runs: true });
+const describeButton = (label, values, follow) =>
+  stepButton(label, () => follow({ tool: "describe_tool", values, runs: true }));
+const callToolFor = (isRead) => (isRead ? "call_read_tool" : "call_write_tool");
+
+// The call is only filled in, since it may write.
+function callButton(label, { name, read_only: isRead }, required, follow, key = "arguments") {
+  const blanks = Object.fromEntries(required.map((argument) => [argument, null]));
+  return stepButton(label, () =>
+    follow({ tool: callToolFor(isRead), values: { name, [key]: key === "each" ? [blanks] : blanks } }),
+  );
+}
+
+function foundTool(hit, follow) {
+  const required = Object.keys(hit.arguments).filter((name) => /, required(\.|$)/.test(hit.arguments[name]));
+  return bar(
+    callButton(`Call ${hit.name}`, hit, required, follow),
+    !hit.read_only && callButton(`Call ${hit.name} for several records`, hit, required, follow, "each"),
+    describeButton(`Describe ${hit.name}`, { name: hit.name }, follow),
+  );
+}
+
+function foundTools({ tools, tags }, { follow }) {
+  const search = (query) => () => follow({ tool: "search_tools", values: { query }, runs: true });
+  if (tags) return bar(Object.keys(tags).map((tag) => stepButton(`Search for ${tag}`, search(tag))));
   if (!tools.length) return quiet("Nothing was found. A model would try other words.");
-  return bar(tools.map(({ name }) => stepButton(`Describe ${name}`, describe(name))));
+  return stack(tools.map((hit) => foundTool(hit, follow)));
 }
 
 // A description that is too large names each part that it folded by an `at`.
@@ -18,18 +40,20 @@ function foldedParts(value) {
   return within.flatMap((part) => (typeof part.at === "string" ? [part.at] : foldedParts(part)));
 }
 
-// The call is only filled in, since it may write.
-function describedTool(description, { follow }) {
+function describedTool(description, follow, { isAlone }) {
   const { name, read_only: isRead, input } = description;
-  const tool = isRead ? "call_read_tool" : "call_write_tool";
-  const required = Object.fromEntries((input?.required ?? []).map((argument) => [argument, null]));
-  const describe = (values) => () => follow({ tool: "describe_tool", values: { name, ...values }, runs: true });
+  const label = `Call ${isAlone ? "it" : name} with ${callToolFor(isRead)}`;
   return bar(
     "at" in description
-      ? stepButton("The whole tool", describe({}))
-      : stepButton(`Call it with ${tool}`, () => follow({ tool, values: { name, arguments: required } })),
-    foldedParts(description).map((at) => stepButton(`Open ${at}`, describe({ at }))),
+      ? describeButton("The whole tool", { name }, follow)
+      : callButton(label, description, input?.required ?? [], follow),
+    foldedParts(description).map((at) => describeButton(`Open ${at}`, { name, at }, follow)),
   );
+}
+
+function describedTools(result, { follow }) {
+  if ("name" in result) return describedTool(result, follow, { isAlone: true });
+  return stack(result.tools?.map((description) => describedTool(description, follow, { isAlone: false })));
 }
 
 function pager(page, { operation, values, callAgain }) {
@@ -63,5 +87,5 @@ export function nextSteps(result, call) {
   if (pageIn(result)) return pager(pageIn(result), call);
   if (!call.operation.isListEntry) return null;
   if (call.operation.tool === "search_tools" && Array.isArray(result.tools)) return foundTools(result, call);
-  return call.operation.tool === "describe_tool" && "name" in result && describedTool(result, call);
+  return call.operation.tool === "describe_tool" && describedTools(result, call);
 }

@@ -37,6 +37,8 @@ export function useOf(operation, asTool, name) {
 function toolCall(operation, values, answer) {
   const renamed = Object.entries(values).map(([name, value]) => [toolNameOf(operation, name), value]);
   const params = { name: operation.tool, arguments: Object.fromEntries(renamed) };
+  // The form leaves out an empty field, but an empty query is how a model asks for the tags.
+  if (params.name === "search_tools") params.arguments.query ??= "";
   // A listed tool may forward the call to a tool that asks for confirmation.
   const mayAsk =
     operation.confirm || (operation.isListEntry && !["search_tools", "describe_tool"].includes(params.name));

@@ -16,7 +16,7 @@ from ...schema.walk import Schema
 from ..edit.fields import Edit
 from ..edit.hiding import inherit_reader_hide
 from ..edit.reader import ReadPlan
-from ..edit.schema import edit_description, edit_input_schema
+from ..edit.schema import edit_description, edit_input_schema, edit_note
 from ..fixed import FixedArguments
 from .output import ToolOutput
 from .result_arguments import FIELDS, PICK
@@ -79,10 +79,15 @@ class Definition:
         return ReadPlan(reader) if reader else None
 
     @cached_property
-    def description(self) -> str:
-        note = _RESET_WARNING if self.resets_fields else ""
+    def write_note(self) -> str:
+        """What this write may reset, beyond what holds for every edit. Usually empty."""
         if self.edit:
-            note = edit_description(self.edit)
+            return edit_note(self.edit)
+        return _RESET_WARNING if self.resets_fields else ""
+
+    @cached_property
+    def description(self) -> str:
+        note = edit_description(self.edit) if self.edit else self.write_note
         text = self.tool.description or self.tool.title
         return f"{text}\n\n{note}" if note else text
 

@@ -49,7 +49,11 @@ PICK: Schema = {
                 "additionalProperties": False,
             },
         },
-        "group_by": {"type": "array", "items": _TEXT, "description": "Up to 3 fields. Counts if no totals"},
+        "group_by": {
+            "type": "array",
+            "items": _TEXT,
+            "description": "Up to 3 paths, also into lists. Counts if no totals",
+        },
         "period": {"type": "string", "enum": PERIODS, "description": "For a time in group_by"},
         "time_zone": _TEXT | {"description": "IANA name. Default: UTC"},
         "sort": _TEXT | {"description": "A field, count or sum(field); -field descends"},

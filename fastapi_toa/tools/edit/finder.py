@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,9 @@ from ...schema.scalars import UUID_TEXT
 from .stored import NEW, Stored
 
 _INTEGER = re.compile(r"[0-9]+(?:\.0)?")
+
+# Whether a member of a list is the record for which an argument has this value.
+_MemberTest = Callable[[Stored, Argument, Any], bool]
 
 
 class Record(NamedTuple):
@@ -40,7 +43,7 @@ class RecordFinder:
             return Record(NEW, etag)
         path = None if reader.is_list else reader.record_path(stored.value, changed_keys)
         if path is None and reader.member_id:
-            stored, etag = self._list_member(stored, arguments), None
+            stored, etag = self._list_member(stored, arguments, _has_id), None
             path = reader.record_path(stored.value, changed_keys) if reader.body.fields else ()
         if path is None:
             raise Problem(502, "the response does not contain the record")
@@ -56,7 +59,9 @@ class RecordFinder:
 
     def previewed_record(self, response: Record, arguments: Mapping[str, Any]) -> Stored:
         """The part of a response that shows the record which a call is about."""
-        stored = self._list_member(response.stored, arguments) if self.reader.is_list else response.stored
+        stored = response.stored
+        if self.reader.is_list:
+            stored = self._list_member(stored, arguments, _has_id_or_name)
         self._check_same_record(stored, wrapper_path(stored.value), arguments)
         return stored
 
@@ -66,7 +71,7 @@ class RecordFinder:
         values = (given.get((source.place, source.wire_name)) for source in self.reader.identifiers)
         return id(self.reader.route.endpoint), *(_normalize_id(value).lower() for value in values)
 
-    def _list_member(self, response: Stored, arguments: Mapping[str, Any]) -> Stored:
+    def _list_member(self, response: Stored, arguments: Mapping[str, Any], is_match: _MemberTest) -> Stored:
         """The member of the parent list that has the write's id."""
         source = self.reader.member_id
         assert source
@@ -74,7 +79,7 @@ class RecordFinder:
         path = self.reader.list_path(response.value)
         if wanted is None or path is None:
             raise Problem(502, "the response does not contain the record")
-        found = [item for item in response.at(path).list_items() if _is_same_id(wanted, _shown_id(source, item))]
+        found = [item for item in response.at(path).list_items() if is_match(item, source, wanted)]
         if len(found) != 1:
             raise Problem(409, f"the list that {self.reader.operation} returns does not have it exactly once")
         return found[0]
@@ -106,6 +111,20 @@ class RecordFinder:
             source.wire_name for target, source in self.reader.sources if target.wire_name == source.wire_name
         }
         return [source for source in own_ids if source.wire_name not in same_names]
+
+
+def _has_id(member: Stored, source: Argument, wanted: Any) -> bool:
+    return _is_same_id(wanted, _shown_id(source, member))
+
+
+def _has_id_or_name(member: Stored, source: Argument, wanted: Any) -> bool:
+    """A variable such as `tag_identifier` or `name_or_id` may hold a name. That is too uncertain to base an edit on."""
+    words = name_words(source.wire_name)
+    if words[-1:] != ["identifier"] and not {"name", "or"} <= set(words):
+        return _has_id(member, source, wanted)
+    keys = (fold(source.wire_name), "id", "identifier", "name", "slug")
+    values = (value for key, value in member.members.items() if fold(key) in keys and type(value) in (int, str))
+    return any(_is_same_id(wanted, str(value)) for value in values)
 
 
 def _shown_id(source: Argument, record: Stored) -> str | None:

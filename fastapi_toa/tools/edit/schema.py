@@ -34,6 +34,7 @@ _OPTION_SCHEMAS: dict[str, Schema] = {
         "description": "Changes part of a text field, in order. `old` must occur exactly once. An empty `old` appends.",
     },
 }
+_KEPT = "Omitted fields and map keys keep their values, hidden ones too"
 _RECORD_IS_REPLACED = "This replaces the whole record"
 _OBJECT_IS_REPLACED = (
     "An object that you send may replace the stored object, and reset the fields that you leave out of it."
@@ -43,26 +44,38 @@ _ANNOTATIONS = ("title", "description", "deprecated", "examples", "readOnly")
 
 def edit_description(edit: Edit) -> str:
     """The part of a tool's description that tells the model what happens to the fields that it leaves out."""
-    if edit.reader:
-        sentences = [_kept_sentence(edit)]
-        if edit.options.get(edit.option_name("lists")):
-            sentences.append(f"A list is replaced whole, unless you set `{edit.option_name('lists')}`.")
-    else:
-        sentences = _sentences_without_reader(edit)
-    if edit.unreadable_maps:
-        sentences.append(f"The keys of these maps cannot be changed: {edit.format_paths(edit.unreadable_maps)}.")
-    return " ".join(sentences)
+    if not edit.reader:
+        return edit_note(edit)
+    exception = _exception(edit)
+    sentences = [f"{_KEPT}, except {exception}." if exception else f"{_KEPT}."]
+    if edit.options.get(edit.option_name("lists")):
+        sentences.append(f"A list is replaced whole, unless you set `{edit.option_name('lists')}`.")
+    return " ".join([*sentences, *_map_sentences(edit)])
 
 
-def _kept_sentence(edit: Edit) -> str:
+def edit_note(edit: Edit) -> str:
+    """That description, without what holds for every edit that has a reader. May be empty."""
+    if not edit.reader:
+        return " ".join([*_sentences_without_reader(edit), *_map_sentences(edit)])
+    exception = _exception(edit)
+    return " ".join([*([f"Omitted values are kept, except {exception}."] if exception else []), *_map_sentences(edit)])
+
+
+def _exception(edit: Edit) -> str:
+    """The fields whose stored values the edit may not keep. Empty if there are none."""
     assert edit.reader
-    kept = "Omitted fields and map keys keep their values, hidden ones too"
     if edit.may_be_reset:
-        return f"{kept}, except that these cannot be read and may be reset: {edit.format_paths(edit.may_be_reset)}."
+        return f"that these cannot be read and may be reset: {edit.format_paths(edit.may_be_reset)}"
     is_uncertain = not edit.reader.declared_record or edit.reader.excludes_fields
     if is_uncertain and any(edit.matcher.defaults_to_none(*field) for field in _fields_sent_back(edit)):
-        return f"{kept}, except an optional field that the app does not return when the record is read."
-    return f"{kept}."
+        return "an optional field that the app does not return when the record is read"
+    return ""
+
+
+def _map_sentences(edit: Edit) -> list[str]:
+    if not edit.unreadable_maps:
+        return []
+    return [f"The keys of these maps cannot be changed: {edit.format_paths(edit.unreadable_maps)}."]
 
 
 def _fields_sent_back(edit: Edit) -> Iterator[tuple[Model, str]]:

@@ -1,4 +1,4 @@
-"""Builds the result of `describe_tool`, which is at most 8 kB.
+"""Builds the result of `describe_tool`, which is at most 8 kB for each tool.
 
 A part that does not fit is folded: it is replaced by a short note with an `at`, which a second call can open. An `at`
 is `description`, or a dotted path that starts with `input` or `result_fields`. A suffix such as `#40` continues from
@@ -6,10 +6,11 @@ that member or character.
 """
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...core.names import fold
-from ...core.problems import invalid_argument
+from ...core.problems import excerpt, invalid_argument
 from ...schema.choices import fields_of, objects_at
 from ...schema.walk import Schema, rewrite
 from ...values.paths import DottedPath
@@ -18,13 +19,14 @@ from .folding import KEYWORD_BYTES, NOTE_BYTES, NULL, SchemaFolder, no_such_part
 from .sizes import ellipsize, json_size, truncate
 
 MAX_BYTES = 8000
+_MIN_BYTES = 6000
 
 # The description and the result's fields can each use this much, however large the input schema is.
 _RESERVED_BYTES = 2000
 _MAX_AT_BYTES = 500
 
 
-def describe(definition: Definition, at: str = "") -> dict[str, Any]:
+def describe(definition: Definition, at: str = "", max_bytes: int = MAX_BYTES) -> dict[str, Any]:
     """Describes the whole tool, or the part that `at` names. Raises a Problem if there is no such part."""
     schema = rewrite(definition.input_schema, _compact)
     result_schema = definition.output.result_schema if definition.operation.output.is_json else {}
@@ -40,15 +42,24 @@ def describe(definition: Definition, at: str = "") -> dict[str, Any]:
         "result_fields": fields,
     }
     for key, whole in (("result_fields", fields), ("description", definition.description)):
-        excess = json_size(described) - MAX_BYTES
+        excess = json_size(described) - max_bytes
         if excess > 0 and json_size(whole) > _RESERVED_BYTES:
             described[key] = shown = truncate(whole, max(_RESERVED_BYTES, json_size(whole) - excess - NOTE_BYTES))
             if len(shown) < len(whole):
                 described.setdefault("more", []).append({"at": f"{key}#{len(shown)}"})
-    if json_size(described) > MAX_BYTES:
-        room = MAX_BYTES - json_size(described | {"input": {}})
+    if json_size(described) > max_bytes:
+        room = max_bytes - json_size(described | {"input": {}})
         described["input"] = SchemaFolder(schema).expand(schema, "input", room, start=0)
     return described
+
+
+def describe_several(names: Sequence[str], allowed: Mapping[str, Definition], page_bytes: int) -> dict[str, Any]:
+    """Describes several tools in about a page. The names that are not in `allowed` are listed as unknown."""
+    unknown = [excerpt(name) for name in names if name not in allowed]
+    result: dict[str, Any] = {"tools": [], "unknown": unknown} if unknown else {"tools": []}
+    share = (page_bytes - json_size(result)) // len(allowed) - len(", ")
+    max_bytes = min(MAX_BYTES, max(share, _MIN_BYTES))
+    return result | {"tools": [describe(allowed[name], "", max_bytes) for name in names if name in allowed]}
 
 
 def _describe_part(definition: Definition, schema: Schema, result_schema: Schema, at: str) -> dict[str, Any]:

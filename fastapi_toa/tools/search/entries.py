@@ -5,24 +5,31 @@ from typing import Any
 from ...schema.walk import Schema
 from ..catalog.result_arguments import FIELDS, PICK
 from ..each.entries import MAX_ENTRIES
+from .query import MAX_SEARCHES
 
 DEFAULT_LIMIT, MAX_LIMIT = 8, 25
-_NAME: Schema = {"type": "string", "description": "From search_tools"}
-_AT: Schema = {"type": "string", "description": "A folded part's at, or result_fields.PATH for deeper fields"}
+HITS_PER_SEARCH = 3
+MAX_DESCRIBED = 4
+
+_TEXT: Schema = {"type": "string"}
 _OPEN_OBJECT: Schema = {"type": "object", "properties": {}, "additionalProperties": True}
 _CALL: dict[str, Schema] = {
-    "name": _NAME,
+    "name": _TEXT,
     "arguments": {
         # A host in strict mode closes every object, so its model can only send JSON text.
-        "anyOf": [_OPEN_OBJECT, {"type": "string"}],
-        "description": "As describe_tool gives them: an object, or its JSON text",
+        "anyOf": [_OPEN_OBJECT, _TEXT],
+        "description": "An object, or its JSON text",
     },
-    "fields": FIELDS,
 }
+_READ_FIELDS: Schema = FIELDS | {
+    "description": "Keep only these dotted paths, such as items.name. Pays on any list, since rows often "
+    "repeat their user or parent",
+}
+_WRITE_FIELDS: Schema = FIELDS | {"description": "Keep only these fields of the result"}
 _EACH: Schema = {
-    "anyOf": [{"type": "array", "items": _OPEN_OBJECT}, {"type": "string"}],
-    "description": f"To repeat the call for up to {MAX_ENTRIES} records: the arguments that differ, as a list of "
-    "objects or its JSON text. They run in order, until one fails",
+    "anyOf": [{"type": "array", "items": _OPEN_OBJECT}, _TEXT],
+    "description": f"Repeats the call for up to {MAX_ENTRIES} records: a list of the arguments that differ, or its "
+    "JSON text. Stops at a failure",
 }
 
 
@@ -55,35 +62,44 @@ SEARCH_ENTRIES = {
         _entry(
             "search_tools",
             "Search tools",
-            "This server has more tools than it lists. Find them here, best first. Search for the kind of thing and "
-            "the action, such as 'cancel order', not for a particular name or number. If none fits, try other words.",
+            "Start here: the app has more tools than are listed. Search for one action on one kind of thing, not for "
+            "a particular record. Put all your searches in one query, also for lists that give you ids: "
+            "'list orders; cancel order'. A hit has what you need to call it. An empty query lists the topics.",
             {
-                "query": {"type": "string", "description": "A few words"},
+                "query": _TEXT | {"description": f"Up to {MAX_SEARCHES} searches, with ; between"},
                 "limit": {
                     "type": "integer",
                     "minimum": 1,
                     "maximum": MAX_LIMIT,
-                    "default": DEFAULT_LIMIT,
+                    "description": f"Hits in all. Default: {DEFAULT_LIMIT}, or {HITS_PER_SEARCH} for each search",
                 },
             },
         ),
         _entry(
             "describe_tool",
             "Describe a tool",
-            "The input schema and result fields of a tool that search_tools found. Use it before a call.",
-            {"name": _NAME, "at": _AT},
+            "A tool's full description and schemas. Only needed if its hit lacks (… or more_arguments) what you need.",
+            {
+                "name": _TEXT | {"description": f"Up to {MAX_DESCRIBED} names, with ; between"},
+                "at": _TEXT | {"description": "A folded part's at, or result_fields.PATH for deeper fields"},
+            },
         ),
         _entry(
             "call_read_tool",
             "Call a tool that reads",
-            "Call a tool that search_tools marked read_only.",
-            _CALL | {"pick": PICK},
+            "Call a hit that is read_only. To count, sum, group, rank or find rows, use pick: one call covers all of "
+            "a list's pages.",
+            _CALL | {"fields": _READ_FIELDS, "pick": PICK},
         ),
         _entry(
             "call_write_tool",
             "Call a tool that writes",
-            "Call a tool not marked read_only. It may change or delete data.",
-            _CALL | {"each": _EACH},
+            "Call any other hit. It may change or delete data. For a hit marked edit, send only what changes: omitted "
+            "fields and map keys keep their values, [hidden] ones too, unless its note says otherwise. An edit's "
+            "arguments may also have clear: [paths to set to null, or map keys to remove]; lists: 'add' or 'remove', "
+            "to change only the list members that you send (matched by id; adding a present one merges into it); "
+            "text_edits: [{field, old, new}], to change part of a text.",
+            _CALL | {"fields": _WRITE_FIELDS, "each": _EACH},
         ),
     )
 }

@@ -1,19 +1,20 @@
-"""Ranks tools for a query, with BM25 over word stems. It does not check who may see a tool."""
+"""Ranks tools for a search. It does not check who may see a tool.
+
+The base is BM25 over word stems. A tool then gains if it has the effect that the search's verb asks for, and a list
+gains if the search has a plural.
+"""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, compress, pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from ...routes import vocabulary
 from ...routes.operation import Operation
-from ...schema.choices import choices_of
-from ...schema.walk import Schema
-from .words import stem_of, words_in
-
-MAX_QUERY_LENGTH = 1000
+from .query import Query
+from .tool_words import ToolWords, tool_words
+from .words import stem_of
 
 # BM25's k1 and b: how soon a repeated word stops counting, and how much a long text lowers a score.
 _SATURATION = 1.2
@@ -23,7 +24,7 @@ _LENGTH_WEIGHT = 0.75
 _NAME_WEIGHT = 2.0
 _SCHEMA_WEIGHT = 0.3
 # Every route under /orders has the word "orders", so the routes of /orders itself need a bonus to rank first.
-_SUBJECT_BONUS = 0.2
+_SUBJECT_BONUS = 0.5
 # Splitting a compound may be wrong ("pass" and "word"), so a part weighs much less than the whole word.
 _PART_WEIGHT = 0.1
 _MIN_PART_LENGTH = 3
@@ -32,31 +33,34 @@ _MAX_COMPOUND_LENGTH = 40
 
 # Few routes have prose, so stop words look rare, and would outweigh the words that matter. They only break ties.
 _STOP_WORD_IDF = 1e-6
+# An everyday verb is rare in most apps too. As a word, it weighs this much of the search's weakest noun.
+_VERB_WEIGHT = 0.3
+
+# The factors for a tool with the effect that was asked for, and for a read of one record or of a list, as asked.
+_EFFECT_GAIN = 1.6
+_NUMBER_GAIN = 1.25
+_UNASKED_DELETE_FACTOR = 0.7
+# For each noun of its path that the search lacks. "add note" means /notes more likely than /orders/{id}/notes.
+_EXTRA_WORD_FACTOR = 0.93
 
 
-class _ToolWords(NamedTuple):
-    """The words of one tool, not yet stemmed."""
+class Match(NamedTuple):
+    """A tool that a search found."""
 
-    names: list[str]
-    tags: list[str]
-    prose: list[str]
-    # From the names of its arguments and models, without duplicates.
-    schema: list[str]
-    # From the path's last literal segment, which says what the route is about.
-    subject: list[str]
-
-    @property
-    def length(self) -> float:
-        return _NAME_WEIGHT * len(self.names) + len(self.tags) + len(self.prose)
+    operation: Operation
+    score: float
+    # False for a delete that the search did not ask for. A model tends to call the first hit.
+    may_be_first: bool
 
 
 class SearchIndex:
-    """An inverted index with each stem's score for each tool. A query only adds up those scores."""
+    """An inverted index with each stem's score for each tool. A search adds up those scores."""
 
     def __init__(self, operations: Iterable[Operation]) -> None:
         self._operations = list(operations)
-        texts = list(map(_tool_words, self._operations))
-        app_words = {word for text in texts for part in text for word in part} - vocabulary.STOP_WORDS
+        self._texts = texts = list(map(tool_words, self._operations))
+        app_words = {word for text in texts for word in (*text.names, *text.tags, *text.prose, *text.schema)}
+        app_words -= vocabulary.STOP_WORDS
         # The app's own words, as written and as stems, are the dictionary by which compounds are split.
         self._vocabulary = app_words | set(map(stem_of, app_words))
         counts = list(map(self._term_frequencies, texts))
@@ -65,32 +69,83 @@ class SearchIndex:
         for text in texts:
             with_whole_word.update({stem_of(word) for word in (*text.names, *text.tags, *text.prose)})
         with_any_match = Counter(chain(*counts))
-        idf = {
+        self._idf = {
             stem: _inverse_document_frequency(with_whole_word[stem] or with_any_match[stem], len(texts))
             for stem in with_any_match
         }
-        idf |= dict.fromkeys(map(stem_of, vocabulary.STOP_WORDS), _STOP_WORD_IDF)
-        total_length = sum(text.length for text in texts)
-        self._scores: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        self._idf |= dict.fromkeys(map(stem_of, vocabulary.STOP_WORDS), _STOP_WORD_IDF)
+        total_length = sum(map(_length, texts))
+        self._scores: dict[str, dict[int, float]] = defaultdict(dict)
         for position, text in enumerate(texts):
-            relative_length = text.length * len(texts) / total_length
+            relative_length = _length(text) * len(texts) / total_length
             damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * relative_length)
             subject = set(map(stem_of, text.subject))
             for stem, count in counts[position].items():
                 bonus = _SUBJECT_BONUS / len(subject) if stem in subject else 0
-                self._scores[stem].append((position, idf[stem] * (count / (count + damping) + bonus)))
+                self._scores[stem][position] = self._idf[stem] * (count / (count + damping) + bonus)
+        self._path_stems = [frozenset(map(stem_of, text.path)) for text in texts]
 
-    def ranked(self, query: str) -> list[Operation]:
-        """Returns the operations that share a word with the query, best first. Ties keep their original order."""
-        totals = [0.0] * len(self._operations)
+    def ranked(self, query: Query) -> list[Match]:
+        """Returns the tools that have a noun of the search, best first. Ties keep their original order."""
+        nouns = self._noun_weights(query)
+        if query.nouns:
+            telling_stems = (stem for stem in nouns if self._idf.get(stem) != _STOP_WORD_IDF)
+            totals = {position: 0.0 for stem in telling_stems for position in self._scores.get(stem, ())}
+        else:
+            totals = self._by_verb_alone(query)
         # Sorted, since a sum of floats depends on its order, and every worker must give the same ranking.
-        for stem, weight in sorted(self._query_weights(query).items()):
-            for position, score in self._scores.get(stem, ()):
-                totals[position] += weight * score
-        found = sorted(compress(range(len(totals)), totals), key=totals.__getitem__, reverse=True)
-        return [self._operations[position] for position in found]
+        for stem, weight in sorted((self._verb_weights(query, nouns) | nouns).items()):
+            for position, score in self._scores.get(stem, {}).items():
+                if position in totals:
+                    totals[position] += weight * score
+        matches = []
+        for position, total in sorted(totals.items()):
+            may_be_first = self._may_be_first(query, position)
+            score = total * self._gain(query, position) * (1 if may_be_first else _UNASKED_DELETE_FACTOR)
+            extra_words = len(self._path_stems[position] - nouns.keys())
+            matches.append(Match(self._operations[position], score * _EXTRA_WORD_FACTOR**extra_words, may_be_first))
+        return sorted(matches, key=lambda match: match.score, reverse=True)
 
-    def _term_frequencies(self, text: _ToolWords) -> dict[str, float]:
+    def _by_verb_alone(self, query: Query) -> dict[int, float]:
+        """The starting scores for a search with no noun, which finds the tools with its verb or its effect."""
+        with_verb = {position for verb in query.verbs for position in self._scores.get(stem_of(verb), ())}
+        return {
+            position: 1.0
+            for position, operation in enumerate(self._operations)
+            if position in with_verb or operation.effect in query.verbs.values()
+        }
+
+    def _gain(self, query: Query, position: int) -> float:
+        """The factor for a tool that does what the search asks."""
+        operation, text = self._operations[position], self._texts[position]
+        if query.verbs:
+            has_effect = operation.effect in query.verbs.values()
+        elif operation.read_only:
+            has_effect = query.wants_list and text.is_list
+        else:
+            # The search may start with the tool's own verb, as in "pin note".
+            has_effect = query.words[0] == text.names[0]
+        gain = _EFFECT_GAIN if has_effect else 1
+        wants_one = not query.wants_list and list(query.verbs.values()) == ["read"]
+        if operation.read_only and (query.wants_list if text.is_list else wants_one):
+            gain *= _NUMBER_GAIN
+        return gain
+
+    def _may_be_first(self, query: Query, position: int) -> bool:
+        """A delete may be first only if the search has a deleting verb, its first word, or a word only deletes have."""
+        if self._operations[position].effect != "delete":
+            return True
+        first_word = stem_of(self._texts[position].names[0])
+        if "delete" in query.verbs.values() or first_word in map(stem_of, query.words):
+            return True
+        telling_nouns = set(query.nouns) - vocabulary.LIST_SEARCH_WORDS - vocabulary.FILLER_WORDS
+        tools_by_stem = (self._scores.get(stem_of(noun), {}) for noun in telling_nouns)
+        return any(
+            position in tools and all(self._operations[other].effect == "delete" for other in tools)
+            for tools in tools_by_stem
+        )
+
+    def _term_frequencies(self, text: ToolWords) -> dict[str, float]:
         """Returns each stem's weighted count in a tool. Compounds are split in identifiers, but not in prose."""
         counts: dict[str, float] = defaultdict(float)
         for words, weight in ((text.names, _NAME_WEIGHT), (text.tags, 1), (text.schema, _SCHEMA_WEIGHT)):
@@ -102,16 +157,23 @@ class SearchIndex:
             counts[stem_of(word)] += 1
         return counts
 
-    def _query_weights(self, query: str) -> dict[str, float]:
-        """Returns the weight of each stem of a query. "meal plan" also matches "mealplan", and vice versa."""
-        words = words_in(query[:MAX_QUERY_LENGTH])
+    def _noun_weights(self, query: Query) -> dict[str, float]:
+        """Returns the weight of each stem but the everyday verbs. "meal plan" matches "mealplan", and vice versa."""
+        nouns = [word for word in query.words if word not in query.verbs]
         weights: dict[str, float] = {}
-        for word in words:
+        for word in nouns:
             for part in self._compound_parts(word):
                 # The parts have full weight if no tool has the whole word.
                 weights[stem_of(part)] = _PART_WEIGHT if stem_of(word) in self._scores else 1
-        joined = (first + second for first, second in pairwise(words) if not {first, second} <= vocabulary.STOP_WORDS)
-        return weights | dict.fromkeys(map(stem_of, (*words, *joined)), 1)
+        pairs = (pair for pair in pairwise(query.words) if not vocabulary.STOP_WORDS.issuperset(pair))
+        return weights | dict.fromkeys(map(stem_of, (*nouns, *map("".join, pairs))), 1)
+
+    def _verb_weights(self, query: Query, nouns: Iterable[str]) -> dict[str, float]:
+        noun_idfs = [idf for idf in map(self._idf.get, nouns) if idf and idf > _STOP_WORD_IDF]
+        stems = [stem for stem in map(stem_of, query.verbs) if stem in self._idf]
+        if not noun_idfs:
+            return dict.fromkeys(stems, 1)
+        return {stem: _VERB_WEIGHT * min(1, min(noun_idfs) / self._idf[stem]) for stem in stems}
 
     def _compound_parts(self, word: str) -> tuple[str, ...]:
         """Splits a compound into two words that the app uses. Returns () if there is no such split."""
@@ -139,40 +201,5 @@ def _splits(word: str, min_length: int) -> Iterator[tuple[str, str]]:
             yield word[:index], word[index:]
 
 
-def _tool_words(operation: Operation) -> _ToolWords:
-    tool, signature = operation.tool, operation.signature
-    assert tool is not None
-    action = vocabulary.EFFECT_SEARCH_WORDS[operation.effect]
-    if not operation.read_only:
-        action += " " + vocabulary.METHOD_SEARCH_WORDS.get(operation.method, "")
-    names = [name for name in signature.by_tool_name if name not in tool.fixed and name not in tool.withheld]
-    if signature.body:
-        names += _model_names(signature.body.schema | {"$defs": signature.definitions})
-    names += _model_names(operation.output.schema)
-    literal_segments = re.sub(r"\{.*?\}", "", operation.path).split("/")
-    subject = next(filter(None, map(words_in, reversed(literal_segments))), [])
-    self_words = vocabulary.SELF_SEARCH_WORDS if len(subject) == 1 and subject[0] in vocabulary.SELF_PATH_TERMS else ""
-    return _ToolWords(
-        names=words_in(f"{tool.name} {operation.path} {tool.title}"),
-        tags=words_in(" ".join(operation.tags)),
-        prose=words_in(f"{tool.description} {action} {self_words}"),
-        schema=list(dict.fromkeys(words_in(" ".join(names)))),
-        subject=subject,
-    )
-
-
-def is_vague(text: str) -> bool:
-    """Whether a text, such as "Update One", says what is done and not to what."""
-    return vocabulary.VAGUE_WORDS.issuperset(words_in(re.sub("(?<=[a-z])(?=[A-Z])", " ", text)))
-
-
-def _model_names(schema: Schema) -> list[str]:
-    """Returns the titles of the top-level models, and of those one level down, as in a wrapper or a page."""
-
-    def models(node: Schema) -> list[Schema]:
-        choices = choices_of(node, schema.get("$defs", {}), through_lists=True)
-        return [choice for choice in choices if "properties" in choice]
-
-    top = models(schema)
-    inner = models({"anyOf": [field for model in top for field in model["properties"].values()]})
-    return [str(model.get("title", "")) for model in (*top, *inner)]
+def _length(text: ToolWords) -> float:
+    return _NAME_WEIGHT * len(text.names) + len(text.tags) + len(text.prose)

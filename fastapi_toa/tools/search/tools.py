@@ -1,30 +1,25 @@
 """The four tools through which a model finds and calls the routes that are not listed."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from ...core.headers import PRIVATE
-from ...core.problems import Problem, excerpt, invalid_argument
+from ...core.limits import Limits
+from ...core.problems import Problem, invalid_argument
 from ...invoke.bind import unknown_arguments
-from ...routes.registry import Catalog
 from ..arguments import decode_arguments
-from ..catalog.definition import Definition
-from ..catalog.toolbox import Toolbox
 from ..context import CallContext
 from ..each.entries import naming_entry, read_entries
 from ..listing import ToolLister, unknown_tool
 from ..result.outcome import CallResult, json_result
 from ..tool_call import EachCall, Entry, ToolCall
-from .describe import describe
-from .entries import DEFAULT_LIMIT, FORWARDING_TOOLS, MAX_LIMIT, SEARCH_ENTRIES
-from .ranking import SearchIndex, is_vague
-
-_MAX_SUMMARY_LENGTH = 200
-
-# Each index is built at the first search, and is dropped with its catalog.
-_indexes: WeakKeyDictionary[Catalog, SearchIndex] = WeakKeyDictionary()
+from .describe import describe, describe_several
+from .entries import DEFAULT_LIMIT, FORWARDING_TOOLS, HITS_PER_SEARCH, MAX_DESCRIBED, MAX_LIMIT, SEARCH_ENTRIES
+from .hits import search_result
+from .query import parse_searches, split_list
+from .selection import select_hits
 
 
 class Forward(NamedTuple):
@@ -47,8 +42,9 @@ class ForwardEach(NamedTuple):
 class Search:
     """Runs the four search tools for one caller."""
 
-    def __init__(self, lister: ToolLister, context: CallContext) -> None:
+    def __init__(self, lister: ToolLister, context: CallContext, limits: Limits) -> None:
         self._lister = lister
+        self._page_bytes = limits.page_bytes
         self._context = context
 
     async def run(self, tool: str, arguments: Mapping[str, Any]) -> CallResult | Problem | Forward | ForwardEach:
@@ -71,17 +67,40 @@ class Search:
         self._context.audit(tool, "ok")
         return replace(json_result(value), headers=[PRIVATE])
 
-    async def _search(self, query: str, limit: int) -> dict[str, Any]:
-        ranked = await self._context.as_offered(_ranked(self._context.toolbox, query))
-        return {"tools": list(map(_summary, await self._lister.allowed(self._context, ranked, limit)))}
+    async def _search(self, query: str, limit: int | None) -> dict[str, Any]:
+        searches = parse_searches(query)
+        if not searches:
+            return {"tools": [], "tags": await self._count_tags()}
+        limit = limit or max(DEFAULT_LIMIT, HITS_PER_SEARCH * len(searches))
+        selection = await select_hits(self._lister, self._context, searches, limit)
+        return search_result(selection, self._page_bytes, has_several=len(searches) > 1)
 
-    async def _describe(self, name: str, at: str) -> dict[str, Any]:
-        found = await self._context.find_tool(name)
+    async def _count_tags(self) -> dict[str, int]:
+        """The number of the caller's tools under each tag. This runs every tool's guards."""
+        context, shared = self._context, self._context.batch_searches
+        if shared and shared.tag_counts is not None:
+            return shared.tag_counts
+        allowed = await self._lister.allowed(context, await context.as_offered(context.toolbox.definitions))
+        counts = dict(sorted(Counter(tag for tool in allowed for tag in set(tool.operation.tags)).items()))
+        if shared:
+            shared.tag_counts = counts
+        return counts
+
+    async def _describe(self, given_names: str, at: str) -> dict[str, Any]:
+        names = split_list(given_names) or [given_names]
+        if len(names) > MAX_DESCRIBED:
+            raise invalid_argument("name", f"has {len(names)} names, and the limit is {MAX_DESCRIBED}")
+        if at and len(names) > 1:
+            raise invalid_argument("at", "needs a single name")
+        found = [definition for name in names if (definition := await self._context.find_tool(name))]
         # Run the survey even for an unknown name, so that the response does not reveal whether a hidden tool exists.
-        offered = await self._context.as_offered([found] if found else [])
-        for definition in await self._lister.allowed(self._context, [tool for tool in offered if tool.name == name]):
-            return describe(definition, at)
-        raise unknown_tool(name)
+        offered = [tool for tool in await self._context.as_offered(found) if tool.name in names]
+        allowed = {tool.name: tool for tool in await self._lister.allowed(self._context, offered)}
+        if not allowed:
+            raise unknown_tool(names[0])
+        if len(names) == 1:
+            return describe(allowed[names[0]], at)
+        return describe_several(names, allowed, self._page_bytes)
 
     async def _forward(self, given: Mapping[str, Any], *, only_reads: bool) -> Forward | ForwardEach:
         name, arguments = _string_argument(given, "name"), decode_arguments(given.get("arguments", {}))
@@ -117,13 +136,6 @@ class Search:
         return ForwardEach(name, EachCall(call, entries), sent)
 
 
-def _ranked(toolbox: Toolbox, query: str) -> list[Definition]:
-    catalog = toolbox.catalog
-    if catalog not in _indexes:
-        _indexes[catalog] = SearchIndex(operation for _, operation in sorted(catalog.tools.items()))
-    return list(filter(None, map(toolbox.for_operation, _indexes[catalog].ranked(query))))
-
-
 def _string_argument(arguments: Mapping[str, Any], name: str, default: str | None = None) -> str:
     value = arguments.get(name, default)
     if not isinstance(value, str):
@@ -131,27 +143,10 @@ def _string_argument(arguments: Mapping[str, Any], name: str, default: str | Non
     return value
 
 
-def _parse_limit(value: Any) -> int:
+def _parse_limit(value: Any) -> int | None:
     if value is None:
-        return DEFAULT_LIMIT
+        return None
     for limit in range(1, MAX_LIMIT + 1):
         if value in (limit, str(limit)) and value is not True:
             return limit
     raise invalid_argument("limit", f"must be a whole number from 1 to {MAX_LIMIT}")
-
-
-def _summary(definition: Definition) -> dict[str, Any]:
-    first_paragraph = " ".join(definition.description.strip().partition("\n\n")[0].split())
-    text = (
-        first_paragraph
-        if first_paragraph.lower().startswith(definition.title.lower())
-        else f"{definition.title}: {first_paragraph}"
-    )
-    if is_vague(f"{definition.name} {text}"):
-        text += f" ({definition.operation})"
-    return {
-        "name": definition.name,
-        "summary": excerpt(text, _MAX_SUMMARY_LENGTH),
-        "read_only": definition.operation.read_only,
-        "arguments": list(definition.input_schema["properties"]),
-    }

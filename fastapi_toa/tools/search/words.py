@@ -63,3 +63,8 @@ def stem_of(word: str) -> str:
     script = unicodedata.name(word[0], "").partition(" ")[0]
     # A stemmer is not thread-safe, so each call makes its own.
     return str(snowballstemmer.stemmer(_LANGUAGES.get(script, "english")).stemWord(word))
+
+
+def is_plural(word: str) -> bool:
+    """Whether an English word looks like a plural. "status", "address" and "analysis" do not."""
+    return re.fullmatch("[a-z]{2,}[^sui]s", word) is not None

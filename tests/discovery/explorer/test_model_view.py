@@ -23,7 +23,7 @@ Profile = create_model("Profile", **{f"stage_{n}": (stage, ...) for n, stage in 
 def served():
     app, burnt = FastAPI(), []
 
-    @app.get("/beans/{id}")
+    @app.get("/beans/{id}", tags=["coffee"])
     def get_bean(id: int = Path(le=9)):
         """One kind of coffee bean."""
         return {"id": id, "name": "Café", "cost": 3}
@@ -131,3 +131,30 @@ def test_a_tool_that_was_added_by_hand(page, served):
     page.goto(f"{served[0]}/discovery#tools/shout")
     field(page, "word").fill('"hey"')
     run(page, "Tool").to_contain_text("HEY")
+
+
+def test_from_the_tags_to_a_write_for_several_records(page, served):
+    url, burnt = served
+    burnt.clear()
+    page.goto(f"{url}/discovery#tools/search_tools")
+    run(page, "Tool")
+    button(page, "Search for coffee").click()
+    expect(button(page, "Call get_bean")).to_be_visible()
+    field(page, "query").fill("burn bean; harvests")
+    assert [hit["name"] for hit in result_of_run(page, "Tool")["tools"]][:2] == ["burn_bean", "list_harvests"]
+    picture(page, "model-searches")
+    button(page, "Call burn_bean for several records").click()
+    expect(field(page, "each")).to_have_value(re.compile(r'"id": ?null'))
+    field(page, "each").fill('[{"id": 5}, {"id": 6}]')
+    run(page, "Tool").to_contain_text("Burn 6?")
+    button(page, "Confirm").click()
+    assert [entry["result"] for entry in shown_result(page)["results"]] == [{"burnt": 5}, {"burnt": 6}]
+    burnt.clear()
+
+
+def test_several_descriptions(page, served):
+    page.goto(f"{served[0]}/discovery#tools/describe_tool")
+    field(page, "name").fill("get_bean; burn_bean")
+    run(page, "Tool")
+    button(page, "Call burn_bean with call_write_tool").click()
+    expect(field(page, "name")).to_have_value("burn_bean")

@@ -76,7 +76,7 @@ def test_words_such_as_the_only_break_ties(app):
     add(app, "prose", description="This is the state of the art")
     add(app, "sign_out")
     add(app, "sign_in")
-    assert searcher(app)("this is the way to sign in") == ["sign_in", "sign_out", "prose"]
+    assert searcher(app)("this is the way to sign in") == ["sign_in", "sign_out"]
 
 
 @pytest.mark.parametrize(
@@ -172,4 +172,70 @@ def test_a_vague_summary_includes_the_route(app):
     add(app, "patchOne", "PATCH /orders/{id}", summary="Patch One")
     add(app, "get_order", "GET /orders/{id}", summary="Get One")
     found = serve(app, tools=(), search=lambda operation: True).tool("search_tools", {"query": "order"}).value
-    assert {each["summary"] for each in found["tools"]} == {"Patch One (PATCH /orders/{id})", "Get One"}
+    assert {each["summary"] for each in found["tools"]} == {"PATCH /orders/{id}", "Get One"}
+
+
+@pytest.fixture
+def search(app):
+    """An app whose names, verbs and methods are as mixed as those of real apps."""
+    routes = {
+        "delete_all_user_letters": "DELETE /letters/all/{user}",
+        "get_pinned_letters": "GET /letters/pinned",
+        "get_letter_by_id": "GET /letters/{id}",
+        "get_letters": "GET /letters",
+        "new_letter": "POST /letters/new",
+        "update_letter_by_id": "POST /letters/{id}",
+        "update_letter_layout": "POST /letters/{id}/layout/update",
+        "update_letter_folder_id": "POST /letters/{id}/folder",
+        "delete_letter_by_id": "DELETE /letters/{id}",
+        "pin_letter": "POST /letters/{id}/pin",
+        "create_folder_letter": "POST /folders/{id}/letters",
+        "rename_file": "POST /files/{id}/rename",
+        "revoke_stamp": "DELETE /stamps/{id}",
+        "get_stamp": "GET /stamps/{id}",
+        "expunge": "DELETE /drafts/{id}",
+        "get_shopping_list": "GET /shopping/lists/{id}",
+        "update_shopping_list": "PUT /shopping/lists/{id}",
+    }
+    for name, route in routes.items():
+        method, path = route.split()
+        function = lambda: None  # noqa: E731
+        function.__name__ = name
+        app.add_api_route(path, function, methods=[method])
+    # A rule would leave out the delete that says "all".
+    wire = serve(app, tools=["letters.all._user.DELETE"], search=lambda operation: True)
+    return lambda query, **more: [
+        hit["name"] for hit in wire.tool("search_tools", {"query": query} | more).value["tools"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        *((f"{verb} letter", "update_letter_by_id") for verb in ("rename", "edit", "change", "correct a")),
+        ("move letter to folder", "update_letter_folder_id"),
+        ("rename file", "rename_file"),
+        *((query, "get_letters") for query in ("letters", "list letters", "how many letters", "show all my letters")),
+        ("show letter", "get_letter_by_id"),
+        ("make a letter", "new_letter"),
+        ("pin letter", "pin_letter"),
+        ("pinned letters", "get_pinned_letters"),
+        ("erase letter", "delete_letter_by_id"),
+        ("change shopping list", "update_shopping_list"),
+        ("view shopping list", "get_shopping_list"),
+        ("revoke stamp", "revoke_stamp"),
+        ("drafts", "expunge"),
+    ],
+)
+def test_everyday_words(search, query, best):
+    assert search(query, limit=1) == [best] == search(query)[:1]
+
+
+@pytest.mark.parametrize("query", ["cancel stamp", "stamp", "all letters of a stamp", "rename stamps"])
+def test_a_delete_that_was_not_asked_for_is_never_first(search, query):
+    assert search(query, limit=1)[0].startswith("get_")
+
+
+def test_a_verb_alone_finds_no_other_kind_of_record(search):
+    assert search("delete stamp") == ["revoke_stamp", "get_stamp"]
+    assert search("delete zebra") == []

@@ -95,8 +95,10 @@ def test_the_search_tools_are_absent_without_search(app):
 
 def test_search_shows_what_a_list_would(wire):
     summary = {"name": "get_order", "summary": "One order: The lines of an order.", "read_only": True}
+    arguments = {"id": "integer, required", "fields": 'string, default "all"'}
+    returns = "{id,token,lines[{name}],parent{…}}"
     assert wire.tool("search_tools", {"query": "orders"}).value == {
-        "tools": [summary | {"arguments": ["id", "fields"]}]
+        "tools": [summary | {"arguments": arguments, "returns": returns}]
     }
     assert found(wire, "refund an order", headers=STAFF) == ["refund_order", "get_order"]
     assert found(wire, "refund an order", limit="1") == ["get_order"]

@@ -1,0 +1,53 @@
+"""Reads a search's text: the words that say what it is about, and the verbs that say what to do."""
+
+import re
+from dataclasses import dataclass
+
+from ...core.problems import invalid_argument
+from ...routes import vocabulary
+from .words import is_plural, words_in
+
+MAX_SEARCHES = 10
+_MAX_QUERY_LENGTH = 1000
+
+_VERB_EFFECTS = {verb: effect for effect, verbs in vocabulary.SEARCH_VERBS.items() for verb in verbs}
+
+
+@dataclass(frozen=True)
+class Query:
+    """One search."""
+
+    text: str
+    words: list[str]
+    # The everyday verbs among the words, each with the effect that it asks for.
+    verbs: dict[str, str]
+    # The other words, without those such as "the".
+    nouns: list[str]
+    wants_list: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Query":
+        all_words = words_in(text)
+        words = [word for word in all_words if word not in vocabulary.QUESTION_WORDS]
+        verbs = {
+            word: _VERB_EFFECTS[word]
+            for position, word in enumerate(words)
+            if word in _VERB_EFFECTS and (position == 0 or word not in vocabulary.ALSO_SEARCH_NOUNS)
+        }
+        nouns = [word for word in words if word not in verbs and word not in vocabulary.STOP_WORDS]
+        only_reads = set(verbs.values()) <= {"read"}
+        has_list_word = not vocabulary.LIST_SEARCH_WORDS.isdisjoint(all_words[:2])
+        return cls(text, words, verbs, nouns, wants_list=only_reads and (has_list_word or any(map(is_plural, nouns))))
+
+
+def parse_searches(query: str) -> list[Query]:
+    """Splits the `query` of `search_tools` into its searches. Raises a Problem if there are too many."""
+    texts = split_list(query[:_MAX_QUERY_LENGTH])
+    if len(texts) > MAX_SEARCHES:
+        raise invalid_argument("query", f"has {len(texts)} searches, and the limit is {MAX_SEARCHES}")
+    return list(map(Query.parse, texts))
+
+
+def split_list(text: str) -> list[str]:
+    """Splits a text at each semicolon, and drops empty and repeated parts."""
+    return list(dict.fromkeys(filter(None, map(str.strip, re.split("[;\N{FULLWIDTH SEMICOLON}]", text)))))
