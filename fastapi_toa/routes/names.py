@@ -11,7 +11,7 @@ from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME
 from .marks import MAX_ALIASES, function_key
 from .operation import Operation
-from .vocabulary import VAGUE_WORDS
+from .vocabulary import FILLER_WORDS, VAGUE_WORDS
 
 SEARCH_TOOLS = ("call_read_tool", "call_write_tool", "describe_tool", "search_tools")
 
@@ -91,7 +91,7 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
         for name, rivals in unpinned.items():
             for operation in rivals:
                 if owners.get(name) is not operation:
-                    owners[_other_name(operation, name, owners)] = operation
+                    owners[_other_name(operation, name, rivals, owners)] = operation
     return {operation: name for name, operation in owners.items()}
 
 
@@ -99,29 +99,39 @@ def _best_claim(name: str, rivals: list[Operation]) -> Operation | None:
     """The route that gets a name which all these routes want, or None if that name would be ambiguous."""
     if len(rivals) == 1:
         return rivals[0]
-    if len({function_key(rival.route) for rival in rivals}) == 1 and len(rivals) <= MAX_ALIASES:
-        return min(rivals, key=_complexity)
-    # `list_orders` describes /orders, but not /archived_orders or /users/{id}/orders.
-    expected_words = set.intersection(*(set(_path_words(rival)) for rival in rivals)) | set(name_words(name))
+    # `list_orders` describes /orders and /v2/orders, but not /archived_orders or /users/{id}/orders.
+    expected_words = _common_words(rivals) | set(name_words(name)) | FILLER_WORDS
     described = [rival for rival in rivals if expected_words.issuperset(_path_words(rival))]
+    if _is_one_function(rivals):
+        return min(described, key=_complexity, default=None)
     return described[0] if len(described) == 1 and not is_vague(name) else None
+
+
+def _is_one_function(operations: list[Operation]) -> bool:
+    return len({function_key(each.route) for each in operations}) == 1 and 1 < len(operations) <= MAX_ALIASES
+
+
+def _common_words(operations: list[Operation]) -> set[str]:
+    return set.intersection(*(set(_path_words(operation)) for operation in operations))
 
 
 def _complexity(operation: Operation) -> tuple[int, ...]:
     return operation.deprecated, len(operation.path_variables), operation.path.count("/"), operation.method != "GET"
 
 
-def _other_name(operation: Operation, wanted: str, owners: Mapping[str, Operation]) -> str:
+def _other_name(operation: Operation, wanted: str, rivals: list[Operation], owners: Mapping[str, Operation]) -> str:
     """A name for a route that did not get the name it wanted.
 
-    Another address of the same function adds the words that set it apart, as in `get_order_v2`.
+    An address of a function that has several adds the words that set it apart, as in `get_order_v2`.
     """
     owner = owners.get(wanted)
-    if owner and function_key(owner.route) == function_key(operation.route):
-        owner_words = {owner.method.lower(), *_path_words(owner)}
-        own_words = (*_path_words(operation), operation.method.lower())
-        name = "_".join([wanted, *dict.fromkeys(word for word in own_words if word not in owner_words)])
-        if TOOL_NAME.fullmatch(name) and name not in owners:
+    rivals = [owner, *rivals] if owner and owner not in rivals else rivals
+    if _is_one_function(rivals):
+        words = [word for word in _path_words(operation) if word not in _common_words(rivals)]
+        if operation.method != (owner or rivals[0]).method:
+            words.append(operation.method.lower())
+        name = "_".join([wanted, *dict.fromkeys(words)])
+        if words and TOOL_NAME.fullmatch(name) and name not in owners:
             return name
     return tool_name_from_address(operation.method, operation.path, owners)
 

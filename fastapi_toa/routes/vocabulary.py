@@ -248,6 +248,8 @@ SEARCH_VERBS = {
     "update": _words("update change edit modify rename move set replace patch put correct fix adjust"),
     "delete": _words("delete remove erase destroy discard trash drop purge wipe clear uninstall"),
 }
+# Other verbs that a search may start with. An app has an action for such a verb, or else changes a field.
+SEARCH_ACTIONS = (ACTION_VERBS - WEAK_VERBS) | _words("archive complete finish pin promote reopen reschedule tick")
 # These are verbs only at the start of a search: "shopping list", "blog post".
 ALSO_SEARCH_NOUNS = _words("list show view display count post set patch change move fix look trash")
 # A search with one of these asks for a list, as a plural does.

@@ -134,7 +134,7 @@ def test_a_function_is_treated_alike_at_its_second_address(app, address, verdict
     ("tools", "current", "names"),
     [
         ([], {}, [None, "get_item"]),
-        ([], {"deprecated": True}, ["get_item", "get_item_new"]),
+        ([], {"deprecated": True}, ["get_item_old", "get_item"]),
         ([], {"include_in_schema": False}, ["get_item", None]),
         (["old._id.GET"], {}, ["get_item", "get_item_new"]),
     ],

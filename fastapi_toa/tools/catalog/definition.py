@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any, Self
 
 from ...core import jsontext
+from ...redact.mask import Masker
 from ...redact.redactor import RedactionRules
 from ...routes.operation import Operation, Tool
 from ...routes.readers import Readers, takes_fields
 from ...routes.sensitive import without_flags
 from ...routes.signature import Argument, Place
 from ...schema.portable import input_for_hosts
-from ...schema.walk import Schema
+from ...schema.walk import Schema, rewrite
 from ..edit.fields import Edit
 from ..edit.hiding import inherit_reader_hide
 from ..edit.reader import ReadPlan
@@ -87,9 +88,13 @@ class Definition:
 
     @cached_property
     def description(self) -> str:
+        return (self.tool.description or self.tool.title) + self.added_description
+
+    @cached_property
+    def added_description(self) -> str:
+        """The paragraph that we add to the route's own description, about the fields that a write keeps."""
         note = edit_description(self.edit) if self.edit else self.write_note
-        text = self.tool.description or self.tool.title
-        return f"{text}\n\n{note}" if note else text
+        return f"\n\n{note}" if note else ""
 
     @cached_property
     def result_arguments(self) -> dict[str, Schema]:
@@ -120,7 +125,7 @@ class Definition:
             schema = edit_input_schema(self.edit, schema)
         schema["properties"] |= self.result_arguments
         schema = with_uploads(schema, self.uploads)
-        return input_for_hosts(schema)
+        return rewrite(input_for_hosts(schema), _without_secret_defaults)
 
     @cached_property
     def entry(self) -> dict[str, Any]:
@@ -161,3 +166,12 @@ def _is_edit_without_reader(operation: Operation, tool: Tool) -> bool:
     """Such an edit keeps no stored value, but has `clear`, and refuses a call that would reset a field."""
     has_edit_method = operation.method == "PATCH" or (operation.method == "PUT" and tool.edit is not False)
     return has_edit_method and operation.signature.body is not None and takes_fields(operation, tool)
+
+
+def _without_secret_defaults(schema: Schema) -> Schema:
+    """Removes each default that is a credential, such as a key that the app reads from its settings."""
+    for name, field in schema.get("properties", {}).items():
+        default = {name: field.get("default")}
+        if default[name] and type(default[name]) in (str, dict, list) and Masker().value(default) != default:
+            del field["default"]
+    return schema

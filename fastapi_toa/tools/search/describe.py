@@ -14,9 +14,9 @@ from ...core.problems import excerpt, invalid_argument
 from ...schema.choices import fields_of, objects_at
 from ...schema.walk import Schema, rewrite
 from ...values.paths import DottedPath
+from ...values.sizes import ellipsize, json_size, truncate
 from ..catalog.definition import Definition
 from .folding import KEYWORD_BYTES, NOTE_BYTES, NULL, SchemaFolder, no_such_part
-from .sizes import ellipsize, json_size, truncate
 
 MAX_BYTES = 8000
 _MIN_BYTES = 6000

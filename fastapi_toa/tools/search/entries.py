@@ -64,7 +64,7 @@ SEARCH_ENTRIES = {
             "Search tools",
             "Start here: the app has more tools than are listed. Search for one action on one kind of thing, not for "
             "a particular record. Put all your searches in one query, also for lists that give you ids: "
-            "'list orders; cancel order'. A hit has what you need to call it. An empty query lists the topics.",
+            "'list orders; cancel order'. A hit has what you need to call it. An empty query lists the tags.",
             {
                 "query": _TEXT | {"description": f"Up to {MAX_SEARCHES} searches, with ; between"},
                 "limit": {

@@ -9,7 +9,7 @@ from ...core.problems import Problem, excerpt, invalid_argument
 from ...schema.choices import resolve
 from ...schema.walk import Schema, reached_from, walk_schema
 from ...values.paths import DottedPath
-from .sizes import ellipsize, json_size, truncate
+from ...values.sizes import ellipsize, json_size, truncate
 
 NOTE_BYTES = 160
 KEYWORD_BYTES = 500

@@ -1,25 +1,29 @@
 """Builds the result of `search_tools`. A hit says enough to call its tool, and spends its bytes on what differs."""
 
 import json
+import re
 from typing import Any, NamedTuple
 
 from ...core import jsontext
 from ...core.problems import excerpt
-from ...routes import vocabulary
 from ...routes.names import is_vague
 from ...schema.shape import Shape
 from ...schema.walk import Schema
 from ..catalog.definition import Definition
 from .outline import argument_type, result_outline
 from .selection import Selection
-from .words import stem_of, words_in
+from .words import adds_words
 
 # A hit among the first few, or a search's best, is shown in full.
 _FULL_HITS = 3
 # A later hit with more arguments than this gives only the required ones.
 _MAX_BRIEF_ARGUMENTS = 12
 _MAX_RETURNS_LENGTH = 700
-_MAX_DEFAULT_LENGTH = 40
+_MAX_VALUE_LENGTH = 40
+# The start of a docstring's section that is written for programmers.
+_SECTION = re.compile(
+    r"^\s*(?:(?:Args|Arguments|Parameters|Returns|Raises|Yields)\b:?\s*$|:(?:param|return|raise))", re.MULTILINE
+)
 
 
 class _Lengths(NamedTuple):
@@ -101,32 +105,33 @@ def _argument(name: str, schema: Schema, lengths: _Lengths) -> str:
     declared = schema["properties"][name]
     shape = Shape([declared], schema.get("$defs", {}))
     parts = [argument_type(shape, lengths.type)]
-    default = declared.get("default")
+    default, pattern = declared.get("default"), shape.keyword("pattern")
     if name in schema.get("required", ()):
         parts.append("required")
-    elif default not in (None, False, "", [], {}):
-        parts.append(f"default {excerpt(json.dumps(default, ensure_ascii=False), _MAX_DEFAULT_LENGTH)}")
-    description = _first_paragraph(str(declared.get("description", "")))
-    if _adds_words(description, name):
+    elif default or type(default) in (int, float):
+        parts.append(f"default {_short_json(default)}")
+    if pattern and len(pattern) <= _MAX_VALUE_LENGTH:
+        parts.append(f"matching {pattern}")
+    if type(examples := shape.keyword("examples")) is list and examples:
+        parts.append(f"such as {_short_json(examples[0])}")
+    description = " ".join(str(declared.get("description", "")).split())
+    if adds_words(description, name):
         return f"{', '.join(parts)}. {excerpt(description, lengths.description)}"
     return ", ".join(parts)
 
 
+def _short_json(value: Any) -> str:
+    return excerpt(json.dumps(value, ensure_ascii=False), _MAX_VALUE_LENGTH)
+
+
 def _summary(definition: Definition) -> str:
-    """The title and the description's first paragraph, each only if it adds a word. May be empty."""
-    name, paragraph = definition.name, _first_paragraph(definition.description)
-    has_paragraph = _adds_words(paragraph, name)
-    parts = [definition.title] if _adds_words(definition.title, f"{name} {paragraph * has_paragraph}") else []
-    summary = ": ".join([*parts, paragraph] if has_paragraph else parts)
+    """The title and the start of the description, each only if it adds a word. May be empty."""
+    name, prose = definition.name, _SECTION.split(definition.description.removesuffix(definition.added_description))[0]
+    paragraphs = [" ".join(text.split()) for text in prose.split("\n\n") if adds_words(text, name)]
+    # A write's later paragraphs often say what else it does.
+    text = " ".join(paragraphs[:1] if definition.operation.read_only else paragraphs)
+    title = definition.title if adds_words(definition.title, f"{name} {text}") else ""
+    summary = ": ".join(filter(None, (title, text)))
     if is_vague(f"{name} {summary}"):
         return f"{summary} ({definition.operation})" if summary else str(definition.operation)
     return summary
-
-
-def _first_paragraph(text: str) -> str:
-    return " ".join(text.strip().partition("\n\n")[0].split())
-
-
-def _adds_words(text: str, known: str) -> bool:
-    words = set(words_in(text)) - vocabulary.STOP_WORDS
-    return not set(map(stem_of, words)) <= set(map(stem_of, words_in(known)))

@@ -3,10 +3,12 @@
 import json
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from ...schema.shape import Shape
 from ...schema.walk import Schema
+from .words import adds_words
 
 _MAX_ENUM_VALUES = 12
 # Formats that say how to write a string.
@@ -27,7 +29,10 @@ _Parts = list[str | _Object]
 
 def argument_type(shape: Shape, length: int) -> str:
     """An argument's type, such as `integer`, `open | paid` or `[{sku: string, count?: integer}]`."""
-    return _fit(_type(shape, ()), _typed_fields, length)
+    parts = _type(shape, ())
+    described = _fit(parts, partial(_typed_fields, with_descriptions=True), length)
+    # Names and types matter more than descriptions.
+    return _fit(parts, partial(_typed_fields, with_descriptions=False), length) if "…" in described else described
 
 
 def result_outline(shape: Shape, length: int) -> str:
@@ -74,9 +79,12 @@ def _type(shape: Shape, outer: tuple[Shape, ...]) -> _Parts:
     words += [word for choice in shape.choices for word in _scalar_words(choice)]
     if shape.values:
         return [" | ".join(words) or "null"]
-    if shape.map_values:
+    has_typed_values = shape.map_values and not shape.map_values.is_free and shape not in outer
+    if shape.map_values and not has_typed_values:
         words.append("object")
     choices: list[_Parts] = [[word] for word in dict.fromkeys(words) if word != "uuid" or "string" not in words]
+    if shape.map_values and has_typed_values:
+        choices.append(["{[key]: ", *_type(shape.map_values, (*outer, shape)), "}"])
     if shape.models:
         choices.append([_Object(shape, outer)])
     if "array" in shape.types:
@@ -99,14 +107,17 @@ def _literal(value: Any) -> str:
     return value if type(value) is str and value else json.dumps(value)
 
 
-def _typed_fields(current: _Object) -> _Parts:
+def _typed_fields(current: _Object, *, with_descriptions: bool) -> _Parts:
     """Each variant's fields, the required ones first. `?` marks an optional field."""
     variants: list[_Parts] = []
     for model in current.shape.models:
         fields: list[_Parts] = []
         for name in sorted(model.fields, key=lambda name: name not in model.required):
             label = f"{name}: " if name in model.required else f"{name}?: "
-            fields.append([label, *_type(model.fields[name], (*current.outer, current.shape))])
+            field = model.fields[name]
+            description = " ".join(str(field.keyword("description") or "").split()) if not field.models else ""
+            comment = f" ({description})" if with_descriptions and adds_words(description, name) else ""
+            fields.append([label, *_type(field, (*current.outer, current.shape)), comment])
         variants.append(["{", *_joined(", ", fields), "}"])
     return _joined(" | ", variants)
 

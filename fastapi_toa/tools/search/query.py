@@ -8,7 +8,7 @@ from ...routes import vocabulary
 from .words import is_plural, words_in
 
 MAX_SEARCHES = 10
-_MAX_QUERY_LENGTH = 1000
+_MAX_SEARCH_LENGTH = 1000
 
 _VERB_EFFECTS = {verb: effect for effect, verbs in vocabulary.SEARCH_VERBS.items() for verb in verbs}
 
@@ -24,6 +24,8 @@ class Query:
     # The other words, without those such as "the".
     nouns: list[str]
     wants_list: bool
+    # The first word, if it is a verb such as "cancel" and a noun follows. It is also among the nouns.
+    action: str | None
 
     @classmethod
     def parse(cls, text: str) -> "Query":
@@ -37,17 +39,15 @@ class Query:
         nouns = [word for word in words if word not in verbs and word not in vocabulary.STOP_WORDS]
         only_reads = set(verbs.values()) <= {"read"}
         has_list_word = not vocabulary.LIST_SEARCH_WORDS.isdisjoint(all_words[:2])
-        return cls(text, words, verbs, nouns, wants_list=only_reads and (has_list_word or any(map(is_plural, nouns))))
+        action = words[0] if len(nouns) > 1 and words[0] in vocabulary.SEARCH_ACTIONS and not verbs else None
+        wants_list = only_reads and not action and (has_list_word or any(map(is_plural, nouns)))
+        return cls(text, words, verbs, nouns, wants_list, action)
 
 
 def parse_searches(query: str) -> list[Query]:
     """Splits the `query` of `search_tools` into its searches. Raises a Problem if there are too many."""
-    texts = split_list(query[:_MAX_QUERY_LENGTH])
+    texts = [text[:_MAX_SEARCH_LENGTH].strip() for text in re.split("[;\N{FULLWIDTH SEMICOLON}]", query)]
+    texts = list(dict.fromkeys(filter(None, texts)))
     if len(texts) > MAX_SEARCHES:
         raise invalid_argument("query", f"has {len(texts)} searches, and the limit is {MAX_SEARCHES}")
     return list(map(Query.parse, texts))
-
-
-def split_list(text: str) -> list[str]:
-    """Splits a text at each semicolon, and drops empty and repeated parts."""
-    return list(dict.fromkeys(filter(None, map(str.strip, re.split("[;\N{FULLWIDTH SEMICOLON}]", text)))))

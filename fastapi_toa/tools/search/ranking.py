@@ -33,8 +33,9 @@ _MAX_COMPOUND_LENGTH = 40
 
 # Few routes have prose, so stop words look rare, and would outweigh the words that matter. They only break ties.
 _STOP_WORD_IDF = 1e-6
-# An everyday verb is rare in most apps too. As a word, it weighs this much of the search's weakest noun.
+# The weights of an everyday verb and of one such as "cancel", relative to the search's weakest noun.
 _VERB_WEIGHT = 0.3
+_ACTION_WEIGHT = 0.7
 
 # The factors for a tool with the effect that was asked for, and for a read of one record or of a list, as asked.
 _EFFECT_GAIN = 1.6
@@ -94,7 +95,7 @@ class SearchIndex:
         else:
             totals = self._by_verb_alone(query)
         # Sorted, since a sum of floats depends on its order, and every worker must give the same ranking.
-        for stem, weight in sorted((self._verb_weights(query, nouns) | nouns).items()):
+        for stem, weight in sorted((nouns | self._verb_weights(query)).items()):
             for position, score in self._scores.get(stem, {}).items():
                 if position in totals:
                     totals[position] += weight * score
@@ -123,8 +124,10 @@ class SearchIndex:
         elif operation.read_only:
             has_effect = query.wants_list and text.is_list
         else:
-            # The search may start with the tool's own verb, as in "pin note".
-            has_effect = query.words[0] == text.names[0]
+            # "close task" means an action of that name on tasks, or else an update.
+            has_other_noun = any(position in self._scores.get(stem_of(noun), ()) for noun in query.nouns[1:])
+            is_own_verb = query.words[0] == text.names[0] and has_other_noun
+            has_effect = is_own_verb or bool(query.action and operation.effect == "update")
         gain = _EFFECT_GAIN if has_effect else 1
         wants_one = not query.wants_list and list(query.verbs.values()) == ["read"]
         if operation.read_only and (query.wants_list if text.is_list else wants_one):
@@ -135,9 +138,10 @@ class SearchIndex:
         """A delete may be first only if the search has a deleting verb, its first word, or a word only deletes have."""
         if self._operations[position].effect != "delete":
             return True
-        first_word = stem_of(self._texts[position].names[0])
-        if "delete" in query.verbs.values() or first_word in map(stem_of, query.words):
+        if "delete" in query.verbs.values() or self._texts[position].names[0] in query.words:
             return True
+        if query.verbs:
+            return False
         telling_nouns = set(query.nouns) - vocabulary.LIST_SEARCH_WORDS - vocabulary.FILLER_WORDS
         tools_by_stem = (self._scores.get(stem_of(noun), {}) for noun in telling_nouns)
         return any(
@@ -168,12 +172,13 @@ class SearchIndex:
         pairs = (pair for pair in pairwise(query.words) if not vocabulary.STOP_WORDS.issuperset(pair))
         return weights | dict.fromkeys(map(stem_of, (*nouns, *map("".join, pairs))), 1)
 
-    def _verb_weights(self, query: Query, nouns: Iterable[str]) -> dict[str, float]:
-        noun_idfs = [idf for idf in map(self._idf.get, nouns) if idf and idf > _STOP_WORD_IDF]
-        stems = [stem for stem in map(stem_of, query.verbs) if stem in self._idf]
-        if not noun_idfs:
-            return dict.fromkeys(stems, 1)
-        return {stem: _VERB_WEIGHT * min(1, min(noun_idfs) / self._idf[stem]) for stem in stems}
+    def _verb_weights(self, query: Query) -> dict[str, float]:
+        """Returns the weight of each verb's stem. A verb is often rarer than the nouns, but must not outweigh them."""
+        verbs = {query.action: _ACTION_WEIGHT} if query.action else dict.fromkeys(query.verbs, _VERB_WEIGHT)
+        weights = {stem_of(verb): weight for verb, weight in verbs.items() if stem_of(verb) in self._idf}
+        noun_stems = set(map(stem_of, query.nouns)) - weights.keys()
+        weakest = min((self._idf[stem] for stem in noun_stems if stem in self._idf), default=math.inf)
+        return {stem: weight * min(1, weakest / self._idf[stem]) for stem, weight in weights.items()}
 
     def _compound_parts(self, word: str) -> tuple[str, ...]:
         """Splits a compound into two words that the app uses. Returns () if there is no such split."""

@@ -75,9 +75,11 @@ def _index_of(catalog: Catalog) -> SearchIndex:
 
 
 def _with_safe_first(matches: list[Match]) -> list[Match]:
-    """Moves the best match that may be first to the front."""
-    index = next((index for index, match in enumerate(matches) if match.may_be_first), 0)
-    return [*matches[index : index + 1], *matches[:index], *matches[index + 1 :]]
+    """Moves the best match that may be first to the front. Returns no match if there is none."""
+    for index, match in enumerate(matches):
+        if match.may_be_first:
+            return [match, *matches[:index], *matches[index + 1 :]]
+    return []
 
 
 def _without_weak(matches: list[Match], search: Query, cutoff: _Cutoff) -> list[Match]:

@@ -1,5 +1,6 @@
 """The four tools through which a model finds and calls the routes that are not listed."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +10,7 @@ from ...core.headers import PRIVATE
 from ...core.limits import Limits
 from ...core.problems import Problem, invalid_argument
 from ...invoke.bind import unknown_arguments
+from ...values.sizes import truncate
 from ..arguments import decode_arguments
 from ..context import CallContext
 from ..each.entries import naming_entry, read_entries
@@ -18,7 +20,7 @@ from ..tool_call import EachCall, Entry, ToolCall
 from .describe import describe, describe_several
 from .entries import DEFAULT_LIMIT, FORWARDING_TOOLS, HITS_PER_SEARCH, MAX_DESCRIBED, MAX_LIMIT, SEARCH_ENTRIES
 from .hits import search_result
-from .query import parse_searches, split_list
+from .query import parse_searches
 from .selection import select_hits
 
 
@@ -51,14 +53,16 @@ class Search:
         """Returns the result of a search tool, or the call to make in its place."""
         try:
             # Hosts send null or "" for an argument that the model left out.
-            arguments = {name: value for name, value in arguments.items() if name == "query" or value not in (None, "")}
+            has_query = "query" in arguments
+            arguments = {name: value for name, value in arguments.items() if value not in (None, "")}
             accepted = SEARCH_ENTRIES[tool]["inputSchema"]["properties"]
             if unknown := [name for name in arguments if name not in accepted]:
                 raise unknown_arguments(unknown, accepted)
             if tool in FORWARDING_TOOLS:
                 return await self._forward(arguments, only_reads=tool == "call_read_tool")
             if tool == "search_tools":
-                value = await self._search(_string_argument(arguments, "query"), _parse_limit(arguments.get("limit")))
+                query = _string_argument(arguments, "query", "" if has_query else None)
+                value = await self._search(query, _parse_limit(arguments.get("limit")))
             else:
                 value = await self._describe(_string_argument(arguments, "name"), _string_argument(arguments, "at", ""))
         except Problem as problem:
@@ -81,13 +85,14 @@ class Search:
         if shared and shared.tag_counts is not None:
             return shared.tag_counts
         allowed = await self._lister.allowed(context, await context.as_offered(context.toolbox.definitions))
-        counts = dict(sorted(Counter(tag for tool in allowed for tag in set(tool.operation.tags)).items()))
+        by_size = Counter(tag for tool in allowed for tag in dict.fromkeys(tool.operation.tags)).most_common()
+        counts = dict(sorted(truncate(by_size, self._page_bytes)))
         if shared:
             shared.tag_counts = counts
         return counts
 
     async def _describe(self, given_names: str, at: str) -> dict[str, Any]:
-        names = split_list(given_names) or [given_names]
+        names = list(dict.fromkeys(re.findall(r"[^;,\s]+", given_names))) or [given_names]
         if len(names) > MAX_DESCRIBED:
             raise invalid_argument("name", f"has {len(names)} names, and the limit is {MAX_DESCRIBED}")
         if at and len(names) > 1:

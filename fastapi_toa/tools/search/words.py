@@ -8,6 +8,8 @@ from itertools import groupby, pairwise
 
 import snowballstemmer
 
+from ...routes.vocabulary import STOP_WORDS
+
 # Each script is stemmed as its most used language. Other scripts use English, which changes only Latin endings.
 _LANGUAGES = {"ARABIC": "arabic", "CYRILLIC": "russian", "DEVANAGARI": "hindi", "GREEK": "greek", "TAMIL": "tamil"}
 _HAN = "\u3400-\u9fff\U00020000-\U000323af"
@@ -68,3 +70,9 @@ def stem_of(word: str) -> str:
 def is_plural(word: str) -> bool:
     """Whether an English word looks like a plural. "status", "address" and "analysis" do not."""
     return re.fullmatch("[a-z]{2,}[^sui]s", word) is not None
+
+
+def adds_words(text: str, known: str) -> bool:
+    """Whether a text says anything that the `known` text, such as a name, does not."""
+    words = set(words_in(text)) - STOP_WORDS
+    return not set(map(stem_of, words)) <= set(map(stem_of, words_in(known)))

@@ -138,7 +138,7 @@ def test_a_failure_stops_the_rest_and_is_never_an_http_status(shop, version):
     assert (reply.status_code, problem["code"]) == (200, "each_stopped")
     assert outcomes(problem) == ["ran", "failed", "not_tried"]
     assert problem["results"][1]["error"]["status"] == 401
-    assert "1 of 3 entries ran" in problem["detail"]
+    assert problem["detail"].startswith("Stopped at each[1]. The 1 before it ran")
     assert len(shop.writes) == 2
 
 
@@ -193,9 +193,61 @@ def test_large_results_share_one_page_and_keep_their_ids(count):
     result = shop.each("create_product", [{"name": f"Mug {n}"} for n in range(count)], {"text": "long " * 1000})
     assert len(json.dumps(result, separators=(",", ":"))) <= 8000
     assert result["results"] == [
-        {"outcome": "ran", "result": {"data": {"name": f"Mug {n}", "price": 0, "id": n + 4}}, "cut": True}
+        {"outcome": "ran", "result": {"code": 0, "data": {"name": f"Mug {n}", "price": 0, "id": n + 4}}, "cut": True}
         for n in range(count)
     ]
+
+
+LONG = "long " * 1000
+
+
+@pytest.mark.parametrize(
+    ("response", "kept"),
+    [
+        ({"data": {"text": LONG, "id": 2}, "success": False}, {"data": {"id": 2}, "success": False}),
+        ({"invoice": {"text": LONG, "id": 2}, "user": {"id": 3}}, {"invoice": {"id": 2}, "user": {"id": 3}}),
+        ([{"id": 2, "text": LONG}, {"id": 3, "text": LONG}], [{"id": 2}, {"id": 3}]),
+        ({f"field_{n}": n for n in range(500)} | {"uuid": "a-1"}, {"uuid": "a-1"}),
+    ],
+)
+def test_a_cut_result_keeps_its_status_and_its_ids(app, response, kept):
+    app.post("/things/{id}/touch", operation_id="touch")(lambda id: response)
+    app.include_toa(search=True, secret_key=KEY)
+    entry, *_ = Client(app).call_tool("call_write_tool", name="touch", each=ids(*range(40)))["results"]
+    result = entry["result"]
+    assert entry["cut"]
+    assert result.items() >= kept.items() if type(kept) is dict else result == kept
+    assert len(json.dumps(entry, separators=(",", ":"))) < 1000
+
+
+def test_a_long_text_is_cut_with_its_mark(app):
+    app.post("/things/{id}/touch", operation_id="touch")(lambda id: LONG)
+    app.include_toa(search=True, secret_key=KEY, limits=Limits(tool_page_bytes=8000))
+    entry, _ = Client(app).call_tool("call_write_tool", name="touch", each=ids(1, 2))["results"]
+    start, _, mark = entry["result"].partition("[cut: ")
+    assert (LONG.startswith(start), mark) == (True, f"{len(LONG) - len(start)} more characters]")
+
+
+@pytest.mark.parametrize("name", ["crash", "stall"])
+def test_an_entry_that_may_have_taken_effect_stops_the_rest_and_says_so(app, name):
+    @app.post("/things/{id}/crash")
+    def crash(id: int):
+        raise RuntimeError
+
+    @app.post("/things/{id}/stall")
+    async def stall(id: int):
+        yield {"done": 0}
+        await asyncio.sleep(60)
+
+    app.include_toa(search=True, secret_key=KEY, limits=Limits(stream_seconds=0.05))
+    with pytest.raises(RefusedError, match="may have taken effect") as refused:
+        Client(app).call_tool("call_write_tool", name=name, each=ids(1, 2))
+    assert outcomes(refused.value.problem) == ["failed", "not_tried"]
+
+
+def test_a_note_is_given_once(shop):
+    first, second = shop.each("publish_product", ids(1, 3), fields=["nothing"])["results"]
+    assert ("nothing" in first["note"], "note" in second) == (True, False)
 
 
 def test_an_entry_whose_result_cannot_be_shown_still_ran():

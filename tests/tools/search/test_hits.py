@@ -67,7 +67,11 @@ def client(app, request):
     def create_invoice(body: Draft):
         """Drafts a bill, which is not sent yet.
 
-        More words."""
+        It takes the next number.
+
+        Args:
+            body: The draft.
+        """
 
     @app.get("/memos/{id}")
     def get_memo(id: int) -> Customer | Draft: ...
@@ -98,11 +102,11 @@ def test_a_hit_says_enough_to_call_its_tool(client):
         },
         {
             "name": "create_invoice",
-            "summary": "Drafts a bill, which is not sent yet.",
+            "summary": "Drafts a bill, which is not sent yet. It takes the next number.",
             "read_only": False,
             "arguments": {
                 "title": "string, required",
-                "amount": "integer. In cents",
+                "amount": "integer, default 0. In cents",
                 "lines": "[{sku: string, count?: integer}]",
             },
         },
@@ -152,7 +156,7 @@ def test_more_than_ten_searches_are_refused(client):
         client.search(";".join(f"invoice {number}" for number in range(11)))
 
 
-@pytest.mark.parametrize("query", ["", " ", ";"])
+@pytest.mark.parametrize("query", ["", " ", ";", None])
 def test_an_empty_query_counts_the_callers_tools_by_tag(client, query):
     assert client.call_tool("search_tools", query=query) == {"tools": [], "tags": {"billing": 4, "single": 1}}
     client.headers["x-role"] = "staff"
@@ -168,7 +172,7 @@ def test_the_empty_queries_of_a_batch_share_their_guards(app, client):
 
 
 def test_several_tools_are_described_at_once(client):
-    described = client.call_tool("describe_tool", name="get_memo; list_salaries; nothing; get_invoice")
+    described = client.call_tool("describe_tool", name="get_memo; list_salaries;nothing, get_invoice")
     assert described == {
         "tools": [*client.describe("get_memo"), *client.describe("get_invoice")],
         "unknown": ["list_salaries", "nothing"],
@@ -254,7 +258,10 @@ class Nested(RootModel):
         (Tree, "{children?: [{…}]}"),
         (Nested, "[[[…]]]"),
         (Any, "any"),
-        (dict[str, int], "object"),
+        (dict[str, Any], "object"),
+        (dict[str, Line], "{[key]: {sku: string, count?: integer}}"),
+        (Draft, "{title: string, amount?: integer (In cents), lines?: [{sku: string, count?: integer}]}"),
+        (Annotated[str, Field(pattern="^[a-z]+$", examples=["ab"])], 'string, matching ^[a-z]+$, such as "ab"'),
         (Line | Customer | None, "{sku: string, count?: integer} | {id: integer, name: string}"),
         (list[Literal[1, "", "a"]] | bool, 'boolean | [1 | "" | a]'),
         (Literal[tuple(range(20))], " | ".join([*map(str, range(12)), "…"])),
@@ -266,7 +273,7 @@ def test_argument_types(app, annotation, text):
     @app.post("/things")
     def add_thing(body: Body) -> Body: ...
 
-    assert searchable(app).search("thing")[0]["arguments"]["value"].removesuffix(", required") == text
+    assert searchable(app).search("thing")[0]["arguments"]["value"].replace(", required", "") == text
 
 
 def test_a_hit_shows_no_hidden_field_or_fixed_argument(app):
@@ -276,6 +283,15 @@ def test_a_hit_shows_no_hidden_field_or_fixed_argument(app):
 
     (hit,) = searchable(app).search("invoices")
     assert (hit["arguments"], "customer" in hit["returns"]) == ({}, False)
+
+
+def test_a_default_that_is_a_credential_is_not_shown(app):
+    @app.get("/rates")
+    def get_rates(api_key: str = "q7Lm2Xv9Rt4Kp8Zw3Hn6", base: str = "EUR"): ...
+
+    client = searchable(app)
+    assert client.search("rates")[0]["arguments"] == {"api_key": "string", "base": 'string, default "EUR"'}
+    assert "q7Lm" not in str(client.describe("get_rates"))
 
 
 def test_returns_says_so_if_the_response_class_may_wrap_it():
@@ -311,16 +327,24 @@ class TestNames:
             "GET /models/{model}/versions": "list_versions_models_model",
         }
 
-    def two_prefixes(self, app):
+    def two_prefixes(self, app, prefixes=("/v1", "/v2")):
         router = APIRouter()
         router.get("/orders/{id}", operation_id="get_order")(lambda id: 1)
-        for prefix in ("/v1", "/v2"):
+        for prefix in prefixes:
             app.include_router(router, prefix=prefix)
 
     @pytest.mark.filterwarnings("ignore:Duplicate Operation ID")
-    def test_one_router_at_two_prefixes(self, app):
-        self.two_prefixes(app)
-        assert list(self.names(app).values()) == ["get_order", "get_order_v2"]
+    @pytest.mark.parametrize(
+        ("prefixes", "expected"),
+        [
+            (["/v1", "/v2"], ["get_order", "get_order_v2"]),
+            (["/admin", ""], ["get_order_admin", "get_order"]),
+            (["/sandbox", "/live"], ["get_order_sandbox", "get_order_live"]),
+        ],
+    )
+    def test_one_router_at_two_prefixes(self, app, prefixes, expected):
+        self.two_prefixes(app, prefixes)
+        assert list(self.names(app).values()) == expected
 
     @pytest.mark.filterwarnings("ignore:Duplicate Operation ID")
     def test_a_rule_for_the_name_must_cover_the_second_address(self, app):
