@@ -45,7 +45,7 @@ def test_a_clients_text_stays_text(make, store, name, shown):
     page = agent.page(state='"><script>')
     assert shown in page.text
     agent.connect()
-    assert "script" not in page.tags + grants_page(site).tags
+    assert page.tags.count("script") == grants_page(site).tags.count("script") == 1  # Only our own.
 
 
 def test_no_page_is_framed_cached_or_open_to_another_origin(site):

@@ -116,7 +116,7 @@ class Page(HTMLParser):
     def __init__(self, http, reply):
         super().__init__()
         self.http, self.reply, self.status = http, reply, reply.status_code
-        self.forms, self.tags, self.boxes, self.text, self._is_style = [], [], [], "", False
+        self.forms, self.tags, self.boxes, self.text, self._is_code = [], [], [], "", False
         self.links = []
         self.feed(reply.text)
         self._sign_out = self.forms.pop() if self.forms and self.forms[-1].action.endswith("/sign-out") else None
@@ -125,7 +125,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
         self.tags.append(tag)
-        self._is_style = tag == "style"
+        self._is_code = tag in ("style", "script")
         if tag == "a":
             self.links.append(given["href"])
         if tag == "form":
@@ -137,7 +137,7 @@ class Page(HTMLParser):
             self.forms[-1].fields[given["name"]] = given.get("value", "")
 
     def handle_data(self, data):
-        self.text += "" if self._is_style else data
+        self.text += "" if self._is_code else data
 
     @property
     def location(self):

@@ -16,18 +16,14 @@ from ..addresses import SignInUrls, host_of, origin_of, return_host
 from .browser import Browser, Message
 
 _STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
-# The pages' only script. It saves the unticked boxes in a cookie, since a reload would tick them again.
-_ON_CHANGE = (
-    "document.cookie=this.dataset.cookie.replace('=','='+"
-    "[...this.querySelectorAll('[name=scope]:not(:checked)')].map(box=>box.dataset.index).join('.'))"
-)
-
+# The pages also work without their script.
+_SCRIPT = (files(__package__) / "templates" / "script.js").read_text(encoding="utf-8")
 
 _HEADERS = {
     "cache-control": "no-store",
     # No form-action: Chrome would apply it to the redirect that leads back to the client.
     "content-security-policy": (
-        f"default-src 'none'; style-src {csp_hash(_STYLE)}; script-src 'unsafe-hashes' {csp_hash(_ON_CHANGE)}; "
+        f"default-src 'none'; style-src {csp_hash(_STYLE)}; script-src {csp_hash(_SCRIPT)}; "
         "img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
     ),
     "x-frame-options": "DENY",
@@ -52,7 +48,7 @@ def templates(
     environment.filters.update(
         described=describe_scope, host=host_of, origin=origin_of, return_host=return_host, moment=_format_time
     )
-    environment.globals.update(app_name=app_name, has_logo=has_logo, style=Markup(_STYLE), on_change=_ON_CHANGE)
+    environment.globals.update(app_name=app_name, has_logo=has_logo, style=Markup(_STYLE), script=Markup(_SCRIPT))
     return environment
 
 
@@ -109,7 +105,7 @@ def see_other(address: str) -> Response:
     return Response(status_code=303, headers={"location": address, **_HEADERS})
 
 
-def _format_time(when: datetime | float) -> str:
-    """Formats a UTC datetime or a Unix timestamp, with its time zone."""
+def _format_time(when: datetime | float) -> Markup:
+    """Returns a `<time>` element for a UTC datetime or a Unix timestamp. The script shows it in local time."""
     date = when if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
-    return f"{date.day} {date:%b %Y, %H:%M} UTC"
+    return Markup(f'<time datetime="{date:%Y-%m-%dT%H:%M:%SZ}">{date.day} {date:%b %Y, %H:%M} UTC</time>')
