@@ -1,5 +1,6 @@
 """Reads sign-in's queries and forms, with size limits. Values are wrapped to keep them out of error reports."""
 
+import re
 from collections.abc import Iterable
 from urllib.parse import parse_qsl
 
@@ -15,6 +16,7 @@ MAX_QUERY_BYTES = 8 * 1024
 MAX_FORM_BYTES = 64 * 1024
 _MAX_FIELDS = 1000
 _MAX_NAME_LENGTH = 80
+_OAUTH_ERROR = re.compile(r"invalid_(?!json|arguments)\w+|unsupported_(grant|response)_type")
 
 
 class FormFields:
@@ -57,6 +59,10 @@ def invalid_request(detail: str) -> Problem:
 def oauth_error(error: str, detail: str, status: int = 400) -> Problem:
     """Returns a Problem with one of OAuth's error codes, such as `invalid_grant`."""
     return Problem(status, detail, code=error)
+
+
+def is_oauth_error(problem: Problem) -> bool:
+    return bool(_OAUTH_ERROR.fullmatch(problem.code))
 
 
 def unknown_client(detail: str) -> Problem:

@@ -1,5 +1,6 @@
 """Which scopes are offered, how they are described, and which of them a user may grant."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from fastapi.openapi.models import OAuth2
@@ -63,7 +64,9 @@ class Scopes:
         return [scope for scope in scopes if self.with_implied([scope]).issubset(grantable)]
 
     def describe(self, scope: str) -> str:
-        return self._descriptions.get(scope) or scope
+        """Returns the words that the pages show for a scope. A scope that is a URL is named by its last segment."""
+        name = scope.rstrip("/").rpartition("/")[2] if "://" in scope else scope
+        return self._descriptions.get(scope) or in_words(name)
 
     def _check(self, catalog: Catalog) -> None:
         for operation in catalog.operations:
@@ -86,6 +89,12 @@ class Scopes:
                 f"An auth= on toa.mcp needs the scope {extra_scopes[0]!r}, and only the app knows who holds that. "
                 "Give SignIn(grantable=...) a dependency that returns a user's scopes."
             )
+
+
+def in_words(name: str) -> str:
+    """Spells an identifier as words, such as "Orders read" for `orders:read`."""
+    words = " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", name))) or name
+    return words[:1].upper() + words[1:]
 
 
 def _declared_scopes(catalog: Catalog) -> Iterator[tuple[str, str]]:

@@ -122,9 +122,11 @@ class SignedInClient(Client):
 
     def _consent(self, page_url: str) -> str:
         """Presses Allow on the consent page, and returns the authorization code."""
-        response = self._submit_form(self._open_page(page_url), decision="allow", **self._login_fields)
-        if response.status_code == 200:  # The page now offers only what this user can grant.
-            response = self._submit_form(response, decision="allow")
+        page = self._open_page(page_url)
+        if 'value="allow"' not in page.text:
+            detail = "Nothing was granted, since the account has none of the access that the client asks for."
+            raise RefusedError({"status": 403, "code": "access_denied", "detail": detail})
+        response = self._submit_form(page, decision="allow")
         query = dict(parse_qsl(urlsplit(_expect_status(303, response).headers["location"]).query))
         if "code" not in query:
             raise RefusedError({"status": 403, "code": "access_denied", "detail": "Nothing was granted; see the log."})

@@ -1,6 +1,5 @@
 """What `/authorize` and `/register` accept, and where they send a user."""
 
-import asyncio
 import json
 import logging
 
@@ -8,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastapi_toa.assembly import assembly_of
-from tests.support.signin import CALLBACK, ORIGIN, app_token, at_once, error, visit
+from tests.support.signin import CALLBACK, ORIGIN, error, visit
 
 JSON = {"content-type": "application/json"}
 
@@ -137,14 +135,14 @@ def test_consent_is_asked_every_time_and_makes_a_grant_each_time(site):
 
 def test_a_denial_and_the_state_go_back_as_they_came(site):
     state = "a b&c=d#é+%20\"<'"
-    answer = site.agent(redirect_uri="http://127.0.0.1/back").page(state=state).submit(decision="deny").answer
+    answer = site.agent(redirect_uri="http://127.0.0.1/back").consent(state=state).submit(decision="deny").answer
     assert answer == {"error": "access_denied", "state": state, "iss": ORIGIN}
-    assert site.agent().page().sign_in().status == 400
+    assert site.agent().consent().submit().status == 400
 
 
 def test_the_form_cannot_change_the_request(site):
     agent = site.agent()
-    page = agent.page(scope="read")
+    page = agent.consent(scope="read")
     page.forms[0].action = agent.address(redirect_uri="https://evil.example/", scope="write")
     back = page.allow(redirect_uri="https://evil.example/", scope=["read", "write"])
     assert back.location.startswith(CALLBACK)
@@ -168,7 +166,7 @@ def test_oversized_and_unreadable_input_is_refused(site):
 def test_no_field_that_is_odd_repeated_or_missing_is_a_failure_of_ours(make, store):
     site = make(store)
     agent = site.connected()
-    http, page = agent.http, agent.page()
+    http, pages = agent.http, [agent.consent(), site.agent().page()]
     odd = st.sampled_from(["\0", "://", "http://[", "https://a:b/", "%", "٣" * 32, "toa_rt_" + "a" * 43]) | st.text()
     values = st.none() | odd | st.lists(odd, min_size=2, max_size=2)
     asked = ("client_id", "redirect_uri", "state", "scope", "resource", "code_challenge", "response_type")
@@ -182,7 +180,7 @@ def test_no_field_that_is_odd_repeated_or_missing_is_a_failure_of_ours(make, sto
         form = {name: each for name, each in (agent.refresh_form() | {posted: value}).items() if each is not None}
         replies = [
             agent.page(**{asked: value}).reply,
-            page.sign_in(**{"decision": "allow", typed: value}).reply,
+            *(page.sign_in(**{"decision": "allow", typed: value}).reply for page in pages),
             agent.redeem("toa_ac_" + "a" * 43, **{posted: value}),
             http.post("/oauth/token", data=form),
             http.post("/oauth/revoke", data=form),
@@ -191,112 +189,21 @@ def test_no_field_that_is_odd_repeated_or_missing_is_a_failure_of_ours(make, sto
         ]
         for reply in replies:
             assert reply.status_code in (200, 201, 303, 400, 401, 403, 404, 429), reply.text
-            assert reply.headers.get("location", CALLBACK + "?").startswith(CALLBACK + "?")
+            assert reply.headers.get("location", CALLBACK + "?").startswith((CALLBACK + "?", "/oauth/authorize?"))
 
     check()
 
 
-def test_deny_leads_to_an_unverified_site_only_after_a_sign_in(site):
+def test_nothing_leads_to_a_clients_site_before_a_sign_in(site):
     agent = site.agent()
-    page = agent.page().submit(decision="deny")
-    assert (page.status, page.location, "refresh" in page.reply.text.lower()) == (200, None, False)
-    assert "You denied this" in page.text
-    [link] = page.links
-    assert link.startswith(f"{CALLBACK}?error=access_denied&state=the+state")
-    assert agent.page().allow(password="wrong").submit(decision="deny").location is None
-    assert agent.page().submit(decision="allow", scope=[]).location is None
-    visit(agent.http, "/oauth/grants").sign_in()
-    assert agent.page().submit(decision="deny").location == link
-
-
-@pytest.mark.parametrize(
-    "address", ["http://localhost:9/b", "editor://back", "https://claude.ai/api/mcp/auth_callback"]
-)
-def test_a_program_on_the_device_or_a_verified_client_is_told_at_once(site, address):
-    assert site.agent(redirect_uri=address).page().submit(decision="deny").answer["error"] == "access_denied"
-
-
-def test_a_form_that_is_sent_twice_makes_one_grant_and_one_record(make, store, caplog):
-    caplog.set_level(logging.INFO, "fastapi_toa.audit")
-    workers = [make(store), make(store)]
-    agent = workers[0].agent()
     page = agent.page()
-    form = page.forms[0].fields | {"username": "ann", "password": "correct horse ä&=+", "decision": "allow"}
-    cookies = {"cookie": "; ".join(map("=".join, agent.http.cookies.items()))}
-    assert {reply.status_code for reply in at_once(workers, 4, agent.address(), data=form, headers=cookies)} == {303}
-    assert agent.redeem(page.allow().answer["code"]).status_code == 200
-    late = page.allow()
-    assert (late.location, "Already connected" in late.text, agent.status()) == (None, True, 200)
-    [grant] = asyncio.run(workers[0].sign_in.grants())
-    [record] = [record for record in caplog.records if getattr(record, "outcome", None) == "consent"]
-    assert (record.subject, record.client, record.client_name) == ("ann", agent.client_id, "Helper")
-    assert record.grant == grant.id
+    assert (page.links, page.forms[0].action) == ([], "/oauth/login")
+    assert page.submit(decision="deny").location is None
+    assert agent.consent().submit(decision="deny").location.startswith(f"{CALLBACK}?error=access_denied")
 
 
 def test_a_denial_is_a_record(site, caplog):
     caplog.set_level(logging.INFO, "fastapi_toa.audit")
-    agent = site.agent()
-    agent.page().submit(decision="deny")
-    visit(agent.http, "/oauth/grants").sign_in()
-    agent.page().submit(decision="deny")
+    site.agent().consent().submit(decision="deny")
     denials = [(each.subject, each.client_name) for each in caplog.records if getattr(each, "outcome", 0) == "denial"]
-    assert denials == [(None, "Helper"), ("ann", "Helper")]
-
-
-def test_deny_after_allow_disconnects_or_says_that_it_cannot(site, clock):
-    agent, other = site.connected(), site.connected()
-    assert "already allowed" not in visit(site.http(), agent.address()).text
-    again = agent.page()
-    assert "You have already allowed this" in again.text
-    assert "Helper is now disconnected" in again.submit(decision="deny").text
-    assert (agent.status(), other.status()) == (401, 200)
-    clock.shift(601)
-    assert "Helper is still connected" in other.page().submit(decision="deny").text
-    assert other.status() == 200
-
-
-def test_nothing_is_dropped_in_silence(site):
-    site.held["ann"] = {"read"}
-    agent = site.agent()
-    assert "will be able" not in agent.page().text
-    page = agent.page().sign_in(decision="allow")
-    assert (page.location, page.boxes, "password" in page.forms[0].fields) == (None, ["read"], False)
-    assert "Your account cannot give “Make changes for you”" in page.text
-    assert asyncio.run(site.sign_in.grants()) == []
-    assert "password" in agent.page(state="another request").forms[0].fields
-    empty = page.submit(decision="allow", scope=[])
-    assert (empty.location, "Nothing is ticked" in empty.text, empty.forms[0].fields["scope"]) == (None, True, [])
-    assert (
-        agent.redeem(empty.submit(decision="allow", scope=["read", "write"]).answer["code"]).json()["scope"] == "read"
-    )
-    assert "password" in agent.page().forms[0].fields
-
-
-@pytest.mark.parametrize("login", [{}, {"login_url": "/in?next={next}"}], ids=["password_path", "login_url"])
-def test_starting_again_keeps_the_ticks(make, clock, login):
-    agent = make(**login).agent()
-    agent.http.cookies["app"] = app_token("ann")
-    page = agent.page()
-    clock.shift(601)
-    stale = page.allow(scope=["read"])
-    assert (stale.status, "your answer was not taken" in stale.text) == (403, True)
-    assert visit(agent.http, stale.links[0]).forms[0].fields["scope"] == ["read"]
-    assert agent.page(state="another request").forms[0].fields["scope"] == ["read", "write"]
-
-
-def test_each_scope_shows_the_tools_that_it_covers(make):
-    site = make(oauth={"implies": {"write": ["read"]}}, refund={"title": "Refund an order"})
-    reads, writes = site.agent().page().text.split("Make changes for you")
-    assert ("(2) Me Seen" in reads, "Refund" in reads, "(3) Me Refund an order Seen" in writes) == (True, False, True)
-
-
-def test_a_scope_says_which_of_its_tools_delete(make):
-    site = make(toa={"search": True})
-
-    @site.app.post("/orders/{id}/remove")
-    def remove_order(id: int): ...
-
-    assembly_of(site.app).registry.read()
-    reads, writes = site.agent().page().text.split("Make changes for you")
-    assert "delet" not in reads
-    assert "(2), including deleting data Remove Order (deletes) Refund" in writes
+    assert denials == [("ann", "Helper")]

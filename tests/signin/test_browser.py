@@ -1,6 +1,5 @@
 """Chromium goes through every page. Set TOA_SCREENSHOTS to a folder to keep a picture of each."""
 
-import asyncio
 import html
 import os
 from contextlib import contextmanager
@@ -14,8 +13,8 @@ from playwright.sync_api import expect
 from starlette.middleware.cors import CORSMiddleware
 
 from example_app.demo.processes import free_port
-from tests.support.chromium import chromium
-from tests.support.programs import live, wait_until
+from tests.support.chromium import Held, chromium
+from tests.support.programs import live
 from tests.support.signin import PASSWORDS, Agent, Site, app_token, visit
 from tests.support.wire import LEGACY
 
@@ -126,10 +125,10 @@ def approve_and_disconnect(page, site, agent, order):
 
     page.goto(f"{site.origin}/oauth/grants")
     look(page, "grants")
-    press(page, "Disconnect")
-    expect(page.get_by_role("status")).to_have_text(
-        "Shopping Helper was disconnected. No program can use your account."
-    )
+    page.get_by_text("Disconnect", exact=True).click()
+    look(page, "confirm")
+    press(page, "Yes, disconnect")
+    expect(page.get_by_role("status")).to_have_text("Shopping Helper was disconnected.")
     look(page, "disconnected")
     assert agent.status() == 401
 
@@ -137,19 +136,23 @@ def approve_and_disconnect(page, site, agent, order):
 def test_with_a_password_and_by_keyboard(page, elsewhere):
     with served(elsewhere) as (site, agent):
         page.goto(site.origin + agent.address())
+        look(page, "login-first")
+        sign_in(page, "ann")
         look(page, "authorize")
         press(page, "Deny")
         assert answer_at_the_client(page)["error"] == "access_denied"
 
-        page.goto(site.origin + agent.address())
-        for key in ("Tab", "Space", *["Tab"] * 4, *"ann", "Tab", *"wrong", "Enter"):
+        page.goto(site.origin + agent.new_request().address())
+        for key in ("Tab", *"ann", "Tab", *"wrong", "Enter"):
             page.keyboard.press(key)
         expect(page.get_by_role("alert")).to_contain_text("did not sign you in")
         expect(page.get_by_label("Username")).to_have_value("ann")
-        expect(page.get_by_label("See your orders")).not_to_be_checked()
         expect(page.get_by_label("Password")).to_be_focused()
         look(page, "wrong")
         page.keyboard.type(PASSWORDS["ann"] + "\n")
+        heading(page).to_contain_text("use your account")
+        for key in ("Tab", "Space", *["Tab"] * 4, "Enter"):
+            page.keyboard.press(key)
         assert agent.redeem(answer_at_the_client(page)["code"]).json()["scope"] == "write"
 
         order = "<b>A-7731</b> " + "x" * 60
@@ -229,37 +232,10 @@ def test_headers_that_are_added_around_the_app_neither_break_a_form_nor_open_a_p
     with served(elsewhere, behind_strict_headers) as (site, agent), browser.new_context() as context:
         page, address = context.new_page(), site.origin + agent.address()
         page.goto(address)
+        sign_in(page, "ann")
         press(page, "Deny")
         assert answer_at_the_client(page)["error"] == "access_denied"
         assert page.evaluate("address => fetch(address).then(reply => reply.status)", address) == 403
-
-
-class Held:
-    """Holds back the reply to a POST until a second has come, as a slow network would in a double click."""
-
-    def __init__(self):
-        self.posts = None
-
-    def around(self, app):
-        async def held(scope, receive, send):
-            async def late(message):
-                await asyncio.to_thread(wait_until, lambda: len(posts) == 2, 10)
-                await send(message)
-
-            is_held = (posts := self.posts) is not None and scope.get("method") == "POST"
-            if is_held:
-                posts.append(scope["path"])
-            await app(scope, receive, late if is_held else send)
-
-        return held
-
-    def double_click(self, button):
-        button.scroll_into_view_if_needed()
-        box, self.posts = button.bounding_box(), []
-        for count in (1, 2):
-            button.page.mouse.click(box["x"] + 10, box["y"] + 10)
-            wait_until(lambda count=count: len(self.posts) == count, 10)
-        self.posts = None
 
 
 def button(page, name):
@@ -281,7 +257,7 @@ def test_double_clicks_a_second_tab_and_back(phone, elsewhere, login):
     with served(elsewhere, held.around, **login) as (site, agent):
         other = Agent(site.http(cookies={"app": app_token("ann")}), name="Another").connect()
         phone.goto(site.origin + agent.address())
-        press(phone, "Log in") if login else fill_in(phone)
+        press(phone, "Log in") if login else sign_in(phone, "ann")
         held.double_click(button(phone, "Allow"))
         assert agent.redeem(answer_at_the_client(phone)["code"]).status_code == 200
         assert len(visit(other.http, "/oauth/grants").forms) == 2
@@ -304,13 +280,6 @@ def test_double_clicks_a_second_tab_and_back(phone, elsewhere, login):
         expect(phone.get_by_role("status")).to_contain_text("now disconnected")
         assert (agent.status(), other.status()) == (401, 200)
 
-        last = Agent(other.http, name="The last").connect()
-        phone.goto(f"{site.origin}/oauth/grants")
-        held.double_click(button(phone, "Disconnect"))
-        expect(phone.get_by_role("status")).to_contain_text("The last was disconnected")
-        expect(button(phone, "Disconnect")).to_have_count(0)
-        assert (last.status(), other.status()) == (401, 200)
-
 
 def test_a_mistyped_password_on_a_phone(phone, elsewhere, tmp_path):
     logo = tmp_path / "logo.svg"
@@ -319,44 +288,22 @@ def test_a_mistyped_password_on_a_phone(phone, elsewhere, tmp_path):
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r="1"/>{script}</svg>'
     )
     with served(elsewhere, logo=logo) as (site, agent):
-        writing = phone.get_by_label("Make changes for you")
         phone.goto(site.origin.replace("127.0.0.1", "localhost") + agent.address())
         assert phone.url.startswith(site.origin)
         assert phone.locator("header img").evaluate("image => image.naturalWidth")
-        phone.get_by_text("What this covers").first.click()
-        expect(phone.get_by_role("listitem").first).to_be_visible()
-        look(phone, "covers")
-        phone.set_viewport_size({"width": 360, "height": 600})
-        writing.uncheck()
-        phone.reload()
-        expect(writing).not_to_be_checked()
         for _ in range(2):
             fill_in(phone, "wrong")
-            press(phone, "Allow")
+            press(phone, "Sign in")
             expect(phone.get_by_role("alert")).to_be_in_viewport(ratio=1)
-        for step in (phone.reload, phone.go_back):
-            step()
-            heading(phone).to_contain_text("use your account")
-            expect(writing).not_to_be_checked()
-
         site.held["ann"] = {"read"}
-        writing.check()
         fill_in(phone)
-        press(phone, "Allow")
-        expect(phone.get_by_role("status")).to_contain_text("cannot give “Make changes for you”")
-        expect(phone.get_by_role("status")).to_be_in_viewport(ratio=1)
+        press(phone, "Sign in")
+        phone.get_by_text("What this covers").click()
+        expect(phone.get_by_role("listitem").first).to_be_visible()
+        expect(phone.get_by_label("Make changes for you")).to_have_count(0)
         look(phone, "in-part")
         press(phone, "Allow")
         assert agent.redeem(answer_at_the_client(phone)["code"]).json()["scope"] == "read"
 
         phone.goto(f"{site.origin}/oauth/logo")
         assert phone.evaluate("document.documentElement.id") == ""
-
-
-def test_deny_stays_for_a_site_that_is_not_verified(page, elsewhere):
-    with served(elsewhere) as (site, agent):
-        page.goto(site.origin + Agent(agent.http).address())
-        press(page, "Deny")
-        heading(page).to_have_text("You denied this")
-        expect(page.get_by_role("link", name="Go to agent.example")).to_be_visible()
-        look(page, "denied")

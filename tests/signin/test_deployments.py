@@ -96,7 +96,7 @@ def test_a_host_that_the_app_does_not_trust_says_nothing_about_the_user(make, ca
     site = make(**login)
     site.app.add_middleware(TrustedHostMiddleware, allowed_hosts=["api.example.com"])
     agent = Agent(site.http(cookies={"app": app_token("ann")})).connect()
-    page = agent.page()
+    page = agent.page(state="another request")
     rewritten = {"host": "backend:8000", "cookie": "; ".join(map("=".join, agent.http.cookies.items()))}
     assert page.allow(headers=rewritten).status == 424
     unchecked = agent.http.post("/oauth/token", data=agent.refresh_form(), headers=rewritten)
@@ -175,10 +175,11 @@ def test_two_tabs(site, opened):
 
 
 def test_a_repeated_field_signs_nobody_in_and_grants_nothing(site):
-    page = site.agent().page()
-    for field, value in {"username": "ann", "password": PASSWORDS["ann"], "decision": "allow"}.items():
+    login, consent = site.agent().page(), site.agent().consent()
+    repeated = [(login, "username", "ann"), (login, "password", PASSWORDS["ann"]), (consent, "decision", "allow")]
+    for page, field, value in repeated:
         refused = page.sign_in(**{"decision": "allow", field: [value, value]})
-        assert (refused.status, f"{field} was sent more than once" in refused.text) == (400, True)
+        assert (refused.status, "We cannot use this request" in refused.text) == (400, True)
     assert asyncio.run(site.sign_in.revoke("ann")) == 0
 
 

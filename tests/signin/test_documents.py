@@ -73,7 +73,7 @@ def refusal(site, client_id):
 def test_a_client_with_a_document_connects(make, store, publisher, members):
     site = make(store, client_document_origins=[publisher.origin], registration=False)
     agent = site.agent(client_id=publisher.publish(**members))
-    assert f"Known Verified by {publisher.origin}" in agent.page().text
+    assert f"Known Verified by {publisher.origin}" in agent.consent().text
     agent.connect()
     publisher.answers.clear()
     assert agent.refresh().status_code == 200
@@ -85,7 +85,7 @@ def test_a_client_with_a_document_connects(make, store, publisher, members):
 def test_a_program_on_the_device_is_never_verified(site, publisher):
     client_id = publisher.publish(redirect_uris=["http://localhost/back", "editor://back", "javascript://a"])
     for address in ("http://localhost:4000/back", "editor://back"):
-        assert "Not verified" in site.agent(client_id=client_id, redirect_uri=address).page().text
+        assert "Not verified" in site.agent(client_id=client_id, redirect_uri=address).consent().text
     for address in ("javascript://a", CALLBACK):
         assert site.agent(client_id=client_id, redirect_uri=address).page().status == 400
 
@@ -156,7 +156,7 @@ def test_a_slow_server_is_given_up_on_and_holds_few_requests(site, publisher, mo
     publisher.answers["/slow"] = lambda: StreamingResponse(drip())
     agent = site.agent(client_id=publisher.origin + "/slow")
     assert sorted(reply.status_code for reply in asyncio.run(three_at_once(agent.address()))) == [400, 400, 429]
-    assert "did not arrive within" in agent.page().text
+    assert "did not arrive within" in agent.consent().text
 
 
 @pytest.mark.parametrize(("caching", "seconds"), [("max-age=9999", 300), ("public, max-age=60", 60), ("no-store", 0)])
@@ -228,10 +228,10 @@ def public(private, monkeypatch):
 def test_any_public_document_is_taken_under_a_star_and_is_not_verified(make, public, publisher):
     site = make(client_document_origins=["*", publisher.origin])
     agent = site.agent(client_id=public.publish())
-    assert "not verified" in agent.page().text.lower()
+    assert "not verified" in agent.consent().text.lower()
     assert agent.page(response_type="token").location is None
     assert agent.connect().status() == 200
-    assert "not verified" not in site.agent(client_id=publisher.publish()).page().text.lower()
+    assert "not verified" not in site.agent(client_id=publisher.publish()).consent().text.lower()
     assert "over the limit" in refusal(site, public.publish("/large", padding="a" * 17_000))
     public.answers["/moved"] = lambda: RedirectResponse("/client.json")
     assert "status 307" in refusal(site, public.origin + "/moved")
@@ -293,6 +293,6 @@ CLAUDE, CHATGPT = "https://claude.ai/api/mcp/auth_callback", "https://chatgpt.co
 def test_a_client_that_returns_only_to_a_known_host_is_verified_under_its_name(make, addresses, name):
     site = make()
     registered = site.http().post("/oauth/register", json={"client_name": "Your bank", "redirect_uris": addresses})
-    text = site.agent(client_id=registered.json()["client_id"], redirect_uri=addresses[0]).page().text
+    text = site.agent(client_id=registered.json()["client_id"], redirect_uri=addresses[0]).consent().text
     assert ("not verified" in text.lower(), "Your bank" in text) == (name is None, name is None)
     assert (name or "Your bank") in text

@@ -22,7 +22,7 @@ def test_a_flood_is_bounded_and_pushes_out_no_client_with_a_grant(make, store, m
     site = make(store)
     connected, former, deciding, idle = site.connected(), site.connected("bob"), site.agent(), site.agent()
     asyncio.run(site.sign_in.revoke("bob"))
-    page = deciding.page()
+    page = deciding.consent()
 
     async def stranger(count):
         async with site.async_http() as http:

@@ -60,7 +60,7 @@ def test_the_app_sees_its_own_cookies_and_the_agent_none(site):
     agent.http.cookies["app"] = app_token("ann")
     site.interfere = lambda request: cookies.append(list(request.cookies))
     agent.connect().refresh()
-    assert cookies == [["app"], ["app"], [], []]
+    assert cookies == [["app"], [], [], ["app"], [], []]
 
 
 def test_an_app_that_takes_only_its_cookie_grants_nothing(make, caplog):
@@ -103,7 +103,7 @@ def test_only_grantable_scopes_are_shown(site):
     agent = site.agent()
     agent.http.cookies["app"] = app_token("ann")
     assert agent.page().boxes == ["read"]
-    assert "your account cannot give: Make changes for you" in agent.page().text
+    assert "It also asks for access that your account does not have" in agent.page().text
     assert "none of the access" in agent.page(scope="write").text
 
 
@@ -115,7 +115,7 @@ def test_consent_is_that_of_the_user_who_was_shown(site):
     again = page.allow()
     assert (again.status, "Your account bob" in again.text) == (409, True)
     del agent.http.cookies["app"]
-    assert page.allow().location.startswith(FRONT)
+    assert page.allow().links[0].startswith(FRONT)
 
 
 def test_a_failing_subject_is_an_error_page_and_no_loop(site):
@@ -163,7 +163,8 @@ def test_that_sign_in_ends(make, store, clock, ending):
         clock.shift(2)
     else:
         asyncio.run(site.sign_in.revoke("ann"))
-    assert page.allow(by=site.http(cookies=kept | dict(agent.http.cookies))).location.startswith(FRONT)
+    asked = page.allow(by=site.http(cookies=kept | dict(agent.http.cookies)))
+    assert ("your answer was not taken" in asked.text, asked.links[0].startswith(FRONT)) == (True, True)
 
 
 @pytest.mark.parametrize("keeps", ["a cookie", "a token"])
@@ -174,10 +175,8 @@ def test_signing_out_holds_until_the_user_asks_to_sign_in(site, keeps):
     assert ("sign out of the app itself" in out.text, "Signed in as" in out.text) == (True, False)
     assert "Connected programs" not in visit(http, "/oauth/grants").text
     assert page.sign_out().status == 303
-    if keeps == "a token":
-        assert out.links[0].startswith(FRONT)
-    else:
-        assert next_in(visit(http, out.links[0])) == f"{ORIGIN}/oauth/grants"
+    assert next_in(visit(http, out.links[0])) == f"{ORIGIN}/oauth/grants"
+    if keeps == "a cookie":
         assert "Signed in as ann" in visit(http, "/oauth/grants").text
 
 

@@ -17,7 +17,7 @@ def grants_page(site, name="ann"):
 
 
 def test_the_page_names_the_app_the_client_and_the_host(site):
-    text = site.agent().page().text
+    text = site.agent().consent().text
     assert all(each in text for each in ("Corner Shop", "Helper", "Not verified", "You return to agent.example"))
     assert "Program Helper Not verified" in text
     hosts = {
@@ -26,7 +26,7 @@ def test_the_page_names_the_app_the_client_and_the_host(site):
         "editor://claude.ai/": "editor://",
     }
     for address, host in hosts.items():
-        text = site.agent(redirect_uri=address).page().text
+        text = site.agent(redirect_uri=address).consent().text
         assert (f"You return to a program on this device, at {host} " in text, "claude" in text) == (True, False)
 
 
@@ -42,7 +42,7 @@ def test_the_page_names_the_app_the_client_and_the_host(site):
 def test_a_clients_text_stays_text(make, store, name, shown):
     site = make(store)
     agent = site.agent(name=name)
-    page = agent.page(state='"><script>')
+    page = agent.consent(state='"><script>')
     assert shown in page.text
     agent.connect()
     assert page.tags.count("script") == grants_page(site).tags.count("script") == 1  # Only our own.
@@ -79,13 +79,13 @@ def test_what_a_client_calls_is_open_to_any_origin_without_credentials(site):
 
 
 @pytest.mark.parametrize("which", ["authorize", "login", "grants"])
-def test_a_form_works_only_from_its_own_page_in_its_own_browser(site, clock, which):
+def test_a_form_works_only_from_its_own_page_in_its_own_browser(site, which):
     agent = site.connected()
     agent.verifier = "of another request"
-    opened = {"authorize": agent.page, "login": lambda: visit(agent.http, "/oauth/login")}
+    opened = {"authorize": agent.consent, "login": lambda: visit(agent.http, "/oauth/login")}
     page = opened.get(which, lambda: grants_page(site))()
     stranger = visit(site.http(), "/oauth/login")
-    of_another_page = visit(page.http, agent.address() if which != "authorize" else "/oauth/login")
+    of_another_page = visit(page.http, "/oauth/grants" if which == "login" else "/oauth/login")
     for fault in (
         {"csrf_token": None},
         {"csrf_token": "é"},
@@ -100,9 +100,6 @@ def test_a_form_works_only_from_its_own_page_in_its_own_browser(site, clock, whi
         assert page.sign_in(decision="deny", **fault).status == 403, fault
     assert agent.status() == 200
     assert page.sign_in(decision="deny", headers={"origin": ORIGIN, "sec-fetch-site": "same-origin"}).status == 303
-    clock.shift(601)
-    stale = page.sign_in(decision="deny")
-    assert (stale.status, "Start again" in stale.text) == (403, True)
 
 
 def test_a_sealed_value_tells_nothing_and_serves_only_its_own_purpose_and_resource(make, site):
@@ -174,9 +171,8 @@ def test_disconnect_says_so_and_a_second_tap_ends_nothing_else(site):
     page = grants_page(site)
     for _ in range(2):
         done = page.submit(decision="deny").follow()
-        assert ("Second was disconnected. Still connected: First." in done.text, done.forms) == (True, [])
+        assert ("Second was disconnected." in done.text, len(done.forms)) == (True, 1)
     assert (first.status(), second.status()) == (200, 401)
-    assert len(visit(page.http, done.links[0]).forms) == 1
 
 
 def test_a_new_password_replaces_the_sign_in(site):
@@ -271,7 +267,7 @@ def test_a_page_at_another_host_moves_to_the_resources_before_it_shows_a_form(si
 def test_a_proxy_that_rewrites_the_host_causes_no_loop(site):
     agent = site.agent()
     agent.http.headers |= {"host": "backend:8000"}
-    assert agent.page().follow().allow(headers={"origin": ORIGIN}).answer["code"]
+    assert agent.page().follow().sign_in().follow().follow().allow(headers={"origin": ORIGIN}).answer["code"]
 
 
 def test_a_users_browser_gets_each_refusal_by_a_get_that_says_it_once(site):

@@ -17,13 +17,13 @@ IMPLIES = {"implies": {"write": "read", "admin": "write"}}
     ],
 )
 def test_what_is_offered(site, asked, offered):
-    page = site.agent().page(scope=asked)
+    page = site.agent().consent(scope=asked)
     assert page.boxes == page.forms[0].fields["scope"] == offered
 
 
 def test_a_scope_is_described_by_the_scheme_unless_we_are_told(make):
-    assert "See your orders" in make().agent().page().text
-    text = make(scope_descriptions={"write": "Refund <orders>"}).agent().page().text
+    assert "See your orders" in make().agent().consent().text
+    text = make(scope_descriptions={"write": "Refund <orders>"}).agent().consent().text
     assert "See your orders" in text
     assert "Refund <orders>" in text
 
@@ -38,13 +38,13 @@ def test_an_unticked_scope_is_not_granted(site):
 def test_a_grant_is_cut_to_grantable(site):
     site.held["ann"] = "read other"
     assert site.connected().tokens["scope"] == "read"
-    assert site.agent().page(scope="write").allow().status == 403
+    assert site.agent().consent(scope="write").boxes == []
 
 
 def test_a_scope_is_grantable_only_with_all_that_it_implies(make):
     site = make(oauth=IMPLIES)
     site.held = {"ann": {"admin", "write"}, "bob": {"admin", "write", "read"}}
-    assert site.agent().page(scope="admin write").allow("ann").status == 403
+    assert site.agent().consent(scope="admin write").boxes == []
     agent = site.connected("bob", scope="admin")
     assert sorted(agent.call("seen").value["scopes"]) == ["admin", "read", "write"]
     assert agent.refresh(scope="read").json()["scope"] == "read"

@@ -140,7 +140,7 @@ def test_an_operator_sees_and_revokes_one_tenant_at_a_time(service):
     assert (red.status(), blue.status()) == (401, 200)
     reds, blues = (visit(agent.http, "/oauth/grants") for agent in (red, blue))
     assert "password" in reds.forms[0].fields
-    assert (blues.text.count("Helper"), "Add Note" in blues.text) == (1, False)
+    assert (len(blues.forms), "Add Note" in blues.text) == (1, False)
 
 
 def test_a_sign_in_and_an_approval_hold_at_their_own_tenant(service):
@@ -178,7 +178,7 @@ def test_made_up_hosts_keep_memory_bounded_and_sign_nobody_out(serve, monkeypatc
     monkeypatch.setattr(resources, "MAX_CACHED_TENANTS", 8)
     service = serve()
     red, before = service.connected(RED), tenants()
-    consent = red.page()
+    consent = red.new_request().consent()
     with service.http(RED) as http:
         for number in range(40):
             assert http.post(f"https://host{number}.example.com/mcp").status_code == 401

@@ -131,7 +131,7 @@ def test_a_resource_may_have_the_query_of_the_mcp_address(make):
 def test_the_spellings_of_loopback_are_one_host(make):
     agent = make().agent(redirect_uri="http://127.0.0.1/back")
     for host in ("localhost", "[::1]"):
-        page = agent.page(redirect_uri=f"http://{host}:1455/back")
+        page = agent.consent(redirect_uri=f"http://{host}:1455/back")
         back = page.allow()
         assert (f"{host}:1455" in page.text, back.location.startswith(f"http://{host}:1455/back?")) == (True, True)
         assert error(agent.redeem(back.answer["code"], redirect_uri="http://127.0.0.1:9/back")) == INVALID
@@ -249,7 +249,7 @@ def test_a_seen_token_touches_no_database(site, clock):
 def test_a_rotated_secret_key_signs_nobody_out(make, store):
     old, new = "o" * 32, "n" * 32
     agent = make(store, toa={"secret_key": old}).connected()
-    first, page = agent.tokens["refresh_token"], agent.page()
+    first, page = agent.tokens["refresh_token"], agent.new_request().consent()
     successor = agent.refresh().json()["refresh_token"]
     both, only_new = (
         make(store, toa={"secret_key": keys}).http(cookies=agent.http.cookies) for keys in ([new, old], new)

@@ -36,19 +36,19 @@ def test_each_question_passes_the_middleware_as_the_browser_and_with_no_cookie(m
 
     @site.app.middleware("http")
     async def note(request, call_next):
-        about = (request.scope["toa"], request.client.host, request.headers["x-forwarded-for"])
-        assert about == ("signin", "203.0.113.9", "198.51.100.1")
+        assert (request.client.host, request.headers["x-forwarded-for"]) == ("203.0.113.9", "198.51.100.1")
         assert request.headers["x-tenant"] == "north"
         assert not {"cookie", "x-api-key"} & set(request.headers)
-        seen.append((request.method, request.url.path, "authorization" in request.headers))
+        seen.append((request.scope["toa"], request.method, request.url.path, "authorization" in request.headers))
         return await call_next(request)
 
     headers = {"x-forwarded-for": "198.51.100.1", "x-tenant": "north", "x-api-key": "k", **bearer(app_token("bob"))}
     agent = Agent(site.http(client=("203.0.113.9", 1), cookies={"app": app_token("bob")}, headers=headers))
     agent.connect("ann")
-    assert seen == [("POST", "/login", False), ("GET", "/asking", True), ("GET", "/asking", True)]
+    lookup, survey = ("signin", "GET", "/asking", True), ("survey", "GET", "/asking", True)
+    assert seen == [("signin", "POST", "/login", False), lookup, lookup, survey, lookup]
     assert agent.refresh().status_code == 200
-    assert seen[3:] == [("GET", "/asking", True)]
+    assert seen[5:] == [lookup]
 
 
 def test_a_parent_apps_session_does_not_reach_the_password_call(make):
@@ -57,13 +57,13 @@ def test_a_parent_apps_session_does_not_reach_the_password_call(make):
     parent.mount("/api", site.app)
     site.interfere = lambda request: sessions.append("session" in request.scope)
     Agent(TestClient(parent, base_url=f"{ORIGIN}/api", follow_redirects=False)).connect()
-    assert sessions == [False, False]
+    assert set(sessions) == {False}
 
 
-def test_a_wrong_password_keeps_the_name_and_the_ticks(site):
-    page = site.agent().page().allow(username='a"nn', password="wrong", scope=["write"])
+def test_a_wrong_password_keeps_the_name_and_the_request(site):
+    page = site.agent().page().allow(username='a"nn', password="wrong")
     assert is_shown_again(page, 400)
-    assert [page.forms[0].fields[name] for name in ("username", "password", "scope")] == ['a"nn', "", ["write"]]
+    assert [page.forms[0].fields[name] for name in ("username", "password")] == ['a"nn', ""]
     assert is_shown_again(page := page.allow(password=""), 400)
     assert "code" in page.allow().answer
 
@@ -353,7 +353,7 @@ def test_a_password_checked_before_a_revocation_signs_nobody_in(make, store):
         await site.sign_in.revoke("ann")
         return {"access_token": app_token(given[0])}
 
-    assert site.agent().page().allow("ann").answer["error"] == "access_denied"
+    assert site.agent().consent("ann").forms[0].action == "/oauth/login"
     assert visit(site.http(), "/oauth/grants").sign_in("ann").follow().forms[0].action == "/oauth/login"
     assert site.connected("bob").status() == 200
     assert asyncio.run(site.sign_in.revoke("ann")) == 0

@@ -160,13 +160,19 @@ class Page(HTMLParser):
         return Page(http, http.post(self.reply.url.join(form.action), data=data, headers=headers))
 
     def sign_in(self, name="ann", **fields):
-        return self.submit(**{"username": name, "password": PASSWORDS[name]} | fields)
+        return self.submit(**{"username": name, "password": PASSWORDS.get(name)} | fields)
 
     def allow(self, name="ann", **fields):
-        """Presses Allow, and again if the page then says that this user can give only a part."""
-        asks = "password" in self.forms[0].fields
-        page = self.sign_in(name, decision="allow", **fields) if asks else self.submit(decision="allow", **fields)
-        return page.submit(decision="allow") if "you can allow the rest" in page.text else page
+        """Presses Allow, after signing in if this is the login page. Returns that page again if the sign-in fails."""
+        page = self
+        if "password" in self.forms[0].fields:
+            typed = {field: fields.pop(field) for field in ("username", "password") if field in fields}
+            page = self.sign_in(name, **typed, **{key: fields[key] for key in ("headers", "by") if key in fields})
+            if page.location == self.forms[0].fields["next"]:
+                page = page.follow()
+            if not page.forms or "password" in page.forms[0].fields:
+                return page
+        return page.submit(decision="allow", **fields)
 
     def follow(self):
         assert self.status == 303, self.text
@@ -205,7 +211,19 @@ class Agent:
     def page(self, **request):
         return visit(self.http, self.address(**request))
 
+    def consent(self, name="ann", **request):
+        """The consent page, after signing in if that is needed."""
+        page = self.page(**request)
+        return page.sign_in(name).follow() if page.forms and "password" in page.forms[0].fields else page
+
+    def new_request(self):
+        """Takes a new verifier, as a client does for each authorization request."""
+        self.verifier = secrets.token_urlsafe(32)
+        return self
+
     def code(self, name="ann", **request):
+        if self.tokens:
+            self.new_request()
         return self.page(**request).allow(name).answer["code"]
 
     def code_form(self, code, **form):

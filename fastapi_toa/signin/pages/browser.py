@@ -13,7 +13,7 @@ from ...core.problems import Problem
 from ...core.sealing import Sealer, SecretKeys
 from ...http.request import OuterRequest
 from ..addresses import SignInUrls, origin_of
-from ..forms import FormFields
+from ..forms import FormFields, is_oauth_error
 from ..store.grants import SIGN_IN_SECONDS, hash_of
 
 FORM_FIELD = "csrf_token"
@@ -22,6 +22,10 @@ FORM_FIELD = "csrf_token"
 _REDIRECTED_MARKER = "toa_moved=1"
 # Browsers keep 4,096 bytes of a cookie's name and value.
 _MAX_COOKIE_BYTES = 4000
+_INVALID_REQUEST = (
+    "We cannot use this request, so nothing was done. Go back to the program that sent you, and try again."
+)
+_UNAVAILABLE = "This page is not available just now. Try again shortly."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +40,7 @@ class LoginSession:
     auth_time: int
     # The store's revocation count, read before the app identified the user. A later revocation ends the session.
     revocations: int
-    # The key of the authorization request for which the user typed their password, until they allow or deny it.
+    # A hash of the address of the page for which the user typed their password.
     consent: str | None = None
 
 
@@ -53,11 +57,19 @@ class Message:
     retry_after: str | None = None
     # The username that was typed for a failed sign-in.
     typed: str | None = None
+    # The technical cause, for a developer. The page keeps it folded away.
+    details: str | None = None
 
     @classmethod
     def of(cls, problem: Problem, typed: str | None = None) -> Self:
+        """Converts a Problem. One that was written for a program or an operator gets words for the user."""
+        text, details = str(problem), None
+        if is_oauth_error(problem):
+            text, details = _INVALID_REQUEST, text
+        elif problem.code == "store_unavailable":
+            text = _UNAVAILABLE
         retry_after = dict(problem.headers).get(b"retry-after", b"").decode("latin-1")
-        return cls(str(problem), problem.status, retry_after=retry_after or None, typed=typed)
+        return cls(text, problem.status, retry_after=retry_after or None, typed=typed, details=details)
 
 
 class PageSealers:
@@ -120,6 +132,11 @@ class Browser:
         if self.is_post or self._was_redirected or is_at_origin:
             return None
         return f"{self._origin}{self.address}{'&' if '?' in self.address else '?'}{_REDIRECTED_MARKER}"
+
+    @property
+    def may_follow_click(self) -> bool:
+        """Whether a click on another page may have opened this page, so that a second click could land here."""
+        return self.outer.header(b"sec-fetch-site") != "none"
 
     @property
     def app_cookies(self) -> SecretBytes:

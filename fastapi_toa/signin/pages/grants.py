@@ -3,7 +3,6 @@
 from starlette.responses import Response
 
 from ...core.problems import Problem
-from ..addresses import with_query
 from ..forms import FormFields, read_form
 from ..tenant import Tenant
 from .authorize import read_decision
@@ -25,7 +24,7 @@ class GrantsPage:
     async def page(self, browser: Browser) -> Response:
         consequence = "nothing was disconnected"
         form = await read_form(browser.outer) if browser.is_post else None
-        sealed = form and browser.open_form("grants", form, consequence=consequence)
+        sealed = form and browser.open_form("grants", form, consequence=consequence, seconds=None)
         session = await self._login.load_session(browser)
         if session is None:
             return self._login.ask(browser, consequence=consequence)
@@ -55,15 +54,5 @@ class GrantsPage:
         if read_decision(form) != "deny" or form.require("grant") != sealed["id"]:
             raise Problem(404, "You have no such connection, so nothing was disconnected.", members=again)
         await self._tenant.grants.end(sealed["id"], session.subject, "disconnected")
-        others = [grant.client_name for grant in await self._tenant.store.grants_of(session.subject)]
-        if others:
-            more = " and more" if len(others) > 5 else ""
-            remaining = f"Still connected: {', '.join(others[:5])}{more}."
-        else:
-            remaining = "No program can use your account."
-        text = f"{sealed['name']} was disconnected. {remaining}"
-        # Redirect to a page with no Disconnect button, or a double tap could disconnect the next grant in the list.
-        done_url = with_query(self._tenant.addresses.path_of("grants"), disconnected=sealed["id"])
-        back_link = "Back to connected programs", self._tenant.addresses.path_of("grants")
-        browser.flash(Message(text, heading="Disconnected", link=back_link), done_url)
-        return see_other(done_url)
+        browser.flash(Message(f"{sealed['name']} was disconnected."), browser.address)
+        return see_other(browser.address)

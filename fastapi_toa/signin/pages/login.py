@@ -83,8 +83,8 @@ class Login:
             message = Message(f"Your sign-in had ended, so {consequence}. Sign in, and do it again.", 403)
             if redirect := self._pages.redirect_with_message(browser, message):
                 return redirect
-        if self._login_url and not browser.message and not browser.cookie("signed_out"):
-            return self.redirect_to_login_url(browser, browser.address)
+        if self._login_url and not browser.message and not self.has_signed_out(browser):
+            return self._redirect_to_login_url(browser, browser.address)
         return self._login_form(browser, browser.address)
 
     def ask_for_other_account(self, browser: Browser, what: str = "This request") -> Response:
@@ -92,9 +92,59 @@ class Login:
         message = Message(f"{what} is for another account. Sign in with that one to see it.", 404)
         return self._pages.redirect_with_message(browser, message) or self._login_form(browser, browser.address)
 
-    async def by_password(self, browser: Browser, route: PasswordRoute, form: FormFields) -> LoginSession:
-        """Signs in with the form's credentials, replacing any session. Raises a Problem for the form to show."""
-        name, password = typed_name(form), form.get("password")
+    def is_fresh_for_page(self, browser: Browser, session: LoginSession) -> bool:
+        """Whether the user typed their password to open this very page. Always true with the app's own login page."""
+        return self.password_route is None or session.consent == hash_of(browser.address)
+
+    def has_signed_out(self, browser: Browser) -> bool:
+        """Whether a user signed out in this browser, and nobody has signed in since."""
+        return bool(browser.cookie("signed_out"))
+
+    async def page(self, browser: Browser) -> Response:
+        grants_path = self._addresses.path_of("grants")
+        if not browser.is_post:
+            next_url = self._safe_next_url(read_query(browser.outer).get("next")) or grants_path
+            if self._login_url:
+                return self._redirect_to_login_url(browser, next_url)
+            await self.load_session(browser)
+            return self._login_form(browser, next_url)
+        form = await read_form(browser.outer)
+        if self.password_route is None:
+            return await self._sign_in_with_token(browser, form)
+        next_url = self._safe_next_url(form.get("next")) or grants_path
+        # No age limit: the form holds nothing that can go stale, and a user may have been told to wait.
+        browser.open_form("login", form, again=next_url, consequence="you were not signed in", seconds=None)
+        try:
+            session = await self._by_password(browser, self.password_route, form)
+        except Problem as problem:
+            message = Message.of(problem, _typed_name(form)[:_MAX_TYPED_NAME_LENGTH])
+            if redirect := self._pages.redirect_with_message(browser, message, self._own_login_url(next_url)):
+                return redirect
+            await self.load_session(browser)
+            return self._login_form(browser, next_url)
+        await self._start_session(browser, replace(session, consent=hash_of(next_url)))
+        return see_other(next_url)
+
+    async def sign_out(self, browser: Browser) -> Response:
+        grants_path = self._addresses.path_of("grants")
+        if not browser.is_post:
+            return see_other(grants_path)
+        form = await read_form(browser.outer)
+        next_url = self._safe_next_url(form.get("next")) or grants_path
+        browser.open_form("sign-out", form, again=next_url, consequence="you were not signed out", seconds=None)
+        await self._end_session(browser)
+        text = "You have signed out."
+        # We cannot clear the app's cookie. Without its subject here, that cookie would sign the user straight back in.
+        app_session = await self._session_from_app_cookie(browser)
+        browser.remember("signed_out", app_session and hash_of(app_session.subject), None)
+        if self._login_url:
+            text = "You have signed out of these pages. If others use this browser, sign out of the app itself too."
+        browser.flash(Message(text), next_url)
+        return see_other(next_url)
+
+    async def _by_password(self, browser: Browser, route: PasswordRoute, form: FormFields) -> LoginSession:
+        """Returns a new session for the form's credentials. Raises a Problem for the form to show."""
+        name, password = _typed_name(form), form.get("password")
         if not name or not password:
             raise Problem(400, "Fill in both fields to sign in.")
         known: dict[str, str] = browser.recall("known", _KNOWN_COOKIE_SECONDS) or {}
@@ -114,64 +164,19 @@ class Login:
             raise Problem(400, "That did not sign you in. Check both fields and try again.") from None
         others = [entry for entry in known.items() if entry[0] != name_hash][: _MAX_KNOWN_NAMES - 1]
         browser.remember("known", dict([(name_hash, hash_of(session.subject)[:32]), *others]), _KNOWN_COOKIE_SECONDS)
-        await self._start_session(browser, session)
         return session
 
-    def set_consent_key(self, browser: Browser, session: LoginSession, key: str | None) -> None:
-        """Saves the key of the authorization request that the password was typed for. None clears the key."""
-        browser.session = replace(session, consent=key)
-        browser.remember("session", asdict(browser.session), SIGN_IN_SECONDS)
-
-    def redirect_to_login_url(self, browser: Browser, next_url: str) -> Response:
+    def _redirect_to_login_url(self, browser: Browser, next_url: str) -> Response:
         browser.forget("signed_out")
         return see_other(self._app_login_url(next_url))
 
-    async def page(self, browser: Browser) -> Response:
-        grants_path = self._addresses.path_of("grants")
-        if not browser.is_post:
-            next_url = self._safe_next_url(read_query(browser.outer).get("next")) or grants_path
-            if self._login_url:
-                return self.redirect_to_login_url(browser, next_url)
-            await self.load_session(browser)
-            return self._login_form(browser, next_url)
-        form = await read_form(browser.outer)
-        if self.password_route is None:
-            return await self._sign_in_with_token(browser, form)
-        next_url = self._safe_next_url(form.get("next")) or grants_path
-        browser.open_form("login", form, again=next_url, consequence="you were not signed in")
-        try:
-            await self.by_password(browser, self.password_route, form)
-        except Problem as problem:
-            message = sign_in_error_message(problem, form)
-            if redirect := self._pages.redirect_with_message(browser, message, self._own_login_url(next_url)):
-                return redirect
-            await self.load_session(browser)
-            return self._login_form(browser, next_url)
-        return see_other(next_url)
-
-    async def sign_out(self, browser: Browser) -> Response:
-        grants_path = self._addresses.path_of("grants")
-        if not browser.is_post:
-            return see_other(grants_path)
-        form = await read_form(browser.outer)
-        next_url = self._safe_next_url(form.get("next")) or grants_path
-        browser.open_form("sign-out", form, again=next_url, consequence="you were not signed out", seconds=None)
-        await self._end_session(browser)
-        text = "You have signed out."
-        if app_session := await self._session_from_app_cookie(browser):
-            # We cannot clear the app's cookie. Without this marker, that cookie would sign the user straight back in.
-            browser.remember("signed_out", hash_of(app_session.subject), None)
-        if self._login_url:
-            text = "You have signed out of these pages. If others use this browser, sign out of the app itself too."
-        browser.flash(Message(text), next_url)
-        return see_other(next_url)
-
     def _login_form(self, browser: Browser, next_url: str) -> Response:
+        is_for_consent = next_url.partition("?")[0] == self._addresses.path_of("authorize")
+        values = {"route": self.password_route, "here": next_url, "is_for_consent": is_for_consent}
         if self.password_route:
-            sealed = browser.seal_form("login")
-            return self._pages.show(browser, "login", route=self.password_route, sealed=sealed, here=next_url)
-        link = self._own_login_url(next_url) if browser.cookie("signed_out") else self._app_login_url(next_url)
-        return self._pages.show(browser, "login", route=None, link=link, here=next_url)
+            return self._pages.show(browser, "login", sealed=browser.seal_form("login"), **values)
+        link = self._own_login_url(next_url) if self.has_signed_out(browser) else self._app_login_url(next_url)
+        return self._pages.show(browser, "login", link=link, **values)
 
     async def _sign_in_with_token(self, browser: Browser, form: FormFields) -> Response:
         # Otherwise any site could sign a visitor in as someone else.
@@ -250,13 +255,9 @@ class Login:
         return str(self._login_url).replace("{next}", quote(address, safe=""))
 
 
-def typed_name(form: FormFields) -> str:
+def _typed_name(form: FormFields) -> str:
     """Returns the typed username, without the space that a phone's keyboard adds after a word."""
     return (form.get("username") or "").strip()
-
-
-def sign_in_error_message(problem: Problem, form: FormFields) -> Message:
-    return Message.of(problem, typed_name(form)[:_MAX_TYPED_NAME_LENGTH])
 
 
 def _read_session_cookie(browser: Browser) -> LoginSession | None:

@@ -63,7 +63,12 @@ class PageRenderer:
         """Renders a page with the signed-in user's name. If the browser has a `message`, uses its text and status."""
         session = browser.session
         sign_out = session and browser.seal_form("sign-out")
-        common_values = {"here": browser.address, "user_name": session and session.name, "sign_out": sign_out}
+        common_values = {
+            "here": browser.address,
+            "user_name": session and session.name,
+            "sign_out": sign_out,
+            "may_follow_click": browser.may_follow_click,
+        }
         return self._render(template, browser.pop_message(), common_values | values)
 
     def redirect_with_message(self, browser: Browser, message: Message, address: str | None = None) -> Response | None:
@@ -84,7 +89,10 @@ class PageRenderer:
 
     def error(self, problem: Problem) -> Response:
         """Renders an error page for a request that has no `Browser`."""
-        return self._render("message", error_message(problem), {"user_name": None})
+        message = error_message(problem)
+        if problem.status == 500:
+            message = replace(message, text="Something went wrong on our side.")
+        return self._render("message", message, {"user_name": None, "may_follow_click": False})
 
     def _render(self, template: str, message: Message | None, values: dict[str, Any]) -> Response:
         values = {"message": message, "path_of": self._addresses.path_of} | values

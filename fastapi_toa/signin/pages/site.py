@@ -12,6 +12,7 @@ from ...core.problems import Problem
 from ...core.sealing import SecretKeys
 from ...http.gateway import View
 from ...http.request import OuterRequest
+from ...listing.survey import Lister
 from ...oauth.config import OAuthConfig
 from ...routes.operation import Operation
 from ...routes.registry import Catalog, Registry
@@ -22,11 +23,12 @@ from ..store.attempts import Attempts
 from ..tenant import Tenant
 from ..users.password_route import PasswordRoute, find_password_route
 from .approve import ApprovePage
-from .authorize import AuthorizePage, CoveredTool
+from .authorize import AuthorizePage
 from .browser import Browser, PageSealers
 from .files import FilePage, ToolAccess
 from .grants import GrantsPage
 from .login import Login
+from .offer import Offers
 from .render import PageRenderer, error_message, see_other, templates
 
 Page = Callable[[Browser], Awaitable[Response]]
@@ -56,11 +58,13 @@ class SignInPages:
         scopes: Scopes,
         tenant_at: Callable[[str], Tenant],
         tool_access: ToolAccess,
+        lister: Lister,
     ) -> None:
         self.sign_in = sign_in
         self.keys = keys
         self.scopes = scopes
         self.tool_access = tool_access
+        self.lister = lister
         self._registry = registry
         self._tenants = oauth.per_resource(lambda url: TenantPages(self, tenant_at(url)))
         self.logo = Path(sign_in.logo).read_bytes() if sign_in.logo else None
@@ -85,19 +89,6 @@ class SignInPages:
         except Problem as problem:
             return outer.refuse(problem)
 
-    def tools_for(self, scope: str) -> list[CoveredTool]:
-        """Returns the tools that need this scope, or a scope that it implies. Those that delete come first."""
-        covered = self.scopes.with_implied([scope])
-        tools = {
-            CoveredTool(operation.tool.title, deletes=operation.effect == "delete")
-            for operation in self._operations.values()
-            if operation.tool and covered.intersection(operation.tool.scopes)
-        }
-        for title, scopes in self.tool_access.added_tools():
-            if covered.intersection(scopes):
-                tools.add(CoveredTool(title, deletes=False))
-        return sorted(tools, key=lambda tool: (not tool.deletes, tool.title))
-
     def tool_title(self, name: str) -> str | None:
         operation = self._operations.get(name)
         return operation.tool.title if operation and operation.tool else None
@@ -119,8 +110,9 @@ class TenantPages:
             login_url=shared.sign_in.login_url,
             next_pages=_AFTER_LOGIN,
         )
+        offers = Offers(tenant, shared.scopes, shared.lister, shared.tool_access)
         handlers: dict[str, Page] = {
-            "authorize": AuthorizePage(tenant, pages, login, shared.scopes, shared.tools_for).page,
+            "authorize": AuthorizePage(tenant, pages, login, shared.scopes, offers).page,
             "grants": GrantsPage(tenant, pages, login).page,
             "approve": ApprovePage(pages, login, tenant.approvals, shared.tool_title).page,
             "file": FilePage(tenant, pages, login, tenant.links, shared.tool_access).page,

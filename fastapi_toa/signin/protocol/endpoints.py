@@ -16,7 +16,7 @@ from ...http.gateway import View
 from ...http.request import OuterRequest
 from ...oauth.config import OAuthConfig
 from ..addresses import ANY_ORIGIN, SignInUrls
-from ..forms import FormFields, check_method, invalid_request, oauth_error, read_form, unknown_client
+from ..forms import FormFields, check_method, invalid_request, is_oauth_error, oauth_error, read_form, unknown_client
 from ..scopes import Scopes
 from ..settings import SignIn
 from ..tracebacks import log_failure
@@ -28,7 +28,6 @@ Handler = Callable[[OuterRequest], Awaitable[Response]]
 
 _NO_STORE = {"cache-control": "no-store", "pragma": "no-cache"}
 _GRANT_TYPES = ["authorization_code", "refresh_token"]
-_OAUTH_ERROR = re.compile(r"invalid_(?!json)\w+|unsupported_(grant|response)_type")
 
 
 class Endpoints:
@@ -161,7 +160,7 @@ def oauth_error_body(problem: Problem) -> dict[str, str]:
     # RFC 6749 allows only these characters in a description.
     description = re.sub(r"[^ !#-\[\]-~]", "?", str(problem))
     return {
-        "error": problem.code if _OAUTH_ERROR.fullmatch(problem.code) else fallback,
+        "error": problem.code if is_oauth_error(problem) else fallback,
         "error_description": description,
     }
 

@@ -10,9 +10,10 @@ import re
 import secrets
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
+from ...core.audit import audit_event
 from ...core.caller import Bearer, Caller, Secret
 from ...core.problems import Problem
 from ...http.request import OuterRequest
@@ -43,6 +44,8 @@ _TOKEN_FORMAT = re.compile(r"toa_(ac|at|rt)_[A-Za-z0-9_-]{43}")
 class Consent:
     """What a user has agreed to on the consent page."""
 
+    # Identifies the authorization request, which has at most one grant.
+    request: str
     subject: str
     auth_time: int
     # The store's revocation count when the user signed in. A later revocation for this user voids the consent.
@@ -51,7 +54,6 @@ class Consent:
     redirect_uri: str
     code_challenge: str
     scopes: list[str]
-    grant_id: str = field(default_factory=lambda: secrets.token_hex(16))
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,14 @@ class Grants:
         self._lifetime_seconds = sign_in.grant_lifetime.total_seconds()
         self._grace_seconds = sign_in.refresh_grace.total_seconds()
 
-    async def begin(self, outer: OuterRequest, consent: Consent) -> Secret:
-        """Creates a grant, and returns its authorization code. Raises NotGrantedError if no grant is created."""
+    async def allow(self, outer: OuterRequest, consent: Consent) -> tuple[Grant, Secret | None]:
+        """Creates the request's grant, or gives it the scopes of this later consent. Raises NotGrantedError otherwise.
+
+        Returns the grant and an authorization code. There is no code if the client already has the grant's tokens.
+        """
         now, client = time.time(), consent.client
         grant = Grant(
-            id=consent.grant_id,
+            id=secrets.token_hex(16),
             subject=consent.subject,
             resource=self._store.resource,
             client_id=client.id,
@@ -107,9 +112,15 @@ class Grants:
         await self._clients.keep(client)
         code = _new_secret("code")
         grant = replace(grant, scope=" ".join(allowed), expires_at=min(time.time() + CODE_SECONDS, grant.ends_at))
-        if not await self._store.add(grant, _token_row(code, "code", grant), unless_revoked_since=consent.revocations):
+        saved = await self._store.save_consent(
+            consent.request, grant, _token_row(code, "code", grant), unless_revoked_since=consent.revocations
+        )
+        if saved is None:
             raise NotGrantedError("The sign-in or its consent is no longer valid. Connect again.")
-        return code
+        if saved.is_change:
+            who = {"subject": grant.subject, "client": client.id, "client_name": client.name}
+            audit_event("consent", **who, grant=saved.grant.id)
+        return saved.grant, None if saved.grant.is_redeemed else code
 
     async def redeem(self, code: str, client_id: str, verifier: str, redirect_uri: str | None) -> IssuedTokens:
         """Exchanges an authorization code for the grant's first tokens."""
@@ -122,7 +133,7 @@ class Grants:
         access, refresh = _new_secret("access"), _new_secret("refresh")
 
         def first_use(current: Grant) -> GrantUpdate | None:
-            if current.generation:
+            if current.is_redeemed:
                 return None
             updated = replace(current, generation=1, expires_at=current.ends_at)
             return GrantUpdate(
@@ -236,6 +247,11 @@ class Grants:
         caller = self._caller(grant, scope, now, int(min(now + ACCESS_TOKEN_TTL, grant.ends_at)))
         return Bearer(caller, f"grant {grant.id} {scope}", grant=grant.id, client_name=grant.client_name)
 
+    def caller_before_consent(self, subject: str, client_id: str, auth_time: int, scopes: list[str]) -> Caller:
+        """Returns the Caller that a grant with these scopes would have."""
+        identity, now = (self._store.resource, subject, client_id, auth_time), int(time.time())
+        return _caller(self._issuer, *identity, " ".join(scopes), self._scopes, now, now + ACCESS_TOKEN_TTL)
+
     def _caller(self, grant: Grant, scope: str, issued_at: int, expires_at: int) -> Caller:
         identity = grant.resource, grant.subject, grant.client_id, grant.auth_time
         return _caller(self._issuer, *identity, scope, self._scopes, issued_at, expires_at)
@@ -246,14 +262,16 @@ class Grants:
         Raises NotGrantedError if the app allows no scope, and AppUnavailableError if the app fails.
         """
         now = int(time.time())
+        caller = self._caller(grant, grant.scope, now, now + ACCESS_TOKEN_TTL)
         try:
-            user = await self._users.by_caller(outer, self._caller(grant, grant.scope, now, now + ACCESS_TOKEN_TTL))
+            credentials = await self._users.agent_credentials(outer, caller)
+            user = await self._users.by_agent(outer, credentials, grant.subject)
         except AppRefusedError as refusal:
             cause = (
                 f"with a tool call's credentials (the exchanged token and no cookie), {refusal}. "
                 f"Unless the app means to refuse this user, check the set-up. {self._users.exchange_remedy}"
             )
-            reason = "The app did not accept an agent for this account. The app's operator can see why in its log."
+            reason = "The app did not accept an agent for this account."
         else:
             if allowed := self._scopes.filter_grantable(grant.scope.split(), user.grantable):
                 return allowed
@@ -366,7 +384,7 @@ def _base64url(digest: bytes) -> str:
 
 
 def _app_unavailable(unavailable: AppUnavailableError) -> Problem:
-    detail = "The app could not say whether this user still has access. Try again shortly."
+    detail = "The account could not be checked just now, so nothing was changed. Try again shortly."
     return Problem(503, detail, headers=unavailable.headers)
 
 

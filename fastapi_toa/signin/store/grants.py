@@ -6,16 +6,29 @@ A transaction locks a grant's row before it changes the grant or the rows that b
 import hashlib
 import time
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, true, update
+from sqlalchemy import Column, ColumnElement, Connection, Row, Select, Table, Text, delete, insert, select, true, update
 
 from ...core.audit import audit_event
 from .activity import read_activity
 from .database import Database
 from .results import ActivityEntry, GrantInfo, as_datetime
-from .tables import about, app_failures, grants, last_uses, lock_store, metadata, revocations, tokens, upsert
+from .tables import (
+    ENDS_WITH_GRANT,
+    about,
+    app_failures,
+    expiry,
+    grants,
+    last_uses,
+    lock_store,
+    metadata,
+    revocations,
+    texts,
+    tokens,
+    upsert,
+)
 
 T = TypeVar("T")
 TokenKind = Literal["code", "access", "refresh"]
@@ -23,6 +36,16 @@ TokenKind = Literal["code", "access", "refresh"]
 SIGN_IN_SECONDS = 600
 # How long a worker caches an access token. A revocation must take effect within 30 seconds, including the call.
 TOKEN_CACHE_SECONDS = 25
+
+# The grant of each authorization request. `request` is a hash of the request's parameters and its resource.
+grant_requests = Table(
+    "toa_grant_requests",
+    metadata,
+    Column("request", Text, primary_key=True),
+    *texts("grant_id", index=True),
+    expiry(),
+    info=ENDS_WITH_GRANT,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +69,11 @@ class Grant:
     rotated_at: float = 0
     salt: str = field(default="", repr=False)
 
+    @property
+    def is_redeemed(self) -> bool:
+        """Whether the client has exchanged the grant's code for tokens."""
+        return self.generation > 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Token:
@@ -67,6 +95,14 @@ class GrantUpdate:
     grant: Grant
     tokens: list[Token]
     app_answered: bool = False
+
+
+@dataclass(frozen=True)
+class SavedConsent:
+    """A request's grant after a consent. `is_change` is false if the consent only repeated the previous one."""
+
+    grant: Grant
+    is_change: bool
 
 
 def hash_of(secret: str) -> str:
@@ -127,31 +163,43 @@ class Store:
         await self.database.activity.flush()
         return await self.database.read(lambda connection: read_activity(connection, self.resource, subject, limit))
 
-    async def add(self, grant: Grant, code: Token, *, unless_revoked_since: int) -> bool:
-        """Stores a grant and its code. Returns False if the user was revoked since `revocations` gave that count.
+    async def grant_for(self, request: str) -> Grant | None:
+        """The live grant of an authorization request."""
+        is_for_request = grants.c.id.in_(_grant_id_of(request))
+        found = await self.database.read(lambda connection: self.live_grants(connection, is_for_request))
+        return next(iter(found), None)
 
-        A consent form that is submitted twice gives the same grant id. The second submission replaces the grant and
-        adds a second code, or returns False if a code was already redeemed.
+    async def save_consent(
+        self, request: str, grant: Grant, code: Token, *, unless_revoked_since: int
+    ) -> SavedConsent | None:
+        """Stores a grant and its code. If the authorization request has a grant, updates that grant instead.
+
+        Returns None if the request's grant is another user's, or if the user was revoked since `revocations` gave
+        that count. The code is not stored if the client already has tokens.
         """
 
-        def work(connection: Connection) -> bool:
+        def work(connection: Connection) -> tuple[SavedConsent | None, list[str]]:
             # Take the same lock as `end_all`, so either `end_all` sees this grant or we see the revocation.
             lock_store(connection)
             if self._was_revoked(connection, grant.subject, unless_revoked_since):
-                return False
-            if not (existing := self.lock(connection, grant.id)):
-                # An expired grant with this id may not be swept yet. Delete it, or its codes would be valid again.
-                connection.execute(delete(grants).where(grants.c.id == grant.id, grants.c.resource == self.resource))
-                _delete_dependents(connection, [grant.id])
-                connection.execute(insert(grants).values(asdict(grant)))
-            elif existing.generation or existing.subject != grant.subject:
-                return False
+                return None, []
+            earlier_id = connection.scalar(_grant_id_of(request))
+            earlier = self.lock(connection, earlier_id) if earlier_id else None
+            if earlier and earlier.subject != grant.subject:
+                return None, []
+            if earlier:
+                saved, ended = _update_consent(connection, earlier, grant)
             else:
-                connection.execute(update(grants).where(grants.c.id == grant.id).values(asdict(grant)))
-            connection.execute(insert(tokens).values(asdict(code)))
-            return True
+                connection.execute(insert(grants).values(asdict(grant)))
+                saved, ended = SavedConsent(grant, is_change=True), []
+            if not saved.grant.is_redeemed:
+                connection.execute(insert(tokens).values(asdict(replace(code, grant_id=saved.grant.id))))
+            row = {"grant_id": saved.grant.id, "expires_at": saved.grant.ends_at}
+            added = upsert(connection, grant_requests).values(request=request, **row)
+            connection.execute(added.on_conflict_do_update(index_elements=["request"], set_=row))
+            return saved, ended
 
-        return await self.database.run(work)
+        return await self._run_and_evict(work)
 
     async def update_grant(self, grant_id: str, decide: Callable[[Grant], GrantUpdate | None]) -> GrantUpdate | None:
         """Locks the grant and applies the update that `decide` returns. None if there is none, or the grant ended."""
@@ -244,6 +292,23 @@ class Store:
         for hashed in ended:
             self.database.access_tokens.drop(hashed)
         return result
+
+
+def _grant_id_of(request: str) -> Select[Any]:
+    return select(grant_requests.c.grant_id).where(grant_requests.c.request == request)
+
+
+def _update_consent(connection: Connection, earlier: Grant, latest: Grant) -> tuple[SavedConsent, list[str]]:
+    """Applies a later consent to a locked grant. Also returns the hashes of the access tokens that this deleted."""
+    # A client that has tokens keeps its refresh token, which gets the new scopes.
+    updated = replace(earlier, scope=latest.scope) if earlier.is_redeemed else replace(latest, id=earlier.id)
+    connection.execute(update(grants).where(grants.c.id == earlier.id).values(asdict(updated)))
+    if updated.scope == earlier.scope:
+        # Earlier codes stay valid: after a double click, the browser may follow either response.
+        return SavedConsent(updated, is_change=False), []
+    if not earlier.is_redeemed:
+        connection.execute(delete(tokens).where(tokens.c.grant_id == earlier.id))
+    return SavedConsent(updated, is_change=True), _delete_access_tokens(connection, [earlier.id])
 
 
 def _count_revocations(connection: Connection) -> int:

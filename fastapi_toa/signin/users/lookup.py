@@ -49,7 +49,7 @@ class User:
 class UserLookup:
     """Finds the user for a password, a token, a cookie or a grant, at one resource.
 
-    Each public method raises AppRefusedError or AppUnavailableError if it cannot return a user.
+    Each public method raises AppRefusedError or AppUnavailableError if the app refuses or fails.
     """
 
     def __init__(
@@ -113,17 +113,21 @@ class UserLookup:
 
         return await self._identify_with_display_name(outer, scope)
 
-    async def by_caller(self, outer: OuterRequest, caller: Caller) -> User:
-        """Returns the user that the app would see on this caller's tool call, who must be the caller's subject."""
+    async def agent_credentials(self, outer: OuterRequest, caller: Caller) -> Credentials:
+        """Returns the credentials that the app would receive with this caller's tool call."""
         try:
             headers = [_bearer_header(await self._exchanger.exchange_uncached(caller))] if self._exchanger else []
         except Problem as problem:
             if problem.code == "exchange_refused":
                 raise AppRefusedError(f"the exchange raised status {problem.status}", problem.status) from None
             raise AppUnavailableError from None
-        scope = self._scope(outer, headers, caller)
+        return self._credentials(outer, headers, caller)
+
+    async def by_agent(self, outer: OuterRequest, credentials: Credentials, subject: str) -> User:
+        """Returns the user that the app sees in `agent_credentials`, who must have this subject."""
+        scope = inner_scope(outer, "signin", credentials, "GET", self._routes.path, [])
         user = await self._identify(outer, scope, self._routes.without_display_name, DependencyResults())
-        if user.subject != caller.subject:
+        if user.subject != subject:
             raise AppRefusedError(f"subject returned {user.subject!r}, which is a different user")
         return user
 
@@ -161,14 +165,15 @@ class UserLookup:
             raise AppRefusedError(f"subject returned a {type(subject).__name__} that is not {expected}")
         return User(str.__str__(subject), results.grantable, display_text(results.display_name) or None)
 
-    def _scope(
-        self, outer: OuterRequest, headers: list[Header], caller: Caller | None = None, *, post_to: str | None = None
-    ) -> Scope:
-        """Builds the ASGI scope of a GET to `survey_path`, or of a POST. Only `headers` and `caller` identify it."""
+    def _credentials(self, outer: OuterRequest, headers: list[Header], caller: Caller | None = None) -> Credentials:
         forwarded = [header for header in self._forwarded(outer) if header[0] != b"cookie"]
         plain_headers = [(name, bytes(value)) for name, value in headers]
+        return Credentials(forwarded + plain_headers, caller=caller)
+
+    def _scope(self, outer: OuterRequest, headers: list[Header], *, post_to: str | None = None) -> Scope:
+        """Builds the ASGI scope of a GET to `survey_path`, or of a POST. Only `headers` identify the user."""
         method, path = ("POST", post_to) if post_to else ("GET", self._routes.path)
-        scope = inner_scope(outer, "signin", Credentials(forwarded + plain_headers, caller=caller), method, path, [])
+        scope = inner_scope(outer, "signin", self._credentials(outer, headers), method, path, [])
         for key in PARENT_LOGIN_KEYS:
             scope.pop(key, None)
         return scope
