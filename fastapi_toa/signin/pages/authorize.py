@@ -188,7 +188,7 @@ class AuthorizePage:
         audit_event("denial", subject=subject, client=client.id, client_name=client.name)
         ended = await self._end_grant(request, subject, "denied")
         if was_connected or (ended and ended.is_redeemed):
-            text = f"You had allowed this before. {client.name} is now disconnected, and can no longer use that access."
+            text = f"You had allowed this before. {client.name} is now disconnected."
             return self._show_outcome(browser, "You denied this", text)
         return self._redirect_to_client(request.redirect_uri, request.state, error="access_denied")
 
@@ -199,6 +199,8 @@ class AuthorizePage:
 
     def _show_outcome(self, browser: Browser, heading: str, text: str) -> Response:
         link = "See connected programs", self._tenant.addresses.path_of("grants")
+        # Another worker may trust a cached access token for that long.
+        text += " This takes effect within half a minute."
         return self._pages.show_message(browser, Message(text, heading=heading, link=link))
 
     def _redirect_to_client(self, redirect_uri: str, state: str | None, **params: str) -> Response:

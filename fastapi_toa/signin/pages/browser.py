@@ -9,7 +9,7 @@ from starlette.requests import cookie_parser
 from starlette.responses import Response
 
 from ...core.caller import Secret, SecretBytes
-from ...core.problems import Problem
+from ...core.problems import Problem, internal_error
 from ...core.sealing import Sealer, SecretKeys
 from ...http.request import OuterRequest
 from ..addresses import SignInUrls, origin_of
@@ -25,6 +25,7 @@ _MAX_COOKIE_BYTES = 4000
 _INVALID_REQUEST = (
     "We cannot use this request, so nothing was done. Go back to the program that sent you, and try again."
 )
+_FAILED = "Something went wrong on our side."
 _UNAVAILABLE = "This page is not available just now. Try again shortly."
 
 
@@ -68,6 +69,8 @@ class Message:
             text, details = _INVALID_REQUEST, text
         elif problem.code == "store_unavailable":
             text = _UNAVAILABLE
+        elif problem.document == internal_error().document:
+            text = _FAILED
         retry_after = dict(problem.headers).get(b"retry-after", b"").decode("latin-1")
         return cls(text, problem.status, retry_after=retry_after or None, typed=typed, details=details)
 

@@ -89,10 +89,7 @@ class PageRenderer:
 
     def error(self, problem: Problem) -> Response:
         """Renders an error page for a request that has no `Browser`."""
-        message = error_message(problem)
-        if problem.status == 500:
-            message = replace(message, text="Something went wrong on our side.")
-        return self._render("message", message, {"user_name": None, "may_follow_click": False})
+        return self._render("message", error_message(problem), {"user_name": None, "may_follow_click": False})
 
     def _render(self, template: str, message: Message | None, values: dict[str, Any]) -> Response:
         values = {"message": message, "path_of": self._addresses.path_of} | values
