@@ -94,7 +94,7 @@ class Assembly:
             tool_access = ToolAccess(
                 toolboxes, runner, self.read_tool_list, added, sign_in.record_activity, upload_bytes
             )
-            self._pages = sign_in.pages(tool_access)
+            self._pages = sign_in.pages(tool_access, self.lister)
 
     def _build_oauth(self, oauth: OAuthConfig, server: Server, mcp_path: str) -> tuple[Gates, SignInServer | None]:
         """Builds the gates that check tokens, and the sign-in server if the app is its own issuer."""

@@ -86,12 +86,8 @@ def as_robot(url: str, issuer: str) -> OAuthClientProvider:
 async def allow_access(address: str, name: str, *, follow_back: bool = True) -> httpx2.Response:
     """Does what a person does at the shop's own consent page, which then sends them back to the client."""
     async with httpx2.AsyncClient(timeout=30) as browser:
-        page = (await browser.get(address, follow_redirects=True)).raise_for_status()
-        answer = await browser.post(page.url, data=allowing(page, name), follow_redirects=follow_back)
-        if answer.status_code == 200 and not answer.history:
-            # The client asked for more than this person may grant. The page says so, and offers the rest.
-            answer = await browser.post(answer.url, data=allowing(answer, name), follow_redirects=follow_back)
-        return answer
+        page = await open_link(browser, address, name)
+        return await browser.post(page.url, data=allowing(page, name), follow_redirects=follow_back)
 
 
 def allowing(page: httpx2.Response, name: str) -> dict[str, Any]:
@@ -105,7 +101,7 @@ def allowing(page: httpx2.Response, name: str) -> dict[str, Any]:
 
 async def open_link(browser: httpx2.AsyncClient, address: str, name: str) -> httpx2.Response:
     """The page at a link that an agent was given, once the person has signed in there."""
-    page = (await browser.get(address)).raise_for_status()
+    page = (await browser.get(address, follow_redirects=True)).raise_for_status()
     if 'name="password"' in page.text:
         page = await browser.post(page.url.join("login"), data=allowing(page, name), follow_redirects=True)
     return page.raise_for_status()

@@ -15,6 +15,7 @@ from ..core.problems import ConfigurationError, Notice
 from ..http.cors import allow_any_origin
 from ..http.gateway import View
 from ..http.request import OuterRequest
+from ..listing.survey import Lister
 from ..oauth.config import OAuthConfig
 from ..oauth.exchange import Exchanger
 from ..oauth.gate import Gate, Gates
@@ -102,10 +103,18 @@ class SignInServer:
     def links_for(self, bearer: Bearer) -> FileLinks:
         return self._tenant_of(bearer).links
 
-    def pages(self, tool_access: ToolAccess) -> SignInPages:
+    def pages(self, tool_access: ToolAccess, lister: Lister) -> SignInPages:
         """Builds the pages. They call tools, which in turn need this server, so they are built last."""
         return SignInPages(
-            self._app, self._oauth, self._sign_in, self._keys, self._registry, self._scopes, self.tenant_at, tool_access
+            self._app,
+            self._oauth,
+            self._sign_in,
+            self._keys,
+            self._registry,
+            self._scopes,
+            self.tenant_at,
+            tool_access,
+            lister,
         )
 
     def read(self, catalog: Catalog) -> Iterator[Notice]:

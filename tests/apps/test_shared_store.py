@@ -49,9 +49,7 @@ def second(cluster):
 
 
 def consent(page, name="alice"):
-    answer = page.submit(username=name, password=f"{name}-password", decision="allow")
-    # A customer is first told that she cannot grant the staff's scopes.
-    return answer.allow(name) if answer.status == 200 else answer
+    return page.allow(name, password=f"{name}-password")
 
 
 def connected(worker, name="alice"):

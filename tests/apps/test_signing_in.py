@@ -46,7 +46,7 @@ def document(request, running):
 def assert_one_sign_in_and_two_refreshes(cluster, document):
     paths = [path for _, path, _ in cluster.seen]
     assert paths.count("/oauth/register") == (0 if document else 1)
-    assert paths.count("/oauth/authorize") == 3  # The page, its form, and the form with only what Bob may grant.
+    assert paths.count("/oauth/authorize") == 3  # The login page, the consent page, and its form.
     forms = [dict(parse_qsl(body)) for _, path, body in cluster.seen if path == "/oauth/token"]
     assert [form["grant_type"] for form in forms] == ["authorization_code", "refresh_token", "refresh_token"]
     assert forms[1]["refresh_token"] != forms[2]["refresh_token"]
@@ -87,21 +87,25 @@ async def page():
 
 
 async def test_a_client_with_no_forms_gets_a_link_at_which_the_person_allows_the_call(cluster, page):
-    async def sign_in(address, button):
+    async def sign_in(address):
         await page.goto(address)
         await page.locator("[name=username]").fill("staff")
         await page.get_by_label("Password").fill("staff-password")
-        await page.get_by_role("button", name=button).click(no_wait_after=True)
+        await page.get_by_role("button", name="Sign in").click()
+
+    async def allow(address):
+        await sign_in(address)
+        await page.get_by_role("button", name="Allow").click(no_wait_after=True)
 
     async def refund():
         return json.loads((await client.call_tool("refund_order", {"id": 1})).content[0].text)
 
-    auth = BrowserAuth("Older client", open_url=lambda address: sign_in(address, "Allow"))
+    auth = BrowserAuth("Older client", open_url=allow)
     async with agent(f"{cluster.url}/mcp", mode="legacy", auth=auth) as client:
         asked = await refund()
         assert (client.protocol_version, asked["code"]) == ("2025-11-25", "confirmation_required")
         await page.context.clear_cookies()
-        await sign_in(asked["url"], "Sign in")
+        await sign_in(asked["url"])
         await expect(page.get_by_role("heading", level=1)).to_contain_text("Older client", timeout=30_000)
         await expect(page.locator("main")).to_contain_text("Refund order 1?")
         assert (await refund())["code"] == "confirmation_required"

@@ -66,7 +66,7 @@ def test_sign_in_offers_it_to_users_who_hold_it(site, add):
     assert advertised(site.http()) == own_metadata["scopes_supported"] == ["audit", "read", "write"]
     assert site.connected().tokens["scope"] == "audit read write"
     assert site.connected(scope="audit").tokens["scope"] == "audit"
-    assert site.agent().page(scope="audit").allow("bob").status == 403
+    assert site.agent().consent("bob", scope="audit").boxes == []
 
 
 @pytest.mark.parametrize("add", TOOLS.values(), ids=list(TOOLS))
@@ -79,8 +79,8 @@ def test_the_granted_scope_opens_the_tool_and_survives_a_refresh(site, add):
 
 def test_the_consent_page_names_the_tool(site):
     site.toa.mcp.tool(report, title="Audit report", auth=AUDIT)
-    assert "Audit report" in site.agent().page(scope="audit").text
-    assert "Audit report" not in site.agent().page(scope="write").text
+    assert "Audit report" in site.agent().consent(scope="audit").text
+    assert "Audit report" not in site.agent().consent(scope="write").text
 
 
 def test_sign_in_needs_grantable_for_it():

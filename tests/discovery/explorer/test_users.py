@@ -118,9 +118,15 @@ def ask_for_token(page):
     return opened.value
 
 
-def allow(consent, name):
+def open_consent(consent, name):
     consent.locator("[name=username]").fill(name)
     consent.locator("[name=password]").fill(PASSWORDS[name])
+    consent.get_by_role("button", name="Sign in").click()
+    expect(consent.locator("body")).to_contain_text("API explorer")
+
+
+def allow(consent, name):
+    open_consent(consent, name)
     consent.get_by_role("button", name="Allow").click(no_wait_after=True)
 
 
@@ -135,7 +141,6 @@ def test_the_page_connects_as_an_agent_and_another_user_ends_that_grant(page, si
     run(page, "Tool").to_contain_text("401 token_required")
     picture(page, "no-token")
     consent = ask_for_token(page)
-    expect(consent.locator("body")).to_contain_text("API explorer")
     allow(consent, "ann")
     expect(page.locator("#in-force")).to_contain_text("Tools use Bearer token")
     assert result_of_run(page, "Tool") == {"name": "ann"}
@@ -175,7 +180,7 @@ def test_a_token_alone_gives_the_models_view_until_a_cookie_names_someone_else(p
 def test_a_denial_and_an_answer_that_was_not_asked_for_give_no_token(page, site):
     page.goto(f"{site.origin}/discovery")
     consent = ask_for_token(page)
-    expect(consent.get_by_role("button", name="Deny")).to_be_visible()
+    open_consent(consent, "ann")
     redeemed = []
     page.on("request", lambda request: request.url.endswith("/oauth/token") and redeemed.append(request))
     page.context.new_page().goto(f"{site.origin}/discovery?state=explorer.other&code=any&iss={site.issuer}")
