@@ -82,7 +82,8 @@ class Assembly:
         sign_in = self.sign_in
         approvals, links_for = (sign_in.approvals, sign_in.links_for) if sign_in else (None, None)
         sink = sign_in.record_activity if sign_in else None
-        runner = ToolRunner(self.invoker, settings.limits, settings.secret_keys, approvals, links_for)
+        write_log = sign_in.write_log if sign_in else None
+        runner = ToolRunner(self.invoker, settings.limits, settings.secret_keys, approvals, links_for, write_log)
         self.mcp = McpView(self.app, settings, toolboxes, server, runner, ToolLister(self.lister), self._gates, sink)
         self.read_tool_list = partial(read_tool_list, toolboxes, self.mcp.engine)
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from .caller import Bearer, Caller
 from .problems import excerpt
@@ -29,6 +30,21 @@ _ATTRIBUTES = dict.fromkeys(
 _MAX_PATH_CHARS = 1000
 
 
+class Ending(NamedTuple):
+    """What came of a call's request to the app.
+
+    After `refused` and `unsent`, nothing was changed. After `failed` something may have been, as after `started`, which
+    means that no response has come.
+    """
+
+    state: Literal["done", "refused", "failed", "unsent", "started"]
+    status: int | None = None
+
+
+UNSENT = Ending("unsent")
+STARTED = Ending("started")
+
+
 @dataclass(slots=True, repr=False)
 class AuditEntry:
     """The audit log's entry for one tool call."""
@@ -50,6 +66,15 @@ class AuditEntry:
     writes: bool = False
     # Whether the tool was run.
     ran: bool = False
+
+    # The rest is only for sign-in's activity log. `ending` is None for a tool that is not a route.
+    ending: Ending | None = None
+    # `fields` in words, the path's variables in words, and the record's name if the call has read it.
+    labels: tuple[str, ...] = ()
+    about: str = ""
+    record_name: str | None = None
+    # The id of this call's `started` entry, which this entry updates.
+    started_id: str | None = None
 
 
 # Receives each entry in addition to the log. It runs during the call, so it must not block.

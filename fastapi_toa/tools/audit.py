@@ -1,79 +1,159 @@
-"""The audit step: one audit entry for each call of a route's tool."""
+"""The audit step: one audit entry for each call of a route's tool. It also reports when a write begins and ends."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..core.audit import AuditEntry
-from ..core.problems import Problem
+from ..core.audit import STARTED, UNSENT, AuditEntry, Ending
+from ..core.problems import Problem, excerpt
+from ..core.writes import Write
 from ..invoke.invoker import RouteOutcome
 from ..redact.mask import Masker
 from ..routes.signature import Place
+from ..values.paths import split_path
+from .bind import BoundCall
 from .catalog.definition import Definition
+from .confirm.confirmer import Confirmation
+from .confirm.snapshot import RecordChanged
 from .context import CallContext
+from .labels import argument_label, format_value, record_name
+from .repeats import Repeats
 from .result.outcome import CallResult, InputRequired, ToolOutcome
 from .tool_call import ToolCall
+
+# More fields than these are not stored, so they need no labels.
+_MAX_LABELS = 51
+_MAX_SHOWN_VARIABLE_LENGTH = 200
 
 
 class CallAudit:
     """Collects what is learned about a call while it runs, and logs the entry when the call has its outcome."""
 
-    __slots__ = ("_context", "_definition", "_reached_app", "_started_at", "confirmation", "given", "is_upload_lookup")
+    __slots__ = (
+        *("_call", "_context", "_ending", "_repeats", "_started_at", "_write"),
+        *("bound", "confirmation", "is_open", "is_upload_lookup"),
+    )
 
-    def __init__(self, context: CallContext, call: ToolCall) -> None:
+    def __init__(self, context: CallContext, call: ToolCall, repeats: Repeats) -> None:
         self._context = context
-        self._definition = call.definition
+        self._call = call
+        self._repeats = repeats
         self._started_at = time.monotonic()
-        self._reached_app = False
-        self.given = call.arguments
-        self.confirmation: str | None = None
+        self._ending = UNSENT
+        self._write: Write | None = None
+        self.bound: BoundCall | None = None
+        self.confirmation: Confirmation | None = None
+        self.is_open = True
         # True if the call only returned an upload's link or result, and so sent no request of its own.
         self.is_upload_lookup = False
 
+    def begin(self, write: Write) -> None:
+        """Notes that the write is about to be sent."""
+        self._write, self._ending = write, STARTED
+        self._repeats.begin(write)
+        if (entry := self._call.entry) and entry.ending is UNSENT:
+            entry.ending = STARTED
+
     def note_response(self, response: RouteOutcome) -> None:
-        self._reached_app = not (isinstance(response, Problem) and response.is_unsent)
+        self._ending = _ending_of(response)
 
     def log(self, outcome: ToolOutcome) -> None:
-        context, definition, operation = self._context, self._definition, self._definition.operation
-        if not context.is_audited(writes=not operation.read_only):
-            return
+        if self._ending is STARTED:
+            # An edit was stopped between its read and its write.
+            self._ending = UNSENT
+        if isinstance(outcome, RecordChanged):
+            self._ending = Ending("unsent", 412)
+        if self._write or self.confirmation or self._call.entry:
+            self.close([self._ending])
+        self.is_open = False
+        if self._context.is_audited(writes=not self._call.definition.operation.read_only):
+            status = None if isinstance(outcome, InputRequired) else outcome.status
+            entry = self._entry(self._outcome_name(outcome), status, self._ending)
+            if self.is_upload_lookup and isinstance(outcome, CallResult):
+                entry.method, entry.path = None, None
+            self._context.log(entry)
+
+    def log_interruption(self) -> None:
+        """For a call that was cancelled, or that crashed, before it had an outcome."""
+        self.close([self._ending])
+        if self._write:
+            self._context.log(self._entry("started", self._ending.status, self._ending))
+
+    def close(self, endings: Sequence[Ending]) -> None:
+        """Tells those who follow the call how it ended: other callers, the approval page, and its list of `each`."""
+        self.is_open = False
+        if self._write:
+            self._repeats.end(self._write, endings)
+        if self.confirmation and self.confirmation.yes and self.confirmation.yes.settle:
+            self.confirmation.yes.settle(endings)
+        # If MCP middleware repeats an entry that succeeded, the success stands.
+        if (entry := self._call.entry) and entry.ending.state != "done":
+            entry.ending = endings[0]
+
+    def started_entry(self) -> AuditEntry:
+        return self._entry("started", None, STARTED)
+
+    def _entry(self, outcome: str, status: int | None, ending: Ending) -> AuditEntry:
+        definition, bound = self._call.definition, self.bound
+        operation, given = definition.operation, bound.given if bound else self._call.arguments
+        variables, fields = _path_variables(definition, given), dict(_fields(definition, given))
+        texts = {definition.arguments[name].wire_name: str(value) for name, value in variables.items()}
         entry = AuditEntry(
-            context.bearer,
+            self._context.bearer,
             definition.name,
-            outcome=self._outcome_name(outcome),
-            confirmation=self.confirmation,
+            outcome=outcome,
+            confirmation=self.confirmation.status if self.confirmation else None,
             title=definition.title,
             method=operation.method,
-            path=_path(definition, self.given),
-            fields=tuple(dict.fromkeys(_field_names(definition, self.given))),
-            status=None if isinstance(outcome, InputRequired) else outcome.status,
+            path=operation.fill_path(texts),
+            fields=tuple(fields),
+            status=status,
             seconds=time.monotonic() - self._started_at,
             writes=not operation.read_only,
-            ran=self._reached_app,
+            ran=ending.state != "unsent",
+            ending=ending,
         )
-        if self.is_upload_lookup and isinstance(outcome, CallResult):
-            entry.method, entry.path = None, None
-        context.log(entry)
+        if self._context.sink and self._write:
+            entry.started_id = self._write.id
+            entry.labels = tuple(argument_label(definition, path) for path in list(fields.values())[:_MAX_LABELS])
+            entry.about = ", ".join(_describe_variable(definition, *variable) for variable in variables.items())
+            entry.record_name = record_name(bound.record.shown) if bound and bound.record else None
+        return entry
 
     def _outcome_name(self, outcome: ToolOutcome) -> str:
-        if self.confirmation in ("asked", "declined"):
-            return str(self.confirmation)
+        confirmation = self.confirmation.status if self.confirmation else None
+        if confirmation in ("asked", "declined"):
+            return confirmation
         problem = outcome.problem if isinstance(outcome, CallResult) else outcome
-        return problem.code if isinstance(problem, Problem) else self.confirmation or "ok"
+        return problem.code if isinstance(problem, Problem) else confirmation or "ok"
 
 
-def _path(definition: Definition, given: Mapping[str, Any]) -> str:
-    """The route's path with the model's values in it. A fixed value may be a secret, so its variable stays."""
+def _ending_of(response: RouteOutcome) -> Ending:
+    if not isinstance(response, Problem) or response.did_run:
+        return Ending("done")
+    if response.is_unsent:
+        return UNSENT
+    # A redirect may come after the write.
+    return Ending("refused" if 400 <= response.status < 500 else "failed", response.status)
+
+
+def _path_variables(definition: Definition, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The model's values for the path, by argument name. A fixed value may be a secret, so it is not among them."""
     names = {
         argument.wire_name: name for name, argument in definition.arguments.items() if argument.place is Place.PATH
     }
     values = Masker().value({variable: given.get(name) for variable, name in names.items()})
-    texts = {variable: str(value) for variable, value in values.items() if type(value) in (str, int, float)}
-    return definition.operation.fill_path(texts)
+    return {names[variable]: value for variable, value in values.items() if type(value) in (str, int, float)}
 
 
-def _field_names(definition: Definition, given: Mapping[str, Any]) -> Iterator[str]:
-    """Yields the names of the fields that the model set, except path parameters.
+def _describe_variable(definition: Definition, name: str, value: Any) -> str:
+    shape = definition.operation.signature.shapes[name]
+    text = format_value(value, shape, max_length=_MAX_SHOWN_VARIABLE_LENGTH, is_member=True)
+    return f"{argument_label(definition, (name,))}: {excerpt(text, _MAX_SHOWN_VARIABLE_LENGTH)}"
+
+
+def _fields(definition: Definition, given: Mapping[str, Any]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yields the name and the path of each field that the model set, except path parameters.
 
     A body that is given whole counts as its fields, and `clear` and `text_edits` count as the fields that they name.
     """
@@ -84,8 +164,12 @@ def _field_names(definition: Definition, given: Mapping[str, Any]) -> Iterator[s
             # If the call was refused, the value may be anything.
             entries = value if type(value) is list else ()
             paths = (entry.get("field") if type(entry) is dict else entry for entry in entries)
-            yield from (path for path in paths if type(path) is str)
+            yield from ((path, split_path(path) or (path,)) for path in paths if type(path) is str)
         elif argument and argument.place is Place.WHOLE_BODY and type(value) is dict:
-            yield from [key for key in value if key in definition.operation.signature.body_shape.fields] or [name]
+            declared = definition.operation.signature.body_shape.fields
+            if keys := [key for key in value if key in declared]:
+                yield from ((key, (name, key)) for key in keys)
+            else:
+                yield name, (name,)
         elif not argument or argument.place is not Place.PATH:
-            yield name
+            yield name, (name,)

@@ -1,6 +1,6 @@
 """The bind step: a model's arguments, checked and completed with the fixed ones."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -29,6 +29,15 @@ class BoundCall:
     change: Change | None = None
     # What the merge of an edit has to tell the model beside the result.
     note: str | None = None
+    # The record, if an edit or a preview has read it.
+    record: Stored | None = None
+    # For an edit whose preview the user has confirmed. It gets each read, and raises a Problem to stop the write.
+    check_record: Callable[[Stored | Problem], None] | None = None
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether this is an edit that can read its record, and merge the change into it."""
+        return self.change is not None and self.definition.edit_reader is not None
 
     @property
     def reads_first(self) -> bool:

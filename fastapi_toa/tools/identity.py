@@ -1,6 +1,6 @@
-"""Tells one caller from another, for a confirmation and for the lock on a record such as `/settings`.
+"""Tells one caller from another: for a confirmation, a repeated write, and the lock on a record such as `/settings`.
 
-The sign-in store keeps digests, so a change to what goes into them invalidates stored answers.
+The sign-in store keeps digests, so a change to `digest_of` invalidates stored answers.
 """
 
 import hashlib
@@ -20,10 +20,10 @@ def digest_of(value: Any) -> str:
 
 
 def caller_digest(context: CallContext, operation: Operation) -> str:
-    """A digest of who is calling: the user and the agent under OAuth, and otherwise the request's credentials."""
-    if context.bearer:
+    """A digest of who is calling: the tenant, user and agent under OAuth, and otherwise the credentials sent."""
+    if context.bearer and context.gate:
         caller = context.bearer.caller
-        return digest_of([caller.claims.get("iss"), caller.subject, caller.client_id])
+        return digest_of([context.gate.resource, caller.claims.get("iss"), caller.subject, caller.client_id])
     declared = _declared_identity_headers(operation)
     credentials = context.outer.credentials()
     identifying = (
@@ -41,7 +41,9 @@ def _declared_identity_headers(operation: Operation) -> set[str]:
     A security scheme's header always counts, whatever its name.
     """
     endpoint = fastapi_compat.dependant_of(operation.route)
-    names: set[str] = set()
+    documented = (operation.route.openapi_extra or {}).get("parameters", ())
+    headers = (str(each.get("name")).lower().replace("_", "-") for each in documented if each.get("in") == "header")
+    names = {name for name in headers if not _is_per_request(name)}
     for dependant in (endpoint, *fastapi_compat.walk_dependencies(endpoint)):
         names |= {name for name in fastapi_compat.needs_of(dependant).headers if not _is_per_request(name)}
         if isinstance(scheme := fastapi_compat.security_scheme_of(dependant), APIKeyHeader):

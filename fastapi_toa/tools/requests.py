@@ -63,12 +63,15 @@ class Requester:
                 arguments = read_plan.read_arguments(bound.arguments)
                 outcome = await self._read(auth, read_plan.reader.operation, arguments)
                 response = read_plan.parse_response(outcome, auth.credentials)
-                if bound.change and bound.definition.edit_reader:
-                    return read_plan.finder.edited_record(response, bound.arguments, bound.change.top_level_names)
-                return Record(read_plan.finder.previewed_record(response, bound.arguments))
+                if bound.change and bound.is_merged:
+                    record = read_plan.finder.edited_record(response, bound.arguments, bound.change.top_level_names)
+                else:
+                    record = Record(read_plan.finder.previewed_record(response, bound.arguments))
             except Problem as problem:
                 auth.note_refusal(problem)
                 return problem
+            bound.record = record.stored
+            return record
 
         return await auth.retrying(read)
 
@@ -86,7 +89,7 @@ class Requester:
             lock_key = (*lock_key, caller_digest(auth.context, bound.definition.operation))
         # If the model sent If-Match itself, that condition stands, and its failure is the answer.
         sends_etag = not bound.has_header("if-match")
-        reads = bound.reads_first or (sends_etag and read_plan.takes_if_match)
+        reads = bound.reads_first or bool(bound.check_record) or (sends_etag and read_plan.takes_if_match)
         may_retry, has_responded = sends_etag, False
 
         async def respond(retry_status: int | None, response: RouteOutcome, redactor: Redactor) -> None:
@@ -110,8 +113,10 @@ class Requester:
                 reads, may_retry = True, False
 
     async def _read_for_edit(self, auth: AppAuth, bound: BoundCall) -> tuple[Stored | Problem, bytes | None]:
-        """Returns the record and its ETag, or the Problem if the read fails."""
+        """Returns the record and its ETag, or the Problem if the read fails. The write is built from this read."""
         record = await self.read_record(auth, bound)
+        if bound.check_record:
+            bound.check_record(record if isinstance(record, Problem) else record.stored)
         if isinstance(record, Problem):
             # If a missing or unusable path variable made the read fail, that error is the more useful one.
             bound.check_arguments()

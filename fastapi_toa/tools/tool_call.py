@@ -1,9 +1,11 @@
 """The input of a tool call, which a view passes to `ToolRunner`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from ..core.approvals import Question, Snapshot
+from ..core.audit import UNSENT, Ending
 from .catalog.definition import Definition
 from .transfer import Transfer
 
@@ -33,6 +35,9 @@ class Entry:
 
     # The digest of the call that the user's yes covers. None once that call has been made.
     confirmed_digest: str | None = None
+    # What the preview showed of its record.
+    shown: Sequence[Snapshot] = ()
+    ending: Ending = UNSENT
 
 
 @dataclass(slots=True, repr=False)
@@ -48,6 +53,8 @@ class ToolCall:
     observer: Observer | None = None
     # Only for a call that a user makes from a file link's page.
     transfer: Transfer | None = None
+    # The question on that page. If its record has changed since, the outcome is a `RecordChanged`.
+    shown: Question | None = None
     # Only for an entry of `each`.
     entry: Entry | None = None
 

@@ -34,11 +34,14 @@ def combine_questions(questions: Sequence[Question]) -> Question:
         raise confirmation_unavailable("its entries are too long to show together. Send fewer at a time")
     return replace(
         first,
-        text=f"{len(questions)} calls: {first.text if has_one_text else first.title}",
+        text=f"{len(questions)} actions: {first.text if has_one_text else first.title}",
         arguments=tuple(arguments),
         digest=digest_of([question.digest for question in questions]),
         # A denial also covers the same entries in another order.
         denial_digest=digest_of(sorted(question.denial_digest for question in questions)),
+        arguments_digest="",
         rows=tuple(rows),
+        record_name="",
+        snapshots=[snapshot for question in questions for snapshot in question.snapshots],
         note=first.note if has_one_note else "",
     )

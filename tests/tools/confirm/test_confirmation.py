@@ -64,16 +64,17 @@ def test_a_yes_runs_it_and_asking_runs_nothing(wire, through, caplog):
     caplog.set_level(logging.INFO, "fastapi_toa.audit")
     arguments = {"id": 7, "reason": "late"}
     asked = ask(wire, arguments, through=through)
-    assert message_of(asked) == 'Refund order 7 for late {now}?\n\nTool: refund\nid: 7\nreason: "late"'
+    assert message_of(asked) == "Refund order 7 for late {now}?\n\nAction: Refund {it}\nID: 7\nReason: late"
     form = asked["inputRequests"]["confirm"]["params"]["requestedSchema"]
     assert ({name: each["type"] for name, each in form["properties"].items()}, wire.seen) == (
         {"confirm": "boolean"},
         [],
     )
     assert problem_in(answer(wire, asked, {"action": "decline"}, arguments, through=through))["status"] == 403
+    asked = answer(wire, asked, YES, arguments, through=through)
     assert answer(wire, asked, YES, arguments, through=through)["structuredContent"] == {"result": [7, "late"]}
     assert len(wire.seen) == 1
-    words = ["asked", "declined", "confirmed"]
+    words = ["asked", "declined", "asked", "confirmed"]
     assert [(each.tool, each.outcome, each.confirmation) for each in caplog.records if hasattr(each, "tool")] == [
         ("refund", w, w) for w in words
     ]
@@ -189,23 +190,29 @@ def test_bad_arguments_are_refused_before_anyone_is_asked(wire):
 class TestWhatTheUserSees:
     def test_the_title_and_no_fixed_value(self):
         asked = ask(build(confirm=True))
-        assert message_of(asked) == "Refund {it}\n\nTool: refund\nid: 7"
+        assert message_of(asked) == "Refund {it}\n\nAction: Refund {it}\nID: 7"
         assert "(not given)" in message_of(ask(build()))
 
     @pytest.mark.parametrize(
         ("text", "shown"),
         [
-            ("a\nid: 8", r"a\nid: 8"),
-            ("\u202e1\u2066\u200b\u2028\x1b[2J\x7f\x85", r"\u202e1\u2066\u200b\u2028\u001b[2J\u007f\u0085"),
-            ("\U000e0041\ufe0f\u3164\xa0", r"\udb40\udc41\ufe0f\u3164\u00a0"),
-            (r"<b>{id}</b> \n é 字", r"<b>{id}</b> \\n é 字"),
+            ("Late, and broken", "Late, and broken"),
+            ("a\nID: 8", "a↵ID: 8"),
+            (r"<b>{id}</b> C:\temp é 字", r"<b>{id}</b> C:\temp é 字"),
             ("x" * 9000, "x" * 9000),
+            ("", "(empty)"),
+            # A text is quoted if it has a character that cannot be seen, or could be taken for our own words.
+            ("\u202e1\u2066\u200b\u2028\x1b[2J\x7f\x85", r'"\u202e1\u2066\u200b\u2028\u001b[2J\u007f\u0085"'),
+            ("\U000e0041\ufe0f\u3164\xa0", r'"\udb40\udc41\ufe0f\u3164\u00a0"'),
+            ("C:\temp\\", r'"C:\temp\\"'),
+            *((text, f'"{text}"') for text in ("(empty)", "(none)", "No", "5 → 6", "a↵b", " a", "a ", "a  b")),
+            ('"a"', r'"\"a\""'),
         ],
-        ids=range(5),
+        ids=range(17),
     )
     def test_a_models_text_stays_visible_text(self, text, shown):
         lines = message_of(ask(build(), {"id": 7, "reason": text})).split("\n")
-        assert (lines[0], lines[-1], len(lines)) == (f"Refund order 7 for {shown} {{now}}?", f'reason: "{shown}"', 5)
+        assert (lines[0], lines[-1], len(lines)) == (f"Refund order 7 for {shown} {{now}}?", f"Reason: {shown}", 5)
 
     def test_a_call_too_long_to_show(self):
         problem = problem_in(ask(build(), {"id": 7, "reason": "x" * 10_001}))
@@ -225,26 +232,26 @@ class TestWhatTheUserSees:
             app.post(f"/{function.__name__}")(function)
         wire = serve(app, tools=lambda operation: tool(confirm=True), secret_key=KEY)
         file = {"filename": "a\u202e.pdf", "content_type": "application/pdf", "base64": "AAAA\n" * 10_000}
-        shown = r'file "a\u202e.pdf" (30000 bytes, "application/pdf")'
+        shown = r'(file "a\u202e.pdf", 30,000 bytes, application/pdf)'
 
         def lines(name, **arguments):
             return message_of(ask(wire, arguments, name)).split("\n")[3:]
 
         assert lines("upload", scan=file, more=[{"base64": ""}], note="n") == [
-            f"scan: {shown}",
-            'more: [file "file" (0 bytes)]',
-            'note: "n"',
+            f"Scan: {shown}",
+            "More: (file with no name, 0 bytes)",
+            "Note: n",
         ]
-        assert lines("clash", body={"scan": file, "id": "1"}) == [f'body: {{"scan": {shown}, "id": "1"}}']
-        assert lines("raw", body=file) == [f"body: {shown}"]
-        assert lines("save", data='{"base64": "AAAA"}', **{"a\nb": 1}) == ['data: {"base64": "AAAA"}', r'"a\nb": 1']
+        assert lines("clash", body={"scan": file, "id": "1"}) == [f"Scan: {shown}", "ID: 1", "ID (default): 0"]
+        assert lines("raw", body=file) == [f"Content: {shown}"]
+        assert lines("save", data='{"base64": "AAAA"}', **{"a\nb": 1}) == ["Data / Base64: AAAA", "Extra field a↵b: 1"]
 
     def test_a_field_that_is_sent_as_text_is_shown_whole(self, app):
         form = {"type": "object", "properties": {"note": {"type": "object"}}}
         content = {"multipart/form-data": {"schema": form, "encoding": {"note": {"style": "deepObject"}}}}
         app.post("/x", openapi_extra={"requestBody": {"content": content}})(tool(name="x", confirm=True)(lambda: 1))
         asked = ask(serve(app, secret_key=KEY), {"note": {"base64": "AAAA"}}, "x")
-        assert message_of(asked).endswith('note: {"base64": "AAAA"}')
+        assert message_of(asked).endswith("Note / Base64: AAAA")
 
 
 @pytest.mark.parametrize(
@@ -326,6 +333,24 @@ def test_a_yes_is_bound_to_each_header_that_names_the_caller(app, dependency, he
 def test_a_yes_is_not_bound_to_a_header_that_differs_on_each_request(app, header):
     wire = asking(app, by_request_id)
     assert ran(answer(wire, ask(wire, headers={header: "1"}), headers={header: "2"}))
+
+
+def test_a_yes_is_bound_to_a_header_that_only_the_openapi_document_declares(app):
+    declared = {"parameters": [{"name": "X-Shop", "in": "header", "schema": {"type": "string"}}]}
+    app.post("/refund/{id}", openapi_extra=declared)(tool(name="refund", confirm=True)(lambda id: id))
+    wire = serve(app, secret_key=KEY)
+    asked = ask(wire, headers={"x-shop": "north"})
+    assert [ran(answer(wire, asked, headers={"x-shop": shop})) for shop in ("south", "north")] == [False, True]
+
+
+@pytest.mark.parametrize("through", [None, "call_write_tool"])
+def test_with_no_store_a_worker_refuses_a_yes_that_it_has_used(wire, through):
+    asked = ask(wire)
+    assert ran(answer(wire, asked))
+    again = answer(wire, asked, through=through)
+    assert (ran(again), len(wire.seen)) == (False, 1)
+    assert "allowing it now may do it twice" in message_of(again)
+    assert ran(answer(wire, again, through=through))
 
 
 def test_a_confirmed_edit_that_wrote_nothing_is_audited_as_its_failure(app, caplog):

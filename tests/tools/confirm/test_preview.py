@@ -96,30 +96,30 @@ def test_the_form_shows_the_record_without_what_either_route_hides(forms, name, 
     asked = forms.call(name, {"order_id": 1})
     assert message(asked).splitlines()[1:] == [
         "",
-        'Title: "Teapot"',
+        "Title: Teapot",
         "Total in euros: 31.5",
         r'Note: "a\nTool: b\u202e<i>"',
-        'Api Token: "[hidden]"',
-        'Ship To / City: "Oslo"',
-        "Ship To / Floor: 3",
+        "API token: [hidden]",
+        "Ship to / City: Oslo",
+        "Ship to / Floor: 3",
         "",
-        f"Tool: {name}",
-        "order_id: 1",
+        f"Action: {name.replace('_', ' ').title()}",
+        "Order ID: 1",
     ]
     assert not forms.call(name, {"order_id": 1}, asked)["isError"]
-    assert forms.methods() == ["GET", method]
+    assert forms.methods() == ["GET", "GET", method]
 
 
 @pytest.mark.parametrize(
     ("name", "arguments", "cause"),
     [
-        ("delete_order", {"order_id": 2}, "it was not found"),
-        ("edit_order", {"order_id": 3, "total": 1}, "status 500"),
-        ("sweep", {}, "no GET route returns it"),
+        ("delete_order", {"order_id": 2}, " It was not found."),
+        ("edit_order", {"order_id": 3, "total": 1}, ""),
+        ("sweep", {}, ""),
     ],
 )
 def test_the_question_says_when_the_record_cannot_be_read(forms, name, arguments, cause):
-    assert f"\n\nThe record could not be read: {cause}." in message(forms.call(name, arguments))
+    assert f"\n\nThe record cannot be shown.{cause}\n" in message(forms.call(name, arguments))
 
 
 def test_an_edit_shows_each_change_and_reads_again_when_it_runs(forms):
@@ -127,12 +127,12 @@ def test_an_edit_shows_each_change_and_reads_again_when_it_runs(forms):
     given |= {"api_token": "[hidden]", "clear": ["ship_to.floor"]}
     asked = forms.call("edit_order", given)
     assert message(asked).split("\n\n")[1].splitlines() == [
-        'Title: "Teapot"',
+        "Title: Teapot",
         "Total in euros: 31.5 → 20",
         "Margin: [hidden] → 70002",
-        "Ship To / Floor: 3 → null",
+        "Ship to / Floor: 3 → (none)",
     ]
-    forms.orders[1].title = "Kettle"
+    forms.orders[1].note = "Not part of the question"
     expected = forms.orders[1].model_copy(update={"total": 20, "ship_to": Address(city="Oslo")})
     assert not forms.call("edit_order", given, asked)["isError"]
     assert (forms.orders[1], forms.methods()) == (expected, ["GET", "GET", "PUT"])
@@ -141,16 +141,13 @@ def test_an_edit_shows_each_change_and_reads_again_when_it_runs(forms):
 @pytest.mark.parametrize(
     ("given", "rows"),
     [
-        ({"env": {"A": "2", "NEW": "3"}}, ['Env / A: "1" → "2"', 'Env / NEW: (not set) → "3"']),
-        ({"clear": ["env.DB_PASSWORD", "env.absent"]}, ['Env / DB_PASSWORD: "[hidden]" → (removed)']),
-        (
-            {"env": {"A": "1"}, "clear": ["env"]},
-            ['Env: {"A":"1","DB_PASSWORD":"[hidden]"} → {}', 'Env / A: (not set) → "1"'],
-        ),
-        ({"tags": ["b"]}, ['Tags: ["a"] → ["b"]']),
-        ({"tags": ["b"], "lists": "add"}, ['Tags (add): ["b"]']),
-        ({"tags": ["a"], "lists": "remove"}, ['Tags (remove): ["a"]']),
-        ({"text_edits": [{"field": "text", "old": "teh", "new": "the"}]}, ['Text (part of the text): "teh" → "the"']),
+        ({"env": {"A": "2", "NEW": "3"}}, ["Env / A: 1 → 2", "Env / NEW: (none) → 3"]),
+        ({"clear": ["env.DB_PASSWORD", "env.absent"]}, ["Env / DB_PASSWORD: [hidden] → (removed)"]),
+        ({"env": {"A": "1"}, "clear": ["env"]}, ["Env: A: 1, DB_PASSWORD: [hidden] → (empty)", "Env / A: (none) → 1"]),
+        ({"tags": ["b", "c, d"]}, ['Tags: a → b, "c, d"']),
+        ({"tags": ["b"], "lists": "add"}, ["Tags (add): b"]),
+        ({"tags": ["a"], "lists": "remove"}, ["Tags (remove): a"]),
+        ({"text_edits": [{"field": "text", "old": "teh", "new": "the"}]}, ["Text (part of the text): teh → the"]),
     ],
     ids=range(7),
 )
@@ -181,7 +178,7 @@ def test_a_large_record_is_shown_in_part(app):
     app.get("/it")(lambda: {"code": 0, "data": record})
     app.delete("/it")(tool(name="drop", confirm=True, preview=True)(lambda: None))
     text = message(result_in(send(serve(app, secret_key=KEY), params_for("drop", {}), meta=FORMS)))
-    assert "\nRows: [0,1,2," in text
+    assert "\nRows: 0, 1, 2," in text
     assert "… (5000 items)" in text
     assert "Only the first 40 fields" in text
     assert len(text) < 10_000
@@ -206,7 +203,7 @@ def test_the_approval_page_shows_the_change(site):
     asked = call(agent, "edit_order", given)
     assert call(agent, "edit_order", given)["url"] == asked["url"]
     page = opened(site, asked)
-    assert all(each in page.text for each in ("Edit Order", "Teapot", "Ship To / City", "Oslo", "<b>Rome"))
+    assert all(each in page.text for each in ("Edit Order", "Teapot", "Ship to / City", "Oslo", "<b>Rome"))
     assert "b" not in page.tags
     page.submit(decision="allow")
     assert call(agent, "edit_order", given)["code"] == "ran"
@@ -218,7 +215,7 @@ def test_a_grant_that_may_not_read_gets_no_preview_and_no_merge(site):
     orders, seen = shop(site.app), record_requests(site.app)
     agent, given = site.connected(scope="write"), {"order_id": 1, "total": 1}
     page = opened(site, call(agent, "edit_order", given))
-    assert "could not be read: reading needs the scopes read" in page.text
+    assert "cannot be shown. The program is not allowed to read it." in page.text
     assert "Teapot" not in page.text
     page.submit(decision="allow")
     refused = call(agent, "edit_order", given)
@@ -315,7 +312,7 @@ def test_the_user_is_told_of_a_mask_that_an_edit_leaves_out(app):
     def save(link: link): ...
 
     asked = result_in(send(serve(app, secret_key=KEY), params_for("save", {"host": "b"}), meta=FORMS))
-    assert "cannot be read, and may be reset: password." in message(asked)
+    assert "cannot be read, and may be reset: Password." in message(asked)
 
 
 @pytest.mark.parametrize("method", ["PUT", "DELETE"])
@@ -332,19 +329,19 @@ def test_a_writers_hidden_field_is_hidden_whichever_route_has_a_wrapper(app, met
     function, arguments = (save, {"cost": 5}) if method == "PUT" else (remove, {})
     app.api_route("/it", methods=[method])(tool(name="write", confirm=True, preview=True, hide=[hide])(function))
     asked = message(result_in(send(serve(app, secret_key=KEY), params_for("write", arguments), meta=FORMS)))
-    assert ('Name: "a"' in asked, "70001" in asked) == (True, False)
+    assert ("Name: a" in asked, "70001" in asked) == (True, False)
 
 
 @pytest.mark.parametrize(
     ("method", "given", "fields"),
     [
-        ("PUT", {"name": "b"}, "hint, login.pin"),
-        ("PUT", {"hint": "x", "login": {"user": "bo"}}, "login.pin"),
-        ("PUT", {"hint": "x", "login": None}, "login.pin"),
-        ("PUT", {"login": {"pin": 1}}, "hint"),
+        ("PUT", {"name": "b"}, "Hint, Login / Pin"),
+        ("PUT", {"hint": "x", "login": {"user": "bo"}}, "Login / Pin"),
+        ("PUT", {"hint": "x", "login": None}, "Login / Pin"),
+        ("PUT", {"login": {"pin": 1}}, "Hint"),
         ("PUT", {"login": {"pin": 1}, "clear": ["hint"]}, ""),
         ("PATCH", {"name": "b"}, ""),
-        ("PATCH", {"login": {"user": "bo"}}, "login.pin"),
+        ("PATCH", {"login": {"user": "bo"}}, "Login / Pin"),
     ],
     ids=str,
 )

@@ -1,0 +1,173 @@
+"""Writes the names and values of a call for a user to read, in questions and in the activity log.
+
+A text is shown as it is, with no quotes. A text that could be mistaken for our own words, or that has a character
+which could hide or reorder other text, is shown as a JSON string instead.
+"""
+
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from ..core.problems import excerpt
+from ..redact.placeholder import HIDDEN
+from ..routes import vocabulary
+from ..routes.records import wrapper_path
+from ..routes.signature import Place
+from ..schema.shape import Shape
+from ..values.numbers import encode_exact
+from ..values.walk import Location
+from .catalog.definition import Definition
+
+NONE = "(none)"
+EMPTY = "(empty)"
+
+_MAX_NAME_LENGTH = 80
+_LINE_BREAK = "↵"
+# Our own remarks are in parentheses, and an arrow separates the two sides of a change.
+_AMBIGUOUS = re.compile(rf'^[ ("]| \Z|  |[→{_LINE_BREAK}]|^(Yes|No)\Z')
+# What separates the members of a list or an object, and the parts of a label.
+_SEPARATOR = re.compile(r'[,()"]|:( |\Z)| / ')
+# Letters and marks that draw nothing: joiners, fillers and variation selectors.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_IDENTIFIER = re.compile(r"[a-z][A-Za-z0-9_]*")
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
+
+
+class Remark(str):
+    """Our own words in place of a value, such as a file's name and size. They are shown as they are."""
+
+    __slots__ = ()
+
+
+# Names
+
+
+def name_as_words(name: str) -> str:
+    """`ship_to` becomes `Ship to`, and `orderId` becomes `Order ID`."""
+    words = (word.lower() for word in _WORD_BREAK.split(name) if word)
+    text = " ".join(word.upper() if word in vocabulary.ACRONYMS else word for word in words)
+    return text[:1].upper() + text[1:] or name
+
+
+@lru_cache(maxsize=4096)
+def _field_label(name: str, title: str | None) -> str:
+    is_generated = title in (None, "", name.title(), name.title().replace("_", " ").strip())
+    return spell_out_invisible(excerpt(name_as_words(name) if is_generated else str(title), _MAX_NAME_LENGTH))
+
+
+def field_label(name: str, field: Shape) -> str:
+    """A field's declared title, or else its name as words.
+
+    The schema's title is not used for a model or an enum, because Pydantic takes that title from the class.
+    """
+    return _field_label(name, None if field.models or field.values else field.keyword("title"))
+
+
+def _key_label(key: str, shape: Shape) -> str:
+    """The label of an object's member. A model may have chosen the key, so it must not pass for a declared field."""
+    if key in shape.fields:
+        return field_label(key, shape.fields[key])
+    if shape.fields:
+        return f"Extra field {format_text(key, is_member=True)}"
+    is_free_form = shape.map_values is None or shape.map_values.is_free
+    return name_as_words(key) if is_free_form and _IDENTIFIER.fullmatch(key) else format_text(key, is_member=True)
+
+
+def _steps(shape: Shape, location: Location) -> Iterable[tuple[str, Shape]]:
+    """Yields the label and the shape of each step on the way to a location. A list's items count from 1."""
+    for step in location:
+        if isinstance(step, int):
+            label, shape = str(step + 1), shape.items
+        else:
+            # A name after a list means that field of every item.
+            parent = shape.items if "object" not in shape.types and shape.items.fields else shape
+            label, shape = _key_label(step, parent), parent.member(step)
+        yield label, shape
+
+
+def location_label(shape: Shape, location: Location) -> str:
+    """The label of a place in a value, such as `Ship to / City`."""
+    return " / ".join(label for label, _ in _steps(shape, location)) or "Record"
+
+
+def shape_at(shape: Shape, location: Location) -> Shape:
+    return [shape, *(inner for _, inner in _steps(shape, location))][-1]
+
+
+def argument_label(definition: Definition, path: tuple[str, ...]) -> str:
+    """The label of an argument, or of a place inside it."""
+    signature, name, rest = definition.operation.signature, path[0], path[1:]
+    argument = definition.arguments.get(name)
+    if argument is None:
+        return location_label(signature.written_shape, path)
+    shape = signature.shapes[name]
+    if rest and argument.place in (Place.WHOLE_BODY, Place.WHOLE_QUERY) and shape.fields:
+        return location_label(shape, rest)
+    label = "Content" if argument.place is Place.WHOLE_BODY else field_label(argument.wire_name or name, shape)
+    return f"{label} / {location_label(shape, rest)}" if rest else label
+
+
+def record_name(record: Any) -> str | None:
+    """The name or title of a redacted record, which may be in a wrapper such as `data`."""
+    for key in (*wrapper_path(record), None):
+        names = [record.get(name) for name in vocabulary.NAMING_FIELDS] if type(record) is dict else []
+        if name := next((name for name in names if type(name) is str and name.strip() and name != HIDDEN), None):
+            return excerpt(format_text(name[: _MAX_NAME_LENGTH + 2].strip()), _MAX_NAME_LENGTH - 1)
+        record = record[key] if key else None
+    return None
+
+
+# Values
+
+
+def format_value(value: Any, shape: Shape, *, max_length: int = sys.maxsize, is_member: bool = False) -> str:
+    """Any JSON value, on one line. `is_member` says that it is shown inside a list or an object.
+
+    Only the first `max_length` characters of the result are sure to be right, so the caller must cut it there.
+    """
+    if value is None:
+        return NONE
+    if isinstance(value, Remark):
+        return str(value)
+    if type(value) is bool:
+        return "Yes" if value else "No"
+    if type(value) is str:
+        text = value.replace("_", " ") if value in shape.enum_values else value
+        return format_text(text if len(text) <= max_length else f"{text[:max_length]}…", is_member=is_member)
+    if type(value) not in (list, dict):
+        return encode_exact(value).decode()
+    members: list[str] = []
+    for key, member in value.items() if type(value) is dict else ((None, item) for item in value):
+        if max_length < 0:
+            break
+        label, inner = ("", shape.items) if key is None else (f"{_key_label(key, shape)}: ", shape.member(key))
+        members.append(label + format_value(member, inner, max_length=max_length, is_member=True))
+        max_length -= len(members[-1])
+    if not members:
+        return EMPTY
+    return f"({', '.join(members)})" if is_member else ", ".join(members)
+
+
+def format_text(text: str, *, is_member: bool = False) -> str:
+    if not text:
+        return EMPTY
+    on_one_line = text.replace("\n", _LINE_BREAK)
+    is_ambiguous = _AMBIGUOUS.search(text) or (is_member and _SEPARATOR.search(text))
+    if is_ambiguous or spell_out_invisible(on_one_line) != on_one_line:
+        return spell_out_invisible(json.dumps(text, ensure_ascii=False))
+    return on_one_line
+
+
+def spell_out_invisible(text: str) -> str:
+    """Replaces each control, separator or blank character, except the space, with its JSON escape."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(json.dumps(char)[1:-1] if _is_invisible(char) else char for char in text).replace("\x7f", "\\u007f")
+
+
+def _is_invisible(character: str) -> bool:
+    return character != " " and (unicodedata.category(character)[0] in "CZ" or bool(_BLANK.match(character)))

@@ -1,0 +1,123 @@
+"""Refuses a call that repeats a slow write, since the client may have timed out and sent the same call again."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from ..core.audit import AuditEntry, Ending
+from ..core.problems import Problem
+from ..core.writes import REPEAT_SECONDS, SLOW_SECONDS, SlowWrite, Write, WriteLog
+from ..oauth.cache import ExpiringCache
+from .bind import BoundCall
+from .confirm.canonical import canonical_arguments
+from .context import CallContext
+from .identity import caller_digest, digest_of
+
+_MAX_ENDED = 50_000
+_HOW_IT_ENDED = {
+    "done": "succeeded",
+    "refused": "was refused with status {status}",
+    "failed": "failed with status {status}, and may have taken effect",
+    "started": "was interrupted, and may have taken effect",
+}
+
+
+class Repeats:
+    """Knows this worker's running writes, and the slow writes that have ended. `shared` is None without sign-in."""
+
+    def __init__(self, shared: WriteLog | None) -> None:
+        self._shared = shared
+        self._running: set[Write] = set()
+        self._ended: ExpiringCache[SlowWrite] = ExpiringCache(_MAX_ENDED)
+        # Until when each tool has a write in `_ended`. Other tools' calls need no digest.
+        self._ended_until: dict[str, float] = {}
+
+    def begin(self, write: Write) -> None:
+        write.started_at = time.time()
+        self._running.add(write)
+        if self._shared:
+            self._shared.begin(write)
+
+    def end(self, write: Write, endings: Sequence[Ending]) -> None:
+        now = time.time()
+        self._running.discard(write)
+        is_slow = now - write.started_at >= SLOW_SECONDS and any(ending.state != "unsent" for ending in endings)
+        if is_slow and write.digest:
+            self._ended.put(write.digest, SlowWrite(write.started_at, endings), until=now + REPEAT_SECONDS)
+            self._ended_until[write.tool] = now + REPEAT_SECONDS
+        if self._shared:
+            self._shared.end(write, endings, is_slow=is_slow)
+
+    async def refuse_repeat(self, write: Write, *entries: Write) -> None:
+        """Raises a Problem if this write, or one of the entries of its list, is the same as a slow write."""
+        now, tool, shared = time.time(), write.tool, self._shared
+        running = [
+            other
+            for other in tuple(self._running)
+            if other.tool == tool and SLOW_SECONDS <= now - other.started_at < REPEAT_SECONDS
+        ]
+        is_elsewhere = shared and await shared.may_have_slow_write(tool)
+        if not (running or is_elsewhere or self._ended_until.get(tool, 0) > now):
+            return
+        digests = [each.digest for each in (write, *entries) if each.digest]
+        for other in running:
+            if other.digest in digests:
+                raise _repeated_call(SlowWrite(other.started_at), is_list=bool(entries))
+        earlier = next(filter(None, map(self._ended.get, digests)), None)
+        if shared:
+            # Another worker may already have refused the repeat, so the store decides.
+            earlier = await shared.take_slow_write(digests, is_known=earlier is not None)
+        for digest in digests:
+            self._ended.drop(digest)
+        if earlier:
+            raise _repeated_call(earlier, is_list=bool(entries))
+
+    @contextmanager
+    def watching(self, entry: AuditEntry) -> Iterator[None]:
+        """Lets a tool that is not a route be recorded as `started`. Its final `entry` then updates that record."""
+        write = Write(str(entry.tool), None, partial(replace, entry, outcome="started"))
+        self.begin(write)
+        try:
+            yield
+        finally:
+            self.end(write, ())
+            entry.started_id = write.id
+
+
+def call_digest(context: CallContext, bound: BoundCall) -> str:
+    """Equal for the same caller's same call, however its arguments are spelled."""
+    definition = bound.definition
+    call = [str(definition.operation), definition.tool.name, canonical_arguments(definition, bound.given)]
+    return digest_of([caller_digest(context, definition.operation), call])
+
+
+def list_digest(entries: Sequence[Write]) -> str:
+    """Equal for the same entries of `each`, in any order."""
+    return digest_of(sorted(str(entry.digest) for entry in entries))
+
+
+def _repeated_call(earlier: SlowWrite, *, is_list: bool) -> Problem:
+    what = "the same call, or one of its entries," if is_list else "the same call"
+    detail = f"Nothing ran: you sent {what} {time.time() - earlier.started_at:.0f} seconds ago"
+    if earlier.endings is None:
+        state = "running"
+        detail += ", and it has not ended. Wait, and then read the data to see whether it took effect."
+    else:
+        state, summary = _summary(earlier.endings)
+        detail += f". {summary} Its result was not kept. Send it again only if it should run again."
+    return Problem(409, detail, code="repeated_call", members={"first_call": state})
+
+
+def _summary(endings: Sequence[Ending]) -> tuple[str, str]:
+    """Returns the state of a call that has ended, and a sentence about it."""
+    done = sum(ending.state == "done" for ending in endings)
+    last = endings[min(done, len(endings) - 1)]
+    how = _HOW_IT_ENDED.get(last.state, "did not run").format(status=last.status)
+    state = {"started": "failed", "unsent": "stopped"}.get(last.state, last.state)
+    if len(endings) == 1:
+        return state, f"That call {how}."
+    if done == len(endings):
+        return state, f"All {done} of its entries succeeded."
+    return "stopped", f"The first {done} of its {len(endings)} entries succeeded, and each[{done}] {how}."
