@@ -1,6 +1,6 @@
 """Builds the authorization server from its parts, and creates a view for each endpoint."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,9 +9,10 @@ from fastapi.applications import FastAPI
 from starlette.responses import Response
 
 from ..core.approvals import ApprovalStatus, Question
-from ..core.audit import AuditSink
+from ..core.audit import AuditSink, Ending
 from ..core.caller import Bearer
 from ..core.problems import ConfigurationError, Notice
+from ..core.sealing import Sealer
 from ..http.cors import allow_any_origin
 from ..http.gateway import View
 from ..http.request import OuterRequest
@@ -34,6 +35,7 @@ from .settings import SignIn, attach
 from .store.approvals import StoredApprovals
 from .store.grants import Store
 from .store.links import StoredLinks
+from .store.writes import StoredWrites
 from .tenant import Tenant
 from .users.dependencies import UserRoutes
 from .users.lookup import UserLookup
@@ -81,7 +83,9 @@ class SignInServer:
         self._starting_scopes = starting_scopes
         self._app_timeout = settings.limits.stream_seconds
         self.database = attach(sign_in, oauth)
+        self.database.activity.sealer = Sealer(keys, "activity")
         self.record_activity: AuditSink = self.database.activity.add_call
+        self.write_log = StoredWrites(self.database, keys)
         self._scopes = Scopes(oauth, sign_in, added_scopes)
         self._exchanger = None
         if oauth.exchange is not None:
@@ -190,6 +194,12 @@ class _TenantApprovals:
 
     async def ask(self, bearer: Bearer, question: Question, *, create: bool = True) -> ApprovalStatus:
         return await self._approvals_for(bearer).ask(bearer, question, create=create)
+
+    async def ask_again(self, bearer: Bearer, question: Question, earlier_id: str) -> ApprovalStatus:
+        return await self._approvals_for(bearer).ask_again(bearer, question, earlier_id)
+
+    def settle(self, bearer: Bearer, approval_id: str, endings: Sequence[Ending]) -> None:
+        self._approvals_for(bearer).settle(bearer, approval_id, endings)
 
     async def spend(self, bearer: Bearer, nonce: str) -> bool:
         return await self._approvals_for(bearer).spend(bearer, nonce)

@@ -2,16 +2,18 @@
 
 import asyncio
 import threading
+import time
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from fastapi import Body, HTTPException
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fastapi_toa import tool
 from fastapi_toa.signin.store import activity
 from tests.support.programs import wait_until
+from tests.support.signin import rows_in, visit
 from tests.support.store import execute, on_statement, sqlite_locked
 
 ENTRIES = "SELECT count(*) FROM toa_activity"
@@ -92,6 +94,11 @@ def test_writes_are_listed_newest_first_and_outlive_their_grant(shop, any_store,
         "path": "/notes/second",
         "fields": ("changes",),
         "outcome": "ok",
+        "state": "done",
+        "reason": None,
+        "labels": ("Changes",),
+        "about": "Name: second",
+        "record": None,
     }
     assert (missing.subject, missing.outcome) == ("bob", "not_found")
     assert paths(site, "ann") == ["/notes/second", "/notes/first"]
@@ -173,7 +180,7 @@ def test_a_flood_keeps_each_users_newest_in_the_store(shop, store, monkeypatch):
         edit(ann, str(number))
         paths(site)
     assert paths(site) == ["/notes/7", "/notes/6", "/notes/5", "/notes/his"]
-    assert execute(store, ENTRIES) == [4]
+    assert execute(store, ENTRIES) == execute(store, f"{ENTRIES}_details") == [4]
 
 
 def test_a_flood_that_the_store_cannot_take_is_bounded_in_memory(shop, new_store, clock, monkeypatch, caplog):
@@ -202,4 +209,58 @@ def test_no_name_that_a_model_chooses_keeps_its_write_from_the_record(make, post
     site.connected().call("add_note", {"name": "\0" + "n" * 3000, "text": "", **many})
     [entry] = asyncio.run(site.sign_in.activity())
     assert (entry.tool, entry.outcome) == ("add_note", "ok")
-    assert len(repr(entry)) < 7000
+    assert len(repr(entry)) < 12_000
+
+
+class Product(BaseModel):
+    name: str
+    price_cents: int = Field(title="Price")
+    ship_from: dict[str, str] = {}
+
+
+def test_activity_is_in_words(make, store):
+    site = make(store, toa={"search": True})
+    names = {1: "Hand grinder", 2: "Kettle " + "x" * 200, 3: "Uses sk-proj-" + "a1B2" * 10, 4: "Cup"}
+    site.app.get("/products/{product_id}")(lambda product_id: {"name": names[int(product_id)], "price_cents": 1})
+
+    @site.app.put("/products/{product_id}", summary="Change a product")
+    @tool
+    def change(product_id: int, product: Product):
+        if status := {2: 409, 3: 500}.get(product_id):
+            raise HTTPException(status, "For developers only")
+
+    agent = site.connected()
+    given = {"price_cents": 5, "ship_from": {}}
+    agent.call(
+        "call_write_tool", {"name": "change", "arguments": given, "each": [{"product_id": 1}, {"product_id": 2}]}
+    )
+    agent.call("change", {"product_id": 3, **given})
+    failed, refused, done = asyncio.run(site.sign_in.activity())
+    assert (done.record, done.about, done.labels) == ("Hand grinder", "Product ID: 1", ("Price", "Ship from"))
+    assert (len(refused.record), failed.record) == (80, "Uses [hidden]")
+    assert "grinder" not in repr(rows_in(store))
+    text = visit(agent.http, "/oauth/grants").text
+    assert "Change a product Hand grinder Product ID: 1 Fields: Price, Ship from Helper" in text
+    assert "Change a product Refused Kettle" in text
+    assert "or was already done. It was not done." in text
+    assert "Something went wrong. It may or may not have been done." in text
+    assert not any(word in text for word in ("developers", "price_cents", "/products"))
+
+
+@pytest.mark.parametrize("kind", ["route", "added tool"])
+def test_a_write_that_is_still_running_is_recorded_and_then_updated(make, store, kind):
+    site, while_running = make(store), []
+
+    async def slow():
+        # This blocks the event loop, as the writes do that get their worker killed.
+        wait_until(lambda: execute(store, ENTRIES) == [1])
+        while_running.extend(execute(store, "SELECT outcome FROM toa_activity"))
+        return "ran"
+
+    site.app.post("/slow")(tool(slow)) if kind == "route" else site.toa.mcp.tool(slow)
+    agent, before = site.connected(), time.time()
+    assert agent.call("slow").problem is None
+    [entry] = asyncio.run(site.sign_in.activity())
+    assert (while_running, entry.outcome, entry.state) == (["started"], "ok", "done")
+    assert before < entry.at.timestamp() < time.time() - 1
+    assert execute(store, "SELECT count(*) FROM toa_slow_writes") == [0]

@@ -3,9 +3,13 @@
 import asyncio
 import json
 from collections import Counter
+from datetime import timedelta
 
 import pytest
+from fastapi import HTTPException
 
+from fastapi_toa import tool
+from fastapi_toa.signin.store import approval_history
 from tests.support.signin import ORIGIN, SECRET_KEY, app_token, at_once, rows_in, visit
 from tests.support.wire import LEGACY, bearer, mcp_request, messages_in
 
@@ -36,13 +40,13 @@ def test_the_user_sees_the_call_and_it_then_runs_once(site, store):
     assert "A-7731" not in asked["url"] + visit(site.http(), asked["url"]).text + repr(rows_in(store))
 
     page = opened(site, asked["url"])
-    assert all(each in page.text for each in ("Helper", "Refund order A-7731?", "Action Refund refund", "order"))
+    assert all(each in page.text for each in ("Helper", "Refund order A-7731?", "Action Refund", "Order A-7731"))
     assert site.refunds == []
     assert "You allowed this" in page.submit(decision="allow").follow().text
     agent.refresh()
     assert refund(agent, "another")["code"] == refund(site.connected())["code"] == "confirmation_required"
     assert refund(agent)["code"] == "ran"
-    assert "has used your approval" in page.submit(decision="allow").follow().text
+    assert "This was done" in page.submit(decision="allow").follow().text
     assert refund(agent)["url"] != asked["url"]
     assert site.refunds == ["A-7731"]
 
@@ -172,17 +176,61 @@ def test_arguments_stay_visible_text(make):
     assert not {"\N{RIGHT-TO-LEFT OVERRIDE}", "\x1b"} & set(page.reply.text)
 
 
-@pytest.mark.parametrize("login", [{}, {"login_url": "/in?next={next}"}], ids=["password_path", "login_url"])
-def test_an_expired_link_says_so_and_asks_for_no_sign_in(make, clock, login):
-    site = make(refund=ASKS, **login)
-    agent = site.agent()
-    agent.http.cookies["app"] = app_token("ann")
-    url = refund(agent.connect())["url"]
-    page = visit(agent.http, url)
-    clock.shift(601)
-    for expired in (visit(site.http(), url), visit(agent.http, url), page.submit(decision="deny")):
-        assert (expired.status, expired.forms) == (404, [])
-        assert all(each in expired.text for each in ("has expired", "ask your agent again"))
+def test_a_link_tells_its_outcome_on_any_worker_for_as_long_as_activity_is_kept(make, store, site, clock):
+    agent = site.connected()
+    urls = {order: refund(agent, order)["url"] for order in ("ran", "unused", "denied", "unanswered")}
+    for order, decision in (("ran", "allow"), ("unused", "allow"), ("denied", "deny")):
+        opened(site, urls[order]).submit(decision=decision)
+    refund(agent, "ran")
+    asyncio.run(site.sign_in.activity())
+    asyncio.run(site.sign_in.revoke("ann"))
+    clock.shift(timedelta(days=30, seconds=-1))
+    other = make(store)
+    pages = {order: opened(other, url) for order, url in urls.items()}
+    assert "This was done" in pages["ran"].text
+    assert "never done You allowed it, but Helper did not go on" in pages["unused"].text
+    assert "You denied this Nothing was done. Refund" in pages["denied"].text
+    assert "never done It was not answered" in pages["unanswered"].text
+    assert all(f"Refund order {order}?" in page.text and not page.forms for order, page in pages.items())
+    assert "Refund" not in opened(other, urls["ran"], "bob").text
+    assert "unanswered" not in repr(rows_in(store))
+    other_app = make(store, origin="https://other.example.com")
+    assert visit(other_app.http(), urls["ran"].removeprefix(ORIGIN)).status == 404
+    clock.shift(1)
+    assert "no record of this link" in visit(other.http(), urls["ran"]).text
+
+
+def test_a_users_history_is_bounded(site, store, clock, monkeypatch):
+    monkeypatch.setattr(approval_history, "MAX_PER_USER", 2)
+    anns, bobs = site.connected(), site.connected("bob")
+    for agent, order in ((bobs, "1"), (anns, "2"), (anns, "3"), (anns, "4")):
+        refund(agent, order)
+        clock.shift(1)
+    assert sorted(row.subject for row in rows_in(store)["toa_approval_history"]) == ["ann", "ann", "bob"]
+
+
+def test_the_page_of_a_list_says_how_far_it_got(make):
+    site = make(toa={"search": True})
+
+    @site.app.post("/parcels/{id}/send")
+    @tool(confirm=True)
+    def send_parcel(id: int):
+        if id == 3:
+            raise HTTPException(409, "For developers only")
+
+    agent = site.connected()
+    for numbers, says in [
+        ((1, 2), "This was done All 2 were done"),
+        ((1, 2, 3, 4), "Only 2 of 4 were done Number 3 was not done, because Corner Shop refused it"),
+        ((3, 4), "This was refused Number 1 was not done"),
+    ]:
+        arguments = {"name": "send_parcel", "each": [{"id": number} for number in numbers]}
+        page = opened(site, agent.call("call_write_tool", arguments, version=LEGACY).problem["url"])
+        page.submit(decision="allow")
+        agent.call("call_write_tool", arguments, version=LEGACY)
+        text = visit(page.http, page.reply.url).text
+        assert says in text
+        assert ("The rest were not tried" in text, "developers" in text) == (4 in numbers, False)
 
 
 def test_an_answer_after_the_sign_in_has_ended_is_said_not_to_count(make, clock):

@@ -210,6 +210,7 @@ def test_the_approvals_of_0_3_0_still_hold(make, store, at_time_of_dumps):
     assert refund(agent, "used").problem["code"] == "confirmation_required"
     refund(agent, "pending"), refund(agent, "allowed")
     assert site.refunds == ["pending", "allowed"]
+    assert "This was done" in opened(site, held["approval_url"]).text
 
 
 def test_the_activity_and_file_links_of_0_3_0_still_hold(make, store, at_time_of_dumps):
@@ -222,6 +223,7 @@ def test_the_activity_and_file_links_of_0_3_0_still_hold(make, store, at_time_of
         return {"album": album, "size": photo.size}
 
     assert [entry.path for entry in asyncio.run(site.sign_in.activity("ann"))] == ["/photos", "/refunds"]
+    assert "Add Photo /photos Fields: Album, Photo Helper" in opened(site, "/oauth/grants").text
     [grant] = asyncio.run(site.sign_in.grants())
     assert grant.last_used_at.timestamp() == 1_790_000_000
 

@@ -1,19 +1,30 @@
-"""The page on which a user allows or denies a call that waits for approval."""
+"""The page on which a user allows or denies a call, and later sees what came of it."""
 
 import re
+import time
 from collections.abc import Callable
+from typing import Literal
 
 from starlette.responses import Response
 
+from ...core.approvals import APPROVAL_SECONDS
+from ...core.audit import Ending
 from ...core.problems import Problem
 from ..forms import read_form, read_query
-from ..store.approvals import StoredApprovals
+from ..outcomes import failure_reason
+from ..store.approvals import Approval, StoredApprovals
 from .authorize import read_decision
 from .browser import Browser, Message
 from .login import Login
 from .render import PageRenderer, see_other
 
 _APPROVAL_ID = re.compile("[0-9a-f]{32}")
+_CONSEQUENCE = "your answer was not taken"
+
+# What the page shows. The last five are also the states of an `Ending`.
+_View = Literal[
+    "pending", "allowed", "denied", "expired", "replaced", "running", "done", "refused", "failed", "unsent", "started"
+]
 
 
 class ApprovePage:
@@ -32,43 +43,79 @@ class ApprovePage:
         self._tool_title = tool_title
 
     async def page(self, browser: Browser) -> Response:
-        approval_id = str(read_query(browser.outer).get("id"))
-        if not _APPROVAL_ID.fullmatch(approval_id):
-            raise Problem(404, "This link is not complete. Ask your agent for it again.")
-        consequence = "your answer was not taken"
-        approval = await self._approvals.find(approval_id)
-        if approval is None:
-            raise _expired(browser)
-        # A form is valid only for the call that it showed.
-        page = f"approve {approval_id}"
+        approval = await self._find(str(read_query(browser.outer).get("id")))
         form = await read_form(browser.outer) if browser.is_post else None
         if form:
-            browser.open_form(page, form, consequence=consequence)
+            # The form needs no age limit of its own, since it is valid only for this approval.
+            browser.open_form(_form_name(approval), form, consequence=_CONSEQUENCE, seconds=None)
         session = await self._login.load_session(browser)
         if session is None:
-            return self._login.ask(browser, consequence=consequence)
-        if session.subject != approval.grant.subject:
+            return self._login.ask(browser, consequence=_CONSEQUENCE)
+        if session.subject != approval.history.subject:
             return self._login.ask_for_other_account(browser)
         if form:
-            is_allowed = read_decision(form) == "allow"
-            if await self._approvals.decide(approval, allow=is_allowed):
-                return see_other(browser.address)
-            if (approval := await self._approvals.find(approval_id)) is None:
-                raise _expired(browser)
-            was_allowed = approval.state != "denied"
-            if is_allowed == was_allowed:
-                return see_other(browser.address)
+            return await self._decide(browser, approval, is_allowed=read_decision(form) == "allow")
+        return self._show(browser, approval)
+
+    async def _find(self, approval_id: str) -> Approval:
+        if not _APPROVAL_ID.fullmatch(approval_id):
+            raise Problem(404, "This link is not complete. Ask the program for it again.")
+        if approval := await self._approvals.find(approval_id):
+            return approval
+        detail = (
+            "We have no record of this link, so we cannot say what came of it. Links are kept for 30 days. "
+            "Nothing can be done by it now."
+        )
+        raise Problem(404, detail, members={"heading": "This link is not known"})
+
+    async def _decide(self, browser: Browser, approval: Approval, *, is_allowed: bool) -> Response:
+        if await self._approvals.decide(approval, allow=is_allowed):
+            return see_other(browser.address)
+        approval = await self._find(approval.id)
+        state = approval.history.state
+        if state == "pending":
+            message = Message(f"It was too late, so {_CONSEQUENCE}.", 404)
+        elif is_allowed == (state == "denied"):
             message = Message("You had already answered this, and that answer stands.", 409)
-            if redirect := self._pages.redirect_with_message(browser, message):
-                return redirect
-        title = self._tool_title(approval.question.tool)
-        return self._pages.show(browser, "approve", sealed=browser.seal_form(page), approval=approval, title=title)
+        else:
+            return see_other(browser.address)
+        return self._pages.redirect_with_message(browser, message) or self._show(browser, approval)
+
+    def _show(self, browser: Browser, approval: Approval) -> Response:
+        history, view = approval.history, _view_of(approval)
+        ending = _first_not_done(approval)
+        response = self._pages.show(
+            browser,
+            "approve",
+            sealed=browser.seal_form(_form_name(approval)),
+            view=view,
+            history=history,
+            live=approval.live,
+            title=history.summary.title or self._tool_title(history.summary.tool),
+            done_count=history.endings.index(ending) if ending else len(history.endings),
+            reason=failure_reason(ending.status) if ending and ending.status else None,
+        )
+        if view == "expired":
+            # The status tells a script, such as the test client, that the link can no longer be answered.
+            response.status_code = 404
+        return response
 
 
-def _expired(browser: Browser) -> Problem:
-    answer = ", so your answer was not taken" if browser.is_post else ""
-    detail = (
-        f"This link has expired, or its agent was disconnected{answer}. Nothing can run by it now. "
-        "If you had not allowed it, and still want it done, ask your agent again."
-    )
-    return Problem(404, detail, members={"heading": "This request has expired"})
+def _form_name(approval: Approval) -> str:
+    return f"approve {approval.id}"
+
+
+def _first_not_done(approval: Approval) -> Ending | None:
+    return next((ending for ending in approval.history.endings if ending.state != "done"), None)
+
+
+def _view_of(approval: Approval) -> _View:
+    history = approval.history
+    if history.state in ("pending", "allowed"):
+        return history.state if approval.live else "expired"
+    if history.state != "used":
+        return history.state
+    if not history.endings:
+        return "running" if time.time() < history.at + APPROVAL_SECONDS else "started"
+    ending = _first_not_done(approval)
+    return ending.state if ending else "done"

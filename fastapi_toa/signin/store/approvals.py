@@ -1,20 +1,24 @@
 """Stores what may be used only once: a user's approval of a call, and a nonce."""
 
 import hmac
+import json
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Row, insert, select, update
 
-from ...core.approvals import APPROVAL_SECONDS, ApprovalStatus, PreviewRow, Question
+from ...core.approvals import APPROVAL_SECONDS, ApprovalStatus, Question
+from ...core.audit import Ending
 from ...core.caller import Bearer
 from ...core.problems import Problem
 from ...core.sealing import Sealer, SecretKeys
 from ...oauth.claims import invalid_token
+from ...tools.identity import digest_of
 from ..addresses import with_query
+from .approval_history import ApprovalHistory, History, State, Summary
 from .database import Database
 from .grants import Grant, Store, Token, hash_of
 from .tables import approval_details, approvals, grants, nonces, upsert
@@ -23,17 +27,28 @@ T = TypeVar("T")
 
 MAX_PENDING = 20
 
-_WITH_DETAILS = approvals.outerjoin(approval_details, approval_details.c.id == approvals.c.id)
+_WITH_DETAILS = select(
+    approvals, approval_details.c.request_digest, approval_details.c.denial_digest, approval_details.c.preview
+).outerjoin(approval_details, approval_details.c.id == approvals.c.id)
+# The fields of a question that follow its rows and its note in `preview`.
+_MORE_FIELDS = ("title", "record_name", "snapshots", "warning", "differences")
+
+
+class LiveApproval(NamedTuple):
+    """What is stored of an approval until it expires, or its grant ends."""
+
+    grant: Grant
+    question: Question
+    expires_at: float
 
 
 @dataclass(frozen=True)
 class Approval:
-    """A call that a user was asked to approve. `state` is pending, allowed, denied, or used once the call has run."""
+    """A call that a user was asked to approve. Show it only to the user `history.subject`."""
 
     id: str
-    state: str
-    grant: Grant
-    question: Question
+    history: History
+    live: LiveApproval | None
 
 
 class Nonces:
@@ -61,81 +76,122 @@ class StoredApprovals:
         self._grant_of = grant_of
         self._sealer = Sealer(keys, "approval question")
         self._digest_keys = keys.derive("approval digest")
+        self._history = ApprovalHistory(store.resource, keys)
         self._page_url = page_url
 
     async def ask(self, bearer: Bearer, question: Question, *, create: bool = True) -> ApprovalStatus:
         _, grant = await self._grant_of(bearer.token)
-        digests = self._keyed_digests(question.digest)
-        denial_digests = self._keyed_digests(question.denial_digest or question.digest)
 
         def work(connection: Connection) -> ApprovalStatus:
-            now = time.time()
-            details = approval_details.c.request_digest, approval_details.c.denial_digest
-            columns = select(approvals, *details).select_from(_WITH_DETAILS)
-            live = (approvals.c.grant_id == grant.id, approvals.c.expires_at > now, approvals.c.state != "used")
-            rows = connection.execute(columns.where(*live)).all()
-            match = next((row for row in rows if self._is_about(row, question, digests)), None)
-            if match and match.state == "allowed":
+            rows = _open_approvals(connection, grant)
+            match = self._match(rows, question)
+            if match and match.state == "allowed" and (shown := self._question_in(match)):
                 connection.execute(update(approvals).where(approvals.c.id == match.id).values(state="used"))
-            if match and match.state != "pending":
-                return ApprovalStatus(match.state)
-            if any(row.state == "denied" and row.denial_digest in denial_digests for row in rows):
+                self._history.note(connection, match.id, grant, shown, "used")
+                return ApprovalStatus("allowed", id=match.id, snapshots=shown.snapshots)
+            if (match and match.state == "denied") or self._is_denied(rows, question):
                 return ApprovalStatus("denied")
             if match:
                 return self._pending(match.id)
-            if not create:
-                return ApprovalStatus("unasked")
-            if sum(row.state == "pending" for row in rows) >= MAX_PENDING:
-                detail = f"{MAX_PENDING} calls are waiting for approval. Ask the user to allow or deny those first."
-                raise Problem(429, detail, code="confirmation_unavailable")
-            ids = {"id": secrets.token_hex(16), "grant_id": grant.id}
-            sealed = self._sealer.seal([question.tool, question.text, question.arguments])
-            approval = {"digest": digests[0], "question": sealed, "state": "pending"}
-            connection.execute(insert(approvals).values(**ids, **approval, expires_at=now + APPROVAL_SECONDS))
-            preview = self._sealer.seal([[list(row) for row in question.rows], question.note])
-            detail_row = {"request_digest": digests[0], "denial_digest": denial_digests[0], "preview": preview}
-            # The details must outlive both the question and the answer, which each last APPROVAL_SECONDS.
-            connection.execute(
-                insert(approval_details).values(**ids, **detail_row, expires_at=now + 2 * APPROVAL_SECONDS)
-            )
-            return self._pending(ids["id"])
+            return self._pending(self._add(connection, grant, question, rows)) if create else ApprovalStatus("unasked")
 
         return await self._run_with_grant_lock(grant, work)
+
+    async def ask_again(self, bearer: Bearer, question: Question, earlier_id: str) -> ApprovalStatus:
+        _, grant = await self._grant_of(bearer.token)
+
+        def work(connection: Connection) -> ApprovalStatus:
+            # A retry of the same call may already have asked. A second link would let the call be allowed twice.
+            rows = _open_approvals(connection, grant)
+            match = self._match(rows, question)
+            next_id = match.id if match else self._add(connection, grant, question, rows)
+            self._history.note_replacement(connection, earlier_id, next_id)
+            return ApprovalStatus("denied") if match and match.state == "denied" else self._pending(next_id)
+
+        return await self._run_with_grant_lock(grant, work)
+
+    def settle(self, bearer: Bearer, approval_id: str, endings: Sequence[Ending]) -> None:
+        now = time.time()
+        writer = self._store.database.activity
+        writer.add_job(lambda connection: self._history.note_endings(connection, approval_id, endings, now))
 
     async def spend(self, bearer: Bearer, nonce: str) -> bool:
         _, grant = await self._grant_of(bearer.token)
         return await self._run_with_grant_lock(grant, lambda connection: _spend(connection, nonce))
 
     async def find(self, approval_id: str) -> Approval | None:
-        """Returns None if the approval has expired or its grant has ended. Show it only to the grant's user."""
+        """Returns None if nothing is known of this id."""
 
         def work(connection: Connection) -> Approval | None:
-            columns = select(approvals, approval_details.c.preview).select_from(_WITH_DETAILS)
-            live = columns.where(approvals.c.id == approval_id, approvals.c.expires_at > time.time())
-            if not (row := connection.execute(live).first()):
-                return None
-            found = self._store.live_grants(connection, grants.c.id == row.grant_id)
-            if not found or not (opened := self._sealer.open(row.question, seconds=None)):
-                return None
-            tool, text, arguments = opened
-            rows, note = self._sealer.open(row.preview, seconds=None) if row.preview else ((), "")
-            shown = tuple(PreviewRow(*each) for each in rows)
-            question = Question(tool, text, tuple(map(tuple, arguments)), digest="", rows=shown, note=note)
-            return Approval(row.id, row.state, found[0], question)
+            live, state = self._read_live(connection, approval_id)
+            history = self._history.read(connection, approval_id)
+            if live and not history:
+                # Releases 0.2.0 and 0.3.0 kept no history.
+                summary = Summary.of(live.grant, live.question)
+                history = History(live.grant.subject, summary, state, live.expires_at - APPROVAL_SECONDS)
+            return Approval(approval_id, history, live) if history else None
 
-        return await self._store.database.read(work)
+        approval = await self._store.database.read(work)
+        if approval and approval.history.state == "used" and not approval.history.endings:
+            # The call's ending may be in this worker's queue.
+            await self._store.database.activity.flush()
+            return await self._store.database.read(work)
+        return approval
 
     async def decide(self, approval: Approval, *, allow: bool) -> bool:
         """Stores the user's answer. Returns False if the approval is no longer pending."""
+        state: State = "allowed" if allow else "denied"
 
         def work(connection: Connection) -> bool:
-            now = time.time()
+            now, live = time.time(), approval.live
+            if not live or not self._store.lock(connection, live.grant.id):
+                return False
             is_pending = (approvals.c.id == approval.id, approvals.c.state == "pending", approvals.c.expires_at > now)
-            answer = {"state": "allowed" if allow else "denied", "expires_at": now + APPROVAL_SECONDS}
-            is_live = self._store.lock(connection, approval.grant.id)
-            return bool(is_live and connection.execute(update(approvals).where(*is_pending).values(answer)).rowcount)
+            answered = update(approvals).where(*is_pending).values(state=state, expires_at=now + APPROVAL_SECONDS)
+            if not connection.execute(answered).rowcount:
+                return False
+            self._history.note(connection, approval.id, live.grant, live.question, state)
+            return True
 
         return await self._store.database.run(work)
+
+    def _add(self, connection: Connection, grant: Grant, question: Question, rows: Sequence[Row[Any]]) -> str:
+        """Stores a pending approval, and returns its id. `rows` are the grant's open approvals."""
+        if sum(row.state == "pending" for row in rows) >= MAX_PENDING:
+            detail = f"{MAX_PENDING} calls are waiting for approval. Ask the user to allow or deny those first."
+            raise Problem(429, detail, code="confirmation_unavailable")
+        now, ids = time.time(), {"id": secrets.token_hex(16), "grant_id": grant.id}
+        digest, denial_digest = self._keyed_digests(question.digest)[0], self._denial_digests(question)[0]
+        sealed = self._sealer.seal([question.tool, question.text, question.arguments])
+        approval = {"digest": digest, "question": sealed, "state": "pending"}
+        connection.execute(insert(approvals).values(**ids, **approval, expires_at=now + APPROVAL_SECONDS))
+        more = {name: getattr(question, name) for name in _MORE_FIELDS}
+        preview = self._sealer.seal([question.rows, question.note, more])
+        details = {"request_digest": digest, "denial_digest": denial_digest, "preview": preview}
+        # The details must outlive both the question and the answer, which each last APPROVAL_SECONDS.
+        connection.execute(insert(approval_details).values(**ids, **details, expires_at=now + 2 * APPROVAL_SECONDS))
+        self._history.note(connection, ids["id"], grant, question, "pending")
+        self._history.trim(connection, grant.subject)
+        return ids["id"]
+
+    def _read_live(self, connection: Connection, approval_id: str) -> tuple[LiveApproval | None, State]:
+        unexpired = _WITH_DETAILS.where(approvals.c.id == approval_id, approvals.c.expires_at > time.time())
+        row = connection.execute(unexpired).first()
+        found = row and self._store.live_grants(connection, grants.c.id == row.grant_id)
+        if not row or not found or not (question := self._question_in(row)):
+            return None, "pending"
+        return LiveApproval(found[0], question, row.expires_at), row.state
+
+    def _question_in(self, row: Row[Any]) -> Question | None:
+        """None if the key that sealed it is gone. Release 0.2.0 stored no preview, and 0.3.0 only rows and a note."""
+        opened = self._sealer.open(row.question, seconds=None)
+        if not opened:
+            return None
+        stored = dict(zip(("tool", "text", "arguments"), opened, strict=True), digest="")
+        if row.preview:
+            stored["rows"], stored["note"], *more = self._sealer.open(row.preview, seconds=None)
+            stored.update(*more)
+        return Question.from_stored(stored)
 
     async def _run_with_grant_lock(self, grant: Grant, work: Callable[[Connection], T]) -> T:
         def locked(connection: Connection) -> T:
@@ -145,13 +201,32 @@ class StoredApprovals:
 
         return await self._store.database.run(locked)
 
-    def _is_about(self, row: Row[Any], question: Question, digests: list[str]) -> bool:
-        if row.request_digest is not None:
-            return row.request_digest in digests
-        # Release 0.2.0 stored no details, so compare what the user was shown. That never includes a file's content.
-        tool, _, arguments = self._sealer.open(row.question, seconds=None) or ("", "", ())
-        has_file = any('file "' in text for _, text in arguments)
-        return not has_file and (tool, dict(arguments)) == (question.tool, dict(question.arguments))
+    def _match(self, rows: Sequence[Row[Any]], question: Question) -> Row[Any] | None:
+        digests = self._keyed_digests(question.digest)
+        return next(
+            (row for row in rows if row.request_digest in digests or self._has_same_arguments(row, question)), None
+        )
+
+    def _has_same_arguments(self, row: Row[Any], question: Question) -> bool:
+        """Matches an approval of release 0.2.0, which has no digests, by the JSON that the user was shown."""
+        shown = self._question_in(row) if row.request_digest is None else None
+        if shown is None or shown.tool != question.tool:
+            return False
+        try:
+            arguments = {
+                json.loads(name) if name[0] == '"' else name: json.loads(text) for name, text in shown.arguments
+            }
+        except ValueError:
+            # A file was shown as a summary, which does not cover its content.
+            return False
+        return digest_of(arguments) == question.arguments_digest
+
+    def _is_denied(self, rows: Sequence[Row[Any]], question: Question) -> bool:
+        digests = self._denial_digests(question)
+        return any(row.state == "denied" and row.denial_digest in digests for row in rows)
+
+    def _denial_digests(self, question: Question) -> list[str]:
+        return self._keyed_digests(question.denial_digest or question.digest)
 
     def _keyed_digests(self, digest: str) -> list[str]:
         """The digest's HMAC under each secret key, newest first. A plain hash would reveal short arguments."""
@@ -159,6 +234,12 @@ class StoredApprovals:
 
     def _pending(self, approval_id: str) -> ApprovalStatus:
         return ApprovalStatus("pending", with_query(self._page_url, id=approval_id))
+
+
+def _open_approvals(connection: Connection, grant: Grant) -> Sequence[Row[Any]]:
+    """The grant's approvals that have neither expired nor been used."""
+    is_open = (approvals.c.grant_id == grant.id, approvals.c.expires_at > time.time(), approvals.c.state != "used")
+    return connection.execute(_WITH_DETAILS.where(*is_open)).all()
 
 
 def _spend(connection: Connection, nonce: str) -> bool:

@@ -125,6 +125,18 @@ approval_details = Table(
     expiry(),
     info=ENDS_WITH_GRANT,
 )
+# What became of each approval. It outlives the approval and its grant. `summary` is encrypted, and `endings` is JSON.
+approval_history = Table(
+    "toa_approval_history",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *texts("resource", "subject", "summary", "state"),
+    Column("at", Double, nullable=False),
+    Column("endings", Text),
+    Column("next_id", Text),
+    expiry(),
+    Index("ix_toa_approval_history_user", "resource", "subject", "at"),
+)
 nonces = Table("toa_nonces", metadata, Column("hash", Text, primary_key=True), expiry())
 # The resources at which a client is registered.
 client_resources = Table(
@@ -163,6 +175,27 @@ activity = Table(
     expiry(),
     Index("ix_toa_activity_person", "resource", "subject", "at", "id"),
     Index("ix_toa_activity_resource", "resource", "at", "id"),
+)
+# One row for each entry of activity, except those of release 0.3.0. `labels` is a JSON array. `record` is encrypted.
+activity_details = Table(
+    "toa_activity_details",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *texts("state", "labels", "about", "record"),
+    Column("status", Integer),
+    expiry(),
+)
+# The writes that have been running for a second, and the slow writes that have ended. `digest` is keyed.
+# `endings` is JSON, and is null while the write is running.
+slow_writes = Table(
+    "toa_slow_writes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *texts("tool"),
+    *texts("digest", index=True),
+    Column("started_at", Double, nullable=False),
+    Column("endings", Text),
+    expiry(),
 )
 
 
