@@ -41,7 +41,7 @@ if settings.IS_FULL:
             "cards.GET": tool(hide=["charge_token"]),
             "exports.POST": tool(links=True, destructive=False),
             "products._id.PUT": tool(confirm="Change product {id}?", preview=True),
-            "products._id.stock.PUT": tool(confirm="Set the stock of product {id} to {stock}?"),
+            "products._id.stock.PUT": tool(confirm="Set the stock of product {id} to {stock}?", preview=True),
         },
     }
 

@@ -1,5 +1,6 @@
 """Orders: customers see and change their own, staff all of them."""
 
+import sqlite3
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Security
@@ -18,21 +19,28 @@ Status = Literal["open", "shipped", "cancelled", "refunded"]
 
 
 class NewOrder(BaseModel):
-    product_id: int = Field(ge=1, le=LARGEST, description="The product's number")
+    product_id: int = Field(ge=1, le=LARGEST, title="Product number", description="The product's number")
     quantity: int = Field(1, ge=1, le=100, description="How many")
 
 
 class Order(BaseModel):
-    id: int
+    # A field's title is its label in a confirmation and in the activity list.
+    id: int = Field(title="Order number")
     customer: str
-    product_id: int
+    title: str = Field(title="Order", description="What was ordered, and its price")
+    product_id: int = Field(title="Product number")
     quantity: int
-    total_cents: int
+    total_cents: int = Field(title="Total in cents")
     status: Status
 
 
+def as_order(row: sqlite3.Row, db: Database) -> Order:
+    product = get_product(row["product_id"], db)
+    return Order(**row, title=f"{row['quantity']} x {product.name} for ${row['total_cents'] / 100:,.2f}")
+
+
 def own_order(
-    id: Annotated[int, Path(description="The order's number", ge=1, le=LARGEST)],
+    id: Annotated[int, Path(title="Order number", description="The order's number", ge=1, le=LARGEST)],
     user: Annotated[User, Depends(current_user)],
     db: Database,
 ) -> Order:
@@ -41,7 +49,7 @@ def own_order(
         raise HTTPException(404, f"There is no order {id}")
     if row["customer"] != user.name and user.role != "staff":
         raise HTTPException(403, {"code": "not_your_order", "message": f"Order {id} is another customer's"})
-    return Order(**row)
+    return as_order(row, db)
 
 
 OrderToRead = Annotated[Order, Security(own_order, scopes=["orders:read"])]
@@ -65,7 +73,7 @@ def list_orders(
         "SELECT * FROM orders WHERE (customer = :name OR :role = 'staff') AND status = ifnull(:status, status)",
         user.model_dump() | {"status": status},
     )
-    return [Order(**row) for row in rows]
+    return [as_order(row, db) for row in rows]
 
 
 @router.get("/{id}", summary="An order")
@@ -86,11 +94,12 @@ def place_order(new: NewOrder, user: Writer, db: Database) -> Order:
     if not taken.rowcount:
         raise HTTPException(409, {"code": "out_of_stock", "message": f"Only {product.stock} are left"})
     values = [user.name, product.id, new.quantity, product.price_cents * new.quantity]
-    return Order(**db.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?, 'open') RETURNING *", values).fetchone())
+    row = db.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?, 'open') RETURNING *", values).fetchone()
+    return as_order(row, db)
 
 
 @router.post("/{id}/cancel", summary="Cancel an order")
-@tool(confirm="Cancel order {id}?" if settings.IS_FULL else False)
+@tool(confirm="Cancel order {id}?" if settings.IS_FULL else False, preview=settings.IS_FULL)
 def cancel_order(order: OrderToChange, db: Database) -> Order:
     """Cancel an order that has not shipped, and put its goods back in stock."""
     cancelled = move(order, db, "open", "cancelled")

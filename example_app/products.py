@@ -14,17 +14,17 @@ router = APIRouter(prefix="/products", tags=["Products"])
 editors = [Security(staff_only, scopes=["products:write"])]
 
 LARGEST = 2**31
-ProductId = Annotated[int, Path(description="The product's number", ge=1, le=LARGEST)]
+ProductId = Annotated[int, Path(title="Product number", description="The product's number", ge=1, le=LARGEST)]
 
 
 class NewProduct(BaseModel):
     name: str = Field(min_length=1, description="What the catalogue calls it")
-    price_cents: int = Field(gt=0, le=LARGEST, description="The price of one, in cents")
+    price_cents: int = Field(gt=0, le=LARGEST, title="Price in cents", description="The price of one, in cents")
     stock: int = Field(0, ge=0, le=LARGEST, description="How many are on the shelf")
 
 
 class Product(NewProduct):
-    id: int
+    id: int = Field(title="Product number")
 
 
 class Stock(BaseModel):
