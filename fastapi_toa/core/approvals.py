@@ -57,6 +57,8 @@ class Question:
     # A sentence about the preview, such as that the record could not be read.
     note: str = ""
     record_name: str = field(default="", repr=False)
+    # For a list of calls: the record's name, or else the question, of each.
+    entry_names: Sequence[str] = field(default=(), repr=False)
     # One for each previewed record.
     snapshots: Sequence[Snapshot] = field(default=(), repr=False)
     # If the user is asked again: why, and what has changed since the earlier question.

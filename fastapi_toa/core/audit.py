@@ -41,6 +41,7 @@ class Ending(NamedTuple):
     status: int | None = None
 
 
+DONE = Ending("done")
 UNSENT = Ending("unsent")
 STARTED = Ending("started")
 

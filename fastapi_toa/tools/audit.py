@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..core.audit import STARTED, UNSENT, AuditEntry, Ending
+from ..core.audit import DONE, STARTED, UNSENT, AuditEntry, Ending
 from ..core.problems import Problem, excerpt
 from ..core.writes import Write
 from ..invoke.invoker import RouteOutcome
@@ -55,15 +55,15 @@ class CallAudit:
             entry.ending = STARTED
 
     def note_response(self, response: RouteOutcome) -> None:
-        self._ending = _ending_of(response)
+        self._ending = _ending_of(response) if isinstance(response, Problem) else DONE
 
     def log(self, outcome: ToolOutcome) -> None:
-        if self._ending is STARTED:
-            # An edit was stopped between its read and its write.
-            self._ending = UNSENT
-        if isinstance(outcome, RecordChanged):
-            self._ending = Ending("unsent", 412)
-        if self._write or self.confirmation or self._call.entry:
+        if self.is_open and (self._write or self.confirmation or self._call.entry):
+            if isinstance(outcome, RecordChanged):
+                self._ending = Ending("unsent", 412)
+            elif self._ending is STARTED:
+                # An edit was stopped between its read and its write.
+                self._ending = UNSENT
             self.close([self._ending])
         self.is_open = False
         if self._context.is_audited(writes=not self._call.definition.operation.read_only):
@@ -84,6 +84,8 @@ class CallAudit:
         self.is_open = False
         if self._write:
             self._repeats.end(self._write, endings)
+            # It refers back to this object, and that cycle would keep the arguments until garbage collection.
+            self._write.make_entry = None
         if self.confirmation and self.confirmation.yes and self.confirmation.yes.settle:
             self.confirmation.yes.settle(endings)
         # If MCP middleware repeats an entry that succeeded, the success stands.
@@ -128,13 +130,13 @@ class CallAudit:
         return problem.code if isinstance(problem, Problem) else confirmation or "ok"
 
 
-def _ending_of(response: RouteOutcome) -> Ending:
-    if not isinstance(response, Problem) or response.did_run:
-        return Ending("done")
-    if response.is_unsent:
+def _ending_of(problem: Problem) -> Ending:
+    if problem.did_run:
+        return DONE
+    if problem.is_unsent:
         return UNSENT
     # A redirect may come after the write.
-    return Ending("refused" if 400 <= response.status < 500 else "failed", response.status)
+    return Ending("refused" if 400 <= problem.status < 500 else "failed", problem.status)
 
 
 def _path_variables(definition: Definition, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -54,17 +54,14 @@ def name_as_words(name: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _field_label(name: str, title: str | None) -> str:
-    is_generated = title in (None, "", name.title(), name.title().replace("_", " ").strip())
-    return spell_out_invisible(excerpt(name_as_words(name) if is_generated else str(title), _MAX_NAME_LENGTH))
-
-
 def field_label(name: str, field: Shape) -> str:
     """A field's declared title, or else its name as words.
 
     The schema's title is not used for a model or an enum, because Pydantic takes that title from the class.
     """
-    return _field_label(name, None if field.models or field.values else field.keyword("title"))
+    title = None if field.models or field.values else field.keyword("title")
+    is_generated = title in (None, "", name.title(), name.title().replace("_", " ").strip())
+    return spell_out_invisible(excerpt(name_as_words(name) if is_generated else str(title), _MAX_NAME_LENGTH))
 
 
 def _key_label(key: str, shape: Shape) -> str:
@@ -138,6 +135,8 @@ def format_value(value: Any, shape: Shape, *, max_length: int = sys.maxsize, is_
     if type(value) is str:
         text = value.replace("_", " ") if value in shape.enum_values else value
         return format_text(text if len(text) <= max_length else f"{text[:max_length]}…", is_member=is_member)
+    if type(value) is int:
+        return str(value)
     if type(value) not in (list, dict):
         return encode_exact(value).decode()
     members: list[str] = []

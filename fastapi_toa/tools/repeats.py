@@ -20,6 +20,7 @@ _HOW_IT_ENDED = {
     "done": "succeeded",
     "refused": "was refused with status {status}",
     "failed": "failed with status {status}, and may have taken effect",
+    "unsent": "did not run",
     "started": "was interrupted, and may have taken effect",
 }
 
@@ -112,12 +113,12 @@ def _repeated_call(earlier: SlowWrite, *, is_list: bool) -> Problem:
 
 def _summary(endings: Sequence[Ending]) -> tuple[str, str]:
     """Returns the state of a call that has ended, and a sentence about it."""
-    done = sum(ending.state == "done" for ending in endings)
-    last = endings[min(done, len(endings) - 1)]
-    how = _HOW_IT_ENDED.get(last.state, "did not run").format(status=last.status)
-    state = {"started": "failed", "unsent": "stopped"}.get(last.state, last.state)
+    index = next((index for index, ending in enumerate(endings) if ending.state != "done"), 0)
+    ending = endings[index]
+    how = _HOW_IT_ENDED[ending.state].format(status=ending.status)
     if len(endings) == 1:
-        return state, f"That call {how}."
-    if done == len(endings):
-        return state, f"All {done} of its entries succeeded."
-    return "stopped", f"The first {done} of its {len(endings)} entries succeeded, and each[{done}] {how}."
+        return "failed" if ending.state == "started" else ending.state, f"That call {how}."
+    if ending.state == "done":
+        return "done", f"All {len(endings)} of its entries succeeded."
+    done = sum(each.state == "done" for each in endings)
+    return "stopped", f"{done} of its {len(endings)} entries succeeded, and each[{index}] {how}."

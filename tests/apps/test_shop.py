@@ -119,7 +119,7 @@ def test_the_demo_shows_a_hidden_field_a_job_and_a_no_and_a_yes(shown):
     assert [line.split()[0] for line in shown.splitlines() if "charge_token" in line] == ["REST"]
     assert '/mcp  [{"brand":"Visa","ends_in":"4242"}]' in shown
     assert '"location":"/exports/1","tool":"get_export"' in shown
-    assert r"1,alice,2,1,4500,shipped\n2,alice,1,4,3600,open\n" in shown
+    assert r"1,alice,1 x Hand grinder for $45.00,2,1,4500,shipped\n2,alice,4 x Espresso cup for $36.00," in shown
     no, declined, yes, refunded = shown.splitlines()[-4:]
     assert no.endswith('"Refund order 3?" The person says no.')
     assert '"code":"confirmation_declined"' in declined
@@ -148,7 +148,7 @@ def test_the_demo_with_sign_in():
     shown = demo("--signin")
     assert "  201 POST /oauth/register\n  200 POST /oauth/token\n" in shown
     assert shown.count('"total_cents":4500,"status":"shipped"}') == shown.count('"code":"not_your_order"') == 1
-    assert re.search("The page shows the order: .*Customer .?alice.*Status .?shipped", shown)
+    assert re.search("The page shows the order: .*Customer alice, Order 1 x Hand grinder for .45.00.*shipped", shown)
     assert '/mcp  {"product":"Hand grinder","content_type":"image/jpeg","bytes":174000}' in shown
     assert 'bytes there: attachment; filename="sales-2025.zip"' in shown
     assert (

@@ -49,7 +49,7 @@ REFUSED = "This was refused.*It was not done, because Corner Shop refused it. It
 FAILED = "This may not have worked.*may or may not have been done"
 ASKED_AGAIN = "You are asked again.*nothing was done by this link.*See the new request"
 STATES = {
-    "waiting": Row(None, None, ASKS, None, "This was never done It was not answered", 0),
+    "waiting": Row(None, None, ASKS, None, "This was never done It expired with no answer", 0),
     "allowed": Row("Allow", None, "You allowed this.*not been done yet", STANDS, "never done You allowed it, but", 0),
     "denied": Row("Deny", 200, f"{DENIED}.*is declined for 10 minutes", STANDS, f"{DENIED} Refund order 7", 0),
     "done": Row("Allow", 200, "This was done.*Hand grinder", STANDS, "This was done", 1),
@@ -211,6 +211,6 @@ def test_a_changed_record_from_the_first_link_to_the_activity_list(phone, shop):
     check(page, "You allowed this")
     go_on(shop, 409)
     page.get_by_role("link", name="connected programs").click()
-    expect(page.get_by_role("listitem").last).to_contain_text("Refund an order Refused 2 x Hand grinder ID: 7")
+    expect(page.get_by_role("listitem").last).to_contain_text("Refund an order Not done 2 x Hand grinder ID: 7")
     if folder := os.environ.get("TOA_SCREENSHOTS"):
         page.screenshot(path=f"{folder}/activity-360.png", full_page=True)

@@ -188,9 +188,9 @@ def test_a_link_tells_its_outcome_on_any_worker_for_as_long_as_activity_is_kept(
     other = make(store)
     pages = {order: opened(other, url) for order, url in urls.items()}
     assert "This was done" in pages["ran"].text
-    assert "never done You allowed it, but Helper did not go on" in pages["unused"].text
+    assert "never done You allowed it, but that expired" in pages["unused"].text
     assert "You denied this Nothing was done. Refund" in pages["denied"].text
-    assert "never done It was not answered" in pages["unanswered"].text
+    assert "never done It expired with no answer" in pages["unanswered"].text
     assert all(f"Refund order {order}?" in page.text and not page.forms for order, page in pages.items())
     assert "Refund" not in opened(other, urls["ran"], "bob").text
     assert "unanswered" not in repr(rows_in(store))

@@ -65,7 +65,7 @@ def wire(till, request):
 
 
 def state(outcome):
-    """ "ran", or how the first call stands."""
+    """How the first call stands, or "ran" if this call was not refused as a repeat."""
     problem = outcome.problem
     return problem["first_call"] if problem and problem["code"] == "repeated_call" else "ran"
 
@@ -127,7 +127,7 @@ def test_a_slow_list_of_fast_entries(wire, till):
     till.seconds = 0
     refused = pay_each(wire, 1, 2, 409, 3).problem
     assert refused["first_call"] == "stopped"
-    assert "The first 2 of its 4 entries succeeded, and each[2] was refused with status 409" in refused["detail"]
+    assert "2 of its 4 entries succeeded, and each[2] was refused with status 409" in refused["detail"]
     assert till.paid == [1, 2, 409]
 
 
@@ -147,8 +147,12 @@ def workers(make, till):
     def workers(store):
         sites = [make(store), make(store)]
         wires = [Wire(site.http()) for site in sites if till.add_to(site.app)]
-        token = sites[0].connected().tokens["access_token"]
-        return sites, lambda number, token=token: pay(wires[number], headers=bearer(token))
+
+        def pay_at(number, token=None):
+            return pay(wires[number], headers=bearer(token or pay_at.token))
+
+        pay_at.token = sites[0].connected().tokens["access_token"]
+        return sites, pay_at
 
     return workers
 
@@ -183,14 +187,14 @@ def test_fast_writes_read_the_store_once_in_five_seconds(workers, new_store, clo
 
 def test_a_known_repeat_is_refused_while_the_store_is_down(workers, new_store, till):
     store = new_store("sqlite")
-    _, pay_at = workers(f"{store}?timeout=0")
+    sites, pay_at = workers(f"{store}?timeout=0")
     till.seconds = 10
     pay_at(0)
     till.seconds = 0
     wait_until(lambda: execute(store, "SELECT count(endings) FROM toa_slow_writes") == [1])
     with sqlite_locked(store):
-        with pytest.raises(KeyError, match="result"):
-            pay_at(0)
+        reply = Wire(sites[0].http()).tool_reply("pay", {"id": 1}, headers=bearer(pay_at.token))
+    assert "store_unavailable" in reply.text
     assert (state(pay_at(0)), till.paid) == ("done", [1])
 
 

@@ -63,8 +63,8 @@ class ApprovePage:
         if approval := await self._approvals.find(approval_id):
             return approval
         detail = (
-            "We have no record of this link, so we cannot say what came of it. Links are kept for 30 days. "
-            "Nothing can be done by it now."
+            "We have no record of this link, so we cannot say what came of it, and nothing can be done by it. "
+            "It may have expired, since links are kept for 30 days."
         )
         raise Problem(404, detail, members={"heading": "This link is not known"})
 
@@ -92,7 +92,7 @@ class ApprovePage:
             history=history,
             live=approval.live,
             title=history.summary.title or self._tool_title(history.summary.tool),
-            done_count=history.endings.index(ending) if ending else len(history.endings),
+            stopped_at=history.endings.index(ending) if ending else len(history.endings),
             reason=failure_reason(ending.status) if ending and ending.status else None,
         )
         if view == "expired":

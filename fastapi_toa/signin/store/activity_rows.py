@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, select, true
 
-from ...core.audit import AuditEntry, Ending
+from ...core import jsontext
+from ...core.audit import DONE, STARTED, AuditEntry, Ending
 from ...core.problems import excerpt
 from ...core.sealing import Sealer
 from ...tools.labels import name_as_words
@@ -119,16 +120,16 @@ def _entry_of(row: Row[Any], sealer: Sealer) -> ActivityEntry:
 
 def _ending_by_outcome(outcome: str) -> Ending:
     """For an entry with no status. Whether an error left anything changed is then not known."""
-    if outcome in ("ok", "confirmed"):
-        return Ending("done")
-    return Ending("started" if outcome == "started" else "failed")
+    return {"ok": DONE, "confirmed": DONE, "started": STARTED}.get(outcome, Ending("failed"))
 
 
 def _storable_names(names: tuple[str, ...]) -> str:
     shown = [_storable(name, 80) for name in names[:_MAX_FIELDS]]
-    return json.dumps(shown + ["…"] * (len(names) > _MAX_FIELDS), ensure_ascii=False)
+    return jsontext.encode(shown + ["…"] * (len(names) > _MAX_FIELDS)).decode()
 
 
 def _storable(text: str, max_length: int) -> str:
     """Shortens the text and replaces NUL. PostgreSQL refuses NUL, so a model could use it to hide its writes."""
+    if len(text) <= max_length and text.isprintable():
+        return text
     return excerpt(text, max_length).replace("\0", "?")

@@ -21,6 +21,7 @@ from .tables import approval_history, upsert
 
 MAX_PER_USER = 1000
 _MAX_TEXT_LENGTH = 200
+_MAX_ENTRY_NAME_LENGTH = 80
 
 # `used` means that the agent has sent the call again. `replaced` means that the user was then asked again.
 State = Literal["pending", "allowed", "denied", "used", "replaced"]
@@ -34,11 +35,13 @@ class Summary(NamedTuple):
     title: str
     text: str
     record_name: str
+    entry_names: Sequence[str]
 
     @classmethod
     def of(cls, grant: Grant, question: Question) -> "Summary":
         text = excerpt(question.text, _MAX_TEXT_LENGTH)
-        return cls(grant.client_name, question.tool, question.title, text, question.record_name)
+        entry_names = [excerpt(name, _MAX_ENTRY_NAME_LENGTH) for name in question.entry_names]
+        return cls(grant.client_name, question.tool, question.title, text, question.record_name, entry_names)
 
 
 @dataclass(frozen=True)

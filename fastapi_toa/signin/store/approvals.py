@@ -31,7 +31,7 @@ _WITH_DETAILS = select(
     approvals, approval_details.c.request_digest, approval_details.c.denial_digest, approval_details.c.preview
 ).outerjoin(approval_details, approval_details.c.id == approvals.c.id)
 # The fields of a question that follow its rows and its note in `preview`.
-_MORE_FIELDS = ("title", "record_name", "snapshots", "warning", "differences")
+_MORE_FIELDS = ("title", "record_name", "entry_names", "snapshots", "warning", "differences")
 
 
 class LiveApproval(NamedTuple):

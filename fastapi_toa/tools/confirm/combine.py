@@ -42,6 +42,7 @@ def combine_questions(questions: Sequence[Question]) -> Question:
         arguments_digest="",
         rows=tuple(rows),
         record_name="",
+        entry_names=[question.record_name or question.text for question in questions],
         snapshots=[snapshot for question in questions for snapshot in question.snapshots],
         note=first.note if has_one_note else "",
     )

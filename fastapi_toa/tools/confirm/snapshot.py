@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...core.approvals import PreviewRow, Question, Snapshot
@@ -22,6 +23,7 @@ _REST = "rest"
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.{0,20})?")
 # September 2001, in seconds. A smaller number is more likely a count.
 _MIN_UNIX_TIME = 10**9
+_MAX_NAME_LENGTH = 100
 
 
 class SeenField(NamedTuple):
@@ -113,13 +115,17 @@ def _comparable(value: Any) -> Any:
 
 def _is_bookkeeping_time(name: str | int, value: Any) -> bool:
     """Whether a field only says when the record was last changed or used, as `updated_at` and `last_seen` do."""
-    words = set(name_words(str(name))) - vocabulary.TIME_FILLER_WORDS
-    if words.isdisjoint(vocabulary.BOOKKEEPING_WORDS) or not words <= vocabulary.BOOKKEEPING_WORDS:
+    if not _has_bookkeeping_name(str(name)[:_MAX_NAME_LENGTH]):
         return False
     if type(value) is str:
         return bool(_ISO_TIME.fullmatch(value))
     number = float(value.text) if type(value) is Number else value
-    if type(number) in (int, float):
-        # A bare `used` or `seen` may be an amount, such as a number of bytes.
-        return number >= _MIN_UNIX_TIME and (words.isdisjoint({"used", "seen"}) or len(name_words(str(name))) > 1)
-    return value is None
+    return number >= _MIN_UNIX_TIME if type(number) in (int, float) else value is None
+
+
+@lru_cache(maxsize=4096)
+def _has_bookkeeping_name(name: str) -> bool:
+    words = [word for word in name_words(name) if word not in vocabulary.TIME_FILLER_WORDS]
+    if words[:1] == ["last"]:
+        return len(words) == 2 and words[1] in vocabulary.BOOKKEEPING_WORDS | vocabulary.BOOKKEEPING_AFTER_LAST
+    return len(words) == 1 and words[0] in vocabulary.BOOKKEEPING_WORDS

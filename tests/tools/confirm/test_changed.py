@@ -149,7 +149,7 @@ MANY = {f"f{number}": 1 for number in range(60)}
         ({"last_login": None}, {"last_login": TIME}, None),
         ({"items": [{"n": 1, "modified": TIME}]}, {"items": [{"modified": LATER, "n": 1}]}, None),
         ({"cost": 1, "api_key": "k3y-0123456789abcdef"}, {"cost": 2, "api_key": "k3y-fedcba9876543210"}, None),
-        ({"due_at": TIME}, {"due_at": LATER}, f"Due at: {TIME} → {LATER}"),
+        ({"active_at": TIME}, {"active_at": LATER}, f"Active at: {TIME} → {LATER}"),
         ({"updated_by": "ann"}, {"updated_by": "bob"}, "Updated by: ann → bob"),
         ({"used": 2_000_000_000}, {"used": 3_000_000_000}, "Used: 2000000000 → 3000000000"),
         ({"active": True}, {"active": False}, "Active: Yes → No"),
@@ -241,3 +241,4 @@ class TestEach:
             text = visit(shop.page.http, shop.page.reply.url).text
             assert "Only 1 of 3 were done Number 2 was stopped" in text
             assert "was changed in the meantime" in text
+            assert "1. A Done 2. B 3. C" in text

@@ -40,7 +40,7 @@ class Invoice(BaseModel):
 class Order(BaseModel, extra="allow"):
     price_cents: int = Field(title="Price in cents")
     speed: Speed
-    callbackUrl: str | None  # noqa: N815
+    callbackUrl: str | None
     lines: list[Line]
     payment: Card | Invoice
     headers: dict[str, str]
