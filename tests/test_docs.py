@@ -185,7 +185,7 @@ def problems_in_source():
     """The code and status of each `Problem(...)` that states a code. A status that varies is None."""
     for path in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(text_of(path))):
-            if isinstance(node, ast.Call) and ast.unparse(node.func) == "Problem":
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in ("Problem", "super().__init__") and node.args:
                 status, code = node.args[0], next((each.value for each in node.keywords if each.arg == "code"), None)
                 if isinstance(code, ast.Constant):
                     yield code.value, status.value if isinstance(status, ast.Constant) else None

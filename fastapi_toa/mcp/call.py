@@ -82,6 +82,7 @@ class FastMcpRequest:
         self.context = request.context
         self.reply = reply
         self.lister = lister
+        self.repeats = runner.repeats
         self.has_called_tool = False
         # Set when the client calls an added tool. It masks the tool's progress and log messages.
         self.masker: Masker | None = None

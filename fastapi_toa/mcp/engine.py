@@ -17,7 +17,7 @@ from ..compat import fastmcp as fastmcp_compat
 from ..core import jsontext
 from ..tools.call import ToolRunner
 from ..tools.catalog.toolbox import ToolboxCache
-from ..tools.confirm.confirmer import STATE_PREFIX
+from ..tools.confirm.form import STATE_PREFIX
 from ..tools.listing import ToolLister
 from .call import FastMcpRequest
 from .names import NameCheck

@@ -193,7 +193,8 @@ class Server(FastMCP[Any]):
         with in_step(call):
             if tool and not own_tool:
                 entry.title, entry.writes = tool.title, not is_read_only(tool)
-                return await self._call_added_tool(request, call, tool, arguments, options, entry)
+                with request.repeats.watching(entry) if entry.writes else nullcontext():
+                    return await self._call_added_tool(request, call, tool, arguments, options, entry)
             if isinstance(tool, SearchTool) and tool.forwards:
                 # Skip the middleware here, so that it sees only the forwarded call.
                 async with Context(fastmcp=self):

@@ -49,6 +49,7 @@ class Gate:
         """`issuer` is None if the app is its own issuer. A client with no token asks for `starting_scopes`."""
         self.step_up = oauth.step_up
         self.origin = oauth.origin
+        self.resource = oauth.url
         self._oauth = oauth
         self._verify = verify
         self._exchanger = exchanger

@@ -120,6 +120,12 @@ WRAPPER_STATUS_KEYS = _words("code status message msg success ok error errors me
 ALSO_RECORD_KEYS = _words("code status type body")
 # The fields that identify a record for a user.
 NAMING_FIELDS = ("name", "title")
+# A time with such a name changes by itself, so a yes to a preview does not depend on it. The second list needs "last".
+BOOKKEEPING_WORDS = _words("updated update modified changed edited mtime accessed viewed synced touched heartbeat")
+BOOKKEEPING_AFTER_LAST = _words("seen used active activity access login visit visited sync")
+TIME_FILLER_WORDS = _words("at on time date datetime timestamp ts utc ms")
+# The words that a label has in capitals.
+ACRONYMS = _words("id url uri api uuid sku ip vat iban pdf csv html json")
 
 # Readers. A GET and a write are at the same address if they differ only in such a path segment.
 

@@ -95,7 +95,7 @@ def answered(params, asked):
 def test_an_inner_question_reaches_the_person():
     wire, params = build(), steps("look", "refund", "charge")
     asked = result_in(send(wire, params, meta=FORMS))
-    assert ("Tool: refund" in asked["inputRequests"]["confirm"]["params"]["message"], wire.ran) == (True, ["look"])
+    assert ("\nAction: " in asked["inputRequests"]["confirm"]["params"]["message"], wire.ran) == (True, ["look"])
     assert result_in(send(wire, answered(params, asked), meta=FORMS))["content"][0]["text"] == "done"
     assert wire.ran == ["look", "look", "refund", "charge"]
 

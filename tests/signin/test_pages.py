@@ -236,7 +236,7 @@ def test_the_last_use_and_what_was_changed(make, store, clock):
     agent.call("me"), agent.call("refund", {"order": "A-7731"})
     page = grants_page(site)
     assert "Last used 15 Jan 2027, 08:02 UTC" in page.text
-    change = "changed Refund an order Helper · 15 Jan 2027, 08:02 UTC /refunds It sent: order This list"
+    change = "changed Refund an order Fields: Order Helper · 15 Jan 2027, 08:02 UTC This list"
     assert change in page.text
     page.submit(decision="deny")
     assert change in grants_page(site).text
@@ -248,7 +248,7 @@ def test_a_change_that_failed_is_marked_and_one_that_was_approved_is_not(make):
     agent = site.connected()
     visit(agent.http, agent.call("refund", {"order": "7"}).problem["url"]).submit(decision="allow")
     assert agent.call("refund", {"order": "7"}).value
-    assert ("Refund Helper" in (text := grants_page(site).text), "error" in text) == (True, False)
+    assert ("Refund Fields" in (text := grants_page(site).text), "error" in text) == (True, False)
     visit(agent.http, agent.call("refund", {"order": "8"}).problem["url"]).submit(decision="allow")
     site.refunds = None
     assert agent.call("refund", {"order": "8"}).problem["status"] == 500

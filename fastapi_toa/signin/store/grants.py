@@ -12,7 +12,6 @@ from typing import Any, Literal, TypeVar
 from sqlalchemy import Column, ColumnElement, Connection, Row, Select, Table, Text, delete, insert, select, true, update
 
 from ...core.audit import audit_event
-from .activity import read_activity
 from .database import Database
 from .results import ActivityEntry, GrantInfo, as_datetime
 from .tables import (
@@ -160,8 +159,9 @@ class Store:
 
     async def activity(self, subject: str | None = None, limit: int = 100) -> list[ActivityEntry]:
         """The writes of one user's agents or of all agents, newest first."""
-        await self.database.activity.flush()
-        return await self.database.read(lambda connection: read_activity(connection, self.resource, subject, limit))
+        log = self.database.activity
+        await log.flush()
+        return await self.database.read(lambda connection: log.read(connection, self.resource, subject, limit))
 
     async def grant_for(self, request: str) -> Grant | None:
         """The live grant of an authorization request."""

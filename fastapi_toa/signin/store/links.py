@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, Table, Text, delete, insert, select, update
 
 from ...core import jsontext
-from ...core.approvals import APPROVAL_SECONDS, PreviewRow, Question
+from ...core.approvals import APPROVAL_SECONDS, Question
 from ...core.caller import Bearer
 from ...core.problems import Problem
 from ...core.sealing import Sealer, SecretKeys
@@ -104,7 +104,6 @@ def _new_expiry() -> float:
 
 def _load_call(stored: dict[str, Any]) -> FileCall:
     # The keys are part of the store's format. Read each by name, because a stored call may have further keys.
-    question = stored["question"]
     return FileCall(
         tool=stored["tool"],
         address=stored["address"],
@@ -112,15 +111,7 @@ def _load_call(stored: dict[str, Any]) -> FileCall:
         beside=stored["beside"],
         scope=stored["scope"],
         headers=stored["headers"],
-        question=Question(
-            tool=question["tool"],
-            text=question["text"],
-            arguments=question["arguments"],
-            digest=question["digest"],
-            title=question["title"],
-            rows=tuple(PreviewRow(*row) for row in question["rows"]),
-            note=question["note"],
-        ),
+        question=Question.from_stored(stored["question"]),
         files=[FileArgument(*file) for file in stored["files"]],
         download=stored["download"] and FileInfo(*stored["download"]),
     )

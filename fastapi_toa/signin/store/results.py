@@ -35,6 +35,14 @@ class ActivityEntry:
     path: str | None
     fields: tuple[str, ...]
     outcome: str
+    # The rest is for showing to a user. `state` is done, refused, failed, unsent, or started while it has no result.
+    state: str
+    # Our sentence on why the call was refused or failed.
+    reason: str | None
+    # `fields` in words, the path's variables in words, and the record's name if the call read it.
+    labels: tuple[str, ...]
+    about: str
+    record: str | None
 
 
 def as_datetime(seconds: float) -> datetime:

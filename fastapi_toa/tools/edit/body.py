@@ -118,13 +118,13 @@ def _form_value(value: Any) -> Any:
     return value.text if type(value) is Number else value
 
 
-def loss_warning(edit: Edit, merge: Merge) -> str:
-    """The confirmation's warning about the fields that a write leaves out, or "" if there are none."""
+def lost_fields(edit: Edit, merge: Merge) -> list[FieldPath]:
+    """The fields that a write leaves out and so may reset, for the confirmation's warning."""
     paths = dict.fromkeys(map(without_indexes, merge.keeper.left_out))
     # A PATCH keeps the top-level fields that it does not send. A field that is left out covers those inside it.
     outermost = [path for path in paths if not any(path[:length] in paths for length in range(1, len(path)))]
     stored = [path for path in outermost if not is_command(path[-1])]
-    return _reset_sentence(edit, [path for path in stored if len(path) > 1 or not edit.is_patch])
+    return [path for path in stored if len(path) > 1 or not edit.is_patch]
 
 
 def left_out_note(edit: Edit, record: Stored, merge: Merge) -> str | None:
@@ -141,15 +141,10 @@ def left_out_note(edit: Edit, record: Stored, merge: Merge) -> str | None:
     )
 
 
-def expected_loss_warning(edit: Edit, change: Change) -> str:
-    """Like `loss_warning`, but only from what is known before the record is read."""
+def expected_lost_fields(edit: Edit, change: Change) -> list[FieldPath]:
+    """Like `lost_fields`, but only from what is known before the record is read."""
     cleared = {path.rest.names for path in change.paths}
-    paths = [path for path in edit.may_be_reset if path not in cleared and _is_omitted(edit, change, path)]
-    return _reset_sentence(edit, paths)
-
-
-def _reset_sentence(edit: Edit, paths: list[FieldPath]) -> str:
-    return f"These fields cannot be read, and may be reset: {edit.format_paths(paths)}." if paths else ""
+    return [path for path in edit.may_be_reset if path not in cleared and _is_omitted(edit, change, path)]
 
 
 def _is_omitted(edit: Edit, change: Change, path: FieldPath) -> bool:

@@ -139,7 +139,7 @@ def test_a_preview_never_shows_another_post(app):
     def remove(post_id: str): ...
 
     asked = question(app, post_id="12")
-    assert ("returned a different record" in asked, "Twelve" in asked) == (True, False)
+    assert ("The record cannot be shown" in asked, "Twelve" in asked) == (True, False)
 
 
 def test_a_delete_previews_a_member_of_the_parent_list_without_what_it_hides(app):

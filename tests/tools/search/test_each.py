@@ -271,7 +271,7 @@ def test_the_user_is_asked_once_with_the_name_of_each_record(shop, says_yes):
     shop.client.confirm = lambda question: questions.append(question) or says_yes
     result = shop.each("delete_product", ids(1, 3))
     (question,) = questions
-    assert all(text in question for text in ("2 calls", "Cup", "Jug"))
+    assert all(text in question for text in ("2 actions", "Cup", "Jug"))
     assert "Pot" not in question
     assert "k3y" not in question
     assert outcomes(result) == ["ran", "ran"] if says_yes else result["code"] == "confirmation_declined"
