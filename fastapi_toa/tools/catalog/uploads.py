@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ...core.headers import media_type_of
 from ...routes.operation import Operation, Tool
 from ...routes.signature import FILE, IN_BODY, Place
 from ...schema.walk import Schema, rewrite
 
 _UPLOAD_ID: Schema = {"type": "string", "description": "The id that upload_required gave, to get that upload's result"}
 _HOW_TO_UPLOAD = "Leave out to get a link at which the user uploads it."
+_ANY_TYPE = frozenset({"*/*", "application/octet-stream"})
 
 
 class FileArgument(NamedTuple):
@@ -18,6 +20,11 @@ class FileArgument(NamedTuple):
     # The file's field, if the argument `name` holds a whole form.
     key: str | None
     is_list: bool
+    # What the route declares about the file. The order of these fields is stored, and older links lack them.
+    title: str = ""
+    description: str = ""
+    # Empty if any type will do.
+    media_types: Sequence[str] = ()
 
     @property
     def label(self) -> str:
@@ -50,14 +57,24 @@ def required_files(operation: Operation, tool: Tool) -> list[FileArgument]:
         if body is None or not argument.required or name in tool.fixed:
             continue
         if argument.place is Place.WHOLE_BODY and body.encoding == "bytes":
-            files.append(FileArgument(name, None, False))
+            files.append(_described(FileArgument(name, None, False), body.schema, body.file_types[""]))
         elif argument.place in IN_BODY:
             is_whole = argument.place is Place.WHOLE_BODY
             keys = body.schema.get("required", ()) if is_whole else [argument.wire_name]
             for key in keys:
                 if (declared := body.fields.get(key)) and declared.only_files:
-                    files.append(FileArgument(name, key if is_whole else None, "array" in declared.types))
+                    file = FileArgument(name, key if is_whole else None, "array" in declared.types)
+                    files.append(_described(file, declared.schema, body.file_types[key]))
     return files
+
+
+def _described(file: FileArgument, schema: Schema, declared_types: Sequence[str]) -> FileArgument:
+    media_types = list(dict.fromkeys(media_type_of(declared.strip()) for declared in declared_types))
+    return file._replace(
+        title=schema.get("title", ""),
+        description=schema.get("description", ""),
+        media_types=() if _ANY_TYPE.intersection(media_types) else media_types,
+    )
 
 
 def with_uploads(schema: Schema, files: Sequence[FileArgument]) -> Schema:
