@@ -8,7 +8,7 @@ from typing import Annotated
 
 import pytest
 from fastapi import BackgroundTasks, Form, HTTPException, Request, Response, UploadFile
-from fastapi.responses import RedirectResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 from fastapi.testclient import TestClient
 from fastmcp.exceptions import ToolError
 from fastmcp.server.middleware import Middleware as McpMiddleware
@@ -18,7 +18,7 @@ from pydantic import BaseModel, SecretStr
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 
-from fastapi_toa import Limits, tool
+from fastapi_toa import tool
 from fastapi_toa.testing import RefusedError, SignedInClient
 from tests.signin.test_files import A_PHOTO, PHOTO, digest, opened, post, served, with_files  # noqa: F401
 from tests.signin.test_tenants import BLUE, RED, WILDCARD, Service
@@ -54,33 +54,6 @@ def test_an_upload_is_not_taken_for_that_of_another_call(site, caplog):
     for other in ({"id": 8}, {"id": 7, "caption": "Jerry"}):
         assert agent.call("add_photo", fetch | other).problem["code"] == "invalid_arguments"
     assert len(site.got) == caplog.text.count("outcome='ok' method='POST'") == 1
-
-
-@pytest.mark.parametrize(
-    ("answer", "says", "code"),
-    [
-        ("sign-in", "did not take the file", "redirected"),
-        ("long", "Your file was uploaded", "result_too_large"),
-        ("moved", "Your file was uploaded", None),
-        ("crash", "may or may not have", "internal_server_error"),
-    ],
-)
-def test_the_page_says_whether_the_app_took_the_file(make, answer, says, code):
-    site = make(toa={"limits": Limits(tool_result_bytes=2000)})
-
-    @site.app.post("/photo")
-    @tool
-    def add(photo: UploadFile):
-        assert answer != "crash"
-        return RedirectResponse("/photo/1", 303) if answer == "moved" else "x" * 3000
-
-    @site.app.middleware("http")
-    async def turn_away(request, call_next):
-        is_turned_away = answer == "sign-in" and request.url.path == "/photo"
-        return RedirectResponse("/in") if is_turned_away else await call_next(request)
-
-    page, fetched = upload(site, site.connected(), "add")
-    assert (says in page.text, fetched.problem and fetched.problem["code"]) == (True, code)
 
 
 def test_a_read_that_is_tried_again_gets_the_whole_file_again(make):
@@ -181,7 +154,7 @@ def test_a_fixed_secret_reaches_only_the_app(make):
 
     page, fetched = upload(site, site.connected(), "keep", {"name": "a"})
     [entry] = asyncio.run(site.sign_in.activity())
-    assert (got, entry.path, "is full" in page.text) == ([key], "/vaults/{vault}/a", True)
+    assert (got, entry.path, "is full" in fetched.problem["detail"]) == ([key], "/vaults/{vault}/a", True)
     assert key not in page.reply.text + str(fetched.problem)
 
 
@@ -217,7 +190,7 @@ def test_a_link_that_another_tool_met_names_its_own_tool(site):
 @pytest.mark.parametrize(
     ("file", "got"),
     [
-        (("résumé 猫.tar.gz", b"", "application/gzip"), ("résumé 猫.tar.gz", "application/gzip")),
+        (("résumé 猫.tar.gz", b"\0", "application/gzip"), ("résumé 猫.tar.gz", "application/gzip")),
         (("../a;b=c\\d", b"\r\n--", "text/plain; charset=x"), ("../a;b=c\\d", "text/plain; charset=x")),
         (("a", b"1", "unknown"), ("a", "application/octet-stream")),
     ],

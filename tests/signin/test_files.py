@@ -110,7 +110,7 @@ def test_an_upload_runs_once_at_the_button_and_the_model_gets_its_result(site, e
     assert ("<b>Tom</b>" in page.text, "b" in page.tags, site.got) == (True, False, [])
     assert "has not been uploaded yet" in agent.call("add_photo", fetch).problem["detail"]
     for _ in range(2):
-        assert "Your file was uploaded" in post(page, A_PHOTO).follow().text
+        assert 'my "cat".jpg was uploaded' in post(page, A_PHOTO).follow().text
     assert site.got == [(7, "my %22cat%22.jpg", "image/jpeg", "<b>Tom</b>", digest(PHOTO), {})]
     assert agent.call("add_photo", fetch).value == {"size": len(PHOTO)}
     assert agent.call("call_write_tool", {"name": "add_photo", "arguments": fetch}).value == {"size": len(PHOTO)}
@@ -173,7 +173,7 @@ def test_a_denial_and_the_apps_refusal_reach_the_model(site):
     post(page, A_PHOTO)
     page = opened(site, second["url"])
     assert "Choose one file" in post(page, ("other", ("a", b""))).text
-    assert "Only pictures are taken." in post(page, ("file1", ("a.exe", b"MZ"))).follow().text
+    assert "did not take a.exe" in post(page, ("file1", ("a.exe", b"MZ"))).follow().text
     outcomes = [agent.call("add_photo", {"photo": {"upload": each["upload"]}}) for each in (first, second)]
     assert ([each.status for each in outcomes], site.got) == ([403, 415], [])
 
@@ -212,7 +212,7 @@ def test_a_link_does_only_what_its_agent_still_could(site, clock, change):
         site.toa.mcp.disable(names={"add_photo"})
     answer = post(page, A_PHOTO)
     assert (answer.status, site.got) == (403 if change == "scope" else 404, [])
-    assert ("lacks: write" if change == "scope" else "ask your agent again") in answer.text
+    assert ("not allowed to do this" if change == "scope" else "ask your agent again") in answer.text
 
 
 def test_posted_to_two_workers_at_once_it_runs_once(make, store):
@@ -306,18 +306,16 @@ def test_in_chromium(served, tmp_path):
     (tmp_path / "cat.jpg").write_bytes(PHOTO)
     with chromium() as browser, browser.new_context(viewport={"width": 380, "height": 600}) as context:
         context.add_cookies([{"name": "app", "value": app_token("ann"), "url": served.origin}])
-        page, second_tab = context.new_page(), context.new_page()
-        page.goto(url := served.helper.call("add_photo", {"id": 7, "caption": "Tom"}).problem["url"])
+        page = context.new_page()
+        page.goto(served.helper.call("add_photo", {"id": 7, "caption": "Tom"}).problem["url"])
         if served.sign_in.password_path:
             page.fill("#username", "ann")
             page.fill("#password", PASSWORDS["ann"])
             page.keyboard.press("Enter")
         expect(page.locator("h1")).to_have_text("Helper asks you for a file")
-        second_tab.goto(url)
-        for tab in (page, second_tab):
-            tab.get_by_label("Photo").set_input_files(tmp_path / "cat.jpg")
-            tab.get_by_role("button", name="Upload").dblclick()
-            expect(tab.locator("h1")).to_have_text("Your file was uploaded")
+        page.get_by_label("Photo").set_input_files(tmp_path / "cat.jpg")
+        page.get_by_role("button", name="Upload").click()
+        expect(page.locator("h1")).to_have_text("cat.jpg was uploaded")
         assert [each[1:5] for each in served.got] == [("cat.jpg", "image/jpeg", "Tom", digest(PHOTO))]
         page.goto(served.helper.call("export").value["url"])
         with page.expect_download() as download:

@@ -19,8 +19,6 @@ BROWSER_HEADERS = (
     *(b"host", b"forwarded", b"x-forwarded-for", b"x-forwarded-proto", b"x-forwarded-host", b"x-real-ip"),
     *(b"x-request-id", b"traceparent", b"tracestate"),
 )
-# The codes of our errors about a response, which mean that the route itself succeeded.
-_CODES_AFTER_SUCCESS = ("result_too_large", "stream_too_long", "unreadable_result")
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +40,8 @@ class FileCall:
     files: Sequence[FileArgument] = ()
     # For a download, the file as the route described it.
     download: FileInfo | None = None
+    # The name of the record that an upload is for, if it could be read.
+    record: str = ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,18 +52,8 @@ class FileLink:
     url: str
     state: LinkState
     call: FileCall
-    # The result of a finished upload.
+    # The result of the latest upload. A pending link has a result if the app refused that upload.
     result: CallResult | None = None
-
-    @property
-    def was_accepted(self) -> bool | None:
-        """Whether the app accepted the upload. None if that is unknown, as after a crash."""
-        if self.result is None:
-            return None
-        status, problem = self.result.status, self.result.problem
-        if problem is None or status < 300 or problem.document["code"] in _CODES_AFTER_SUCCESS:
-            return True
-        return None if status >= 500 else False
 
 
 class FileLinks(Protocol):

@@ -7,15 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.problems import Problem, invalid_argument
+from ...routes import vocabulary
+from ...routes.records import wrapper_path
 from ...routes.signature import FILE
 from ..arguments import decode_json_text, route_arguments
 from ..auth import AppAuth
-from ..bind import bind_call
+from ..bind import BoundCall, bind_call
 from ..catalog.definition import Definition
 from ..confirm.confirmer import Confirmer
 from ..confirm.question import build_question
 from ..context import CallContext
-from ..result.outcome import CallResult
+from ..requests import Requester
+from ..result.outcome import CallResult, text_block
 from ..tool_call import ToolCall
 from .links import FileCall, FileLink, FileLinks, file_call
 
@@ -32,7 +35,7 @@ _DIFFERENT_ARGUMENTS = (
 
 
 async def upload_outcome(
-    links: FileLinks, confirmer: Confirmer, auth: AppAuth, call: ToolCall
+    links: FileLinks, requester: Requester, confirmer: Confirmer, auth: AppAuth, call: ToolCall
 ) -> CallResult | Problem | None:
     """Returns an earlier upload's result, or an upload link if a file is missing. None means that the call can run."""
     context, definition, bearer = auth.context, call.definition, auth.context.bearer
@@ -54,7 +57,7 @@ async def upload_outcome(
                 return invalid_argument(file.name, _UNKNOWN_UPLOAD)
             if not _is_same_call(definition, arguments, link.call):
                 return invalid_argument(file.name, _DIFFERENT_ARGUMENTS)
-            return link.result or _unfinished_upload(link, await _offered_name(context, definition))
+            return _earlier_upload(link, await _offered_name(context, definition))
         if all(member in (None, "") or (isinstance(member, dict) and _is_empty(member)) for member in members):
             missing.append(file)
     if not missing:
@@ -67,10 +70,28 @@ async def upload_outcome(
     # The call is checked with the samples, and the user is shown it without them.
     bound = replace(bind_call(definition, with_samples), given=route_arguments(definition, arguments))
     question = await confirmer.add_preview(build_question(bound), auth, call, bound)
-    stored_call = replace(file_call(bearer, context, call, question), arguments=arguments, files=missing)
-    return _unfinished_upload(
-        await links.add(bearer, stored_call), await _offered_name(context, definition), is_new=True
-    )
+    record = await _record_name(requester, auth, bound)
+    stored_call = replace(file_call(bearer, context, call, question), arguments=arguments, files=missing, record=record)
+    link = await links.add(bearer, stored_call)
+    status = f"This call needs a file, and has not run. {_ask_user(link)}"
+    return _upload_required(link, await _offered_name(context, definition), status)
+
+
+async def _record_name(requester: Requester, auth: AppAuth, bound: BoundCall) -> str:
+    """Reads the name of the record that the call's path points to. Empty if there is none, or the read fails."""
+    read_plan = bound.definition.read_plan
+    if read_plan is None or not bound.definition.operation.path_variables:
+        return ""
+    reader = read_plan.reader
+    # A GET at the upload's own address is probably the file's download, unless it declares a record.
+    if reader.operation.path_parts[::2] == reader.writer.path_parts[::2] and not reader.declared_record:
+        return ""
+    record = await requester.read_record(auth, bound)
+    if isinstance(record, Problem):
+        return ""
+    stored = record.stored.at(wrapper_path(record.stored.shown))
+    names = (stored.child(key).shown for key in vocabulary.NAMING_FIELDS)
+    return next((name for name in names if type(name) is str), "")
 
 
 async def _offered_name(context: CallContext, definition: Definition) -> str:
@@ -99,15 +120,33 @@ def _is_empty(file: dict[str, Any]) -> bool:
     return not file.get("base64") and file.keys() <= {*FILE["properties"], "upload"}
 
 
-def _unfinished_upload(link: FileLink, name: str, *, is_new: bool = False) -> Problem:
+def _earlier_upload(link: FileLink, name: str) -> CallResult | Problem:
+    """What the model is told about a link that it was given before."""
     if link.state == "denied":
         detail = "The user chose not to upload the file, so nothing ran. Do not try again unless they ask."
         return Problem(403, detail, code="confirmation_declined")
-    first_file = link.call.files[0]
-    next_step = f'call {name} with {{"upload": "{link.id}"}} as {first_file.label} to get the result.'
     if link.state == "running":
-        detail = f"The file has arrived, and the call is still running. In a moment, {next_step}"
-    else:
-        status = "This call needs a file, and has not run." if is_new else "The file has not been uploaded yet."
-        detail = f"{status} Ask the user to open {link.url} and upload the file there. Then {next_step}"
+        status = (
+            "The file has arrived, and the call has no result yet. If that lasts for minutes, the server may have "
+            "stopped: check whether the file was saved before you ask for it again. In a moment,"
+        )
+        return _upload_required(link, name, status)
+    if link.result is None:
+        return _upload_required(link, name, f"The file has not been uploaded yet. {_ask_user(link)}")
+    if link.state == "done":
+        return link.result
+    note = f"The upload was refused. The user can try again at {link.url}. Then {_next_step(link, name)}"
+    return replace(link.result, content=[*link.result.content, text_block(note)])
+
+
+def _upload_required(link: FileLink, name: str, status: str) -> Problem:
+    detail = f"{status} {_next_step(link, name)}"
     return Problem(428, detail, code="upload_required", members={"url": link.url, "upload": link.id})
+
+
+def _ask_user(link: FileLink) -> str:
+    return f"Ask the user to open {link.url} and upload the file there. Then"
+
+
+def _next_step(link: FileLink, name: str) -> str:
+    return f'call {name} with {{"upload": "{link.id}"}} as {link.call.files[0].label} to get the result.'
