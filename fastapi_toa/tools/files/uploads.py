@@ -80,11 +80,7 @@ async def upload_outcome(
 async def _record_name(requester: Requester, auth: AppAuth, bound: BoundCall) -> str:
     """Reads the name of the record that the call's path points to. Empty if there is none, or the read fails."""
     read_plan = bound.definition.read_plan
-    if read_plan is None or not bound.definition.operation.path_variables:
-        return ""
-    reader = read_plan.reader
-    # A GET at the upload's own address is probably the file's download, unless it declares a record.
-    if reader.operation.path_parts[::2] == reader.writer.path_parts[::2] and not reader.declared_record:
+    if read_plan is None or read_plan.reader.may_return_file or not bound.definition.operation.path_variables:
         return ""
     record = await requester.read_record(auth, bound)
     if isinstance(record, Problem):
