@@ -33,6 +33,8 @@ class Problem(Exception):
 
     # Whether a write succeeded, and only its result could not be passed on.
     did_run = False
+    # Whether the endpoint returned normally, though the response was an error or a redirect. A write may have happened.
+    endpoint_returned = False
     # Whether the arguments could not be made into a request, so the app never saw the call.
     is_unsent = False
 

@@ -220,6 +220,7 @@ def _outcome(call: RouteCall, check: _RouteCheck, response: RawResponse | Proble
         response.headers = for_reply(response.headers)
         return mark_did_run(response, call.operation) if response.status == 413 else response
     if not check.succeeded and (problem := _false_success_error(call.operation, response, moved=check.moved)):
+        problem.endpoint_returned = check.moved
         return problem
     if call.sink and response.status < 300:
         return RouteResult("empty", None, b"null", response.status, for_reply(response.headers), response.media_type)
@@ -233,9 +234,11 @@ def _outcome(call: RouteCall, check: _RouteCheck, response: RawResponse | Proble
     except Problem as problem:
         if response.status < 400:
             return mark_did_run(problem, call.operation)
-    return read_error(
+    error = read_error(
         response, call.operation.signature.arguments_by_name(as_tool=call.source.form == "mcp"), call.redact
     )
+    error.endpoint_returned = check.succeeded or check.moved
+    return error
 
 
 def _false_success_error(operation: Operation, response: RawResponse, *, moved: bool) -> Problem | None:

@@ -182,6 +182,8 @@ def _read_body(request_body: Mapping[str, Any], components: Components, bytes_as
     required = request_body.get("required", False)
     body = _body(declared, content[declared], required, components, bytes_as_text)
     body = replace(body, schema=with_examples(body.schema, examples_in(content[declared]), components))
+    if body.encoding == "bytes":
+        body = replace(body, file_types={"": list(content)})
     multipart = next((media_type for media_type in content if media_type_of(media_type) == _FORMS[0]), None)
     if body.encoding == "json" and multipart:
         return _with_upload(body, _body(multipart, content[multipart], required, components, bytes_as_text), components)
@@ -238,6 +240,10 @@ def _form(
 ) -> Body:
     # OpenAPI calls a form urlencoded even when its model has a file.
     media_type = _FORMS[0] if any(map(_is_file_part, walk_schema(schema))) else media_type
+    file_types = {
+        name: _declared_media_types(schemas, encodings.get(name, {}))
+        for name, schemas in fields_of(choices_of(schema, components.definitions_for(schema))).items()
+    }
     schema = rewrite(schema, _as_file)
     definitions = components.definitions_for(schema)
     fields = {}
@@ -248,7 +254,16 @@ def _form(
         fields[name] = Argument(
             name, Place.FIELD, name, field_schema, types=types, style=style, only_files=_takes_only_files(field_schema)
         )
-    return Body("form", media_type, rewrite(schema, _without_style), required, fields=fields)
+    return Body("form", media_type, rewrite(schema, _without_style), required, fields=fields, file_types=file_types)
+
+
+def _declared_media_types(schemas: Sequence[Schema], encoding: Mapping[str, Any]) -> list[str]:
+    """The media types that a form's field declares. As in OpenAPI, its encoding overrides its schema."""
+    if "contentType" in encoding:
+        return str(encoding["contentType"]).split(",")
+    return [
+        part["contentMediaType"] for schema in schemas for part in walk_schema(schema) if "contentMediaType" in part
+    ]
 
 
 def _with_models_opened(schema: Schema, components: Components) -> Schema:

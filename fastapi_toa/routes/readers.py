@@ -40,6 +40,13 @@ class Reader(RecordLocator):
         """The paths hidden by the GET's tool, or else by a tool that runs the same function at another address."""
         return (self.operation.tool or self.operation.restrictions).hide
 
+    @property
+    def may_return_file(self) -> bool:
+        """Whether this GET is at an upload's own address, such as `/products/{id}/photo`, and declares no record."""
+        body = self.writer.signature.body
+        is_same_address = _address(self.operation.path) == _address(self.writer.path)
+        return bool(body and body.takes_files and is_same_address and not self.declared_record)
+
     @cached_property
     def gaps(self) -> list[Gap]:
         return find_gaps(self)
@@ -86,11 +93,16 @@ class Readers:
     def for_preview(self, writer: Operation) -> Reader | None:
         """The reader of the record that a tool is about. For `/orders/{id}/refund`, that is the GET of the order."""
         record_path = writer.path[: writer.path.rfind("}") + 1]
-        for path in dict.fromkeys(filter(None, (writer.path, record_path))):
-            for reader in self._candidates(writer, path):
-                if isinstance(reader, Reader) and (not reader.is_list or reader.may_have_record):
-                    return reader
-        return None
+        readers = (
+            reader
+            for path in dict.fromkeys(filter(None, (writer.path, record_path)))
+            for reader in self._candidates(writer, path)
+            if isinstance(reader, Reader) and (not reader.is_list or reader.may_have_record)
+        )
+        first = next(readers, None)
+        if first and first.may_return_file:
+            return next((reader for reader in readers if not reader.may_return_file), first)
+        return first
 
     def _edit_reader(self, writer: Operation, tool: Tool) -> Reader:
         """Raises a LookupError that says why the tool has no reader."""

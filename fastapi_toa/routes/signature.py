@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -95,6 +95,12 @@ class Body:
     upload: Body | None = None
     # The fields of `upload` that the JSON body lacks.
     upload_only: frozenset[str] = frozenset()
+    # The media types declared for each file: by its field's wire name, or under "" for a body of raw bytes.
+    file_types: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def takes_files(self) -> bool:
+        return self.encoding == "bytes" or any(field.only_files for field in self.fields.values())
 
     @property
     def extras(self) -> Schema | bool:

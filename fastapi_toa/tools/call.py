@@ -181,7 +181,7 @@ class ToolRunner:
 
     async def _upload_outcome(self, auth: AppAuth, call: ToolCall) -> CallResult | Problem | None:
         file_links = self._file_links(auth.context, call)
-        return await upload_outcome(file_links, self._confirmer, auth, call) if file_links else None
+        return await upload_outcome(file_links, self._requester, self._confirmer, auth, call) if file_links else None
 
     def _file_links(self, context: CallContext, call: ToolCall) -> FileLinks | None:
         """None without sign-in, and for a call that itself comes from a file link."""

@@ -227,9 +227,11 @@ def test_the_activity_and_file_links_of_0_3_0_still_hold(make, store, at_time_of
     [grant] = asyncio.run(site.sign_in.grants())
     assert grant.last_used_at.timestamp() == 1_790_000_000
 
+    assert "Your file was uploaded" in opened(site, f"/oauth/file?id={held['finished_upload']}").text
     page = opened(site, f"/oauth/file?id={held['pending_upload']}")
     form = page.forms[0]
     page.http.post(form.action, data={"csrf_token": form.fields["csrf_token"]}, files={"file1": ("a.jpg", b"12345")})
+    assert "a.jpg was uploaded" in opened(site, form.action).text
     agent = agent_of(site, held)
     for upload, album, size in (("pending_upload", "pending", 5), ("finished_upload", "done", 3)):
         result = agent.call("add_photo", {"album": album, "photo": {"upload": held[upload]}})
