@@ -64,6 +64,16 @@ class Problem(Exception):
     def code(self) -> str:
         return str(self.document["code"])
 
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether a write succeeded despite this error. A stream that was cut off may not have reached its commit."""
+        return self.did_run and self.code != "stream_too_long"
+
+    @property
+    def may_have_written(self) -> bool:
+        """Whether the route may have done its work. A time-out says nothing of what it has done, or is still doing."""
+        return self.status >= 500 or self.status in (408, 499) or self.did_run or self.endpoint_returned
+
 
 def argument_error(argument: str | None, message: str, location: Sequence[Any] | None = None) -> dict[str, Any]:
     """Returns one entry of `errors`. `argument` is None if no argument is at fault, as with a missing header."""

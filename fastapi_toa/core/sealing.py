@@ -1,6 +1,7 @@
 """Uses `secret_key` to encrypt and authenticate values that leave the server and come back."""
 
 import base64
+import hmac
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -49,3 +50,14 @@ class Sealer:
             return jsontext.parse(self._fernet.decrypt(sealed + "=" * (-len(sealed) % 4), seconds))
         except (InvalidToken, ValueError):
             return None
+
+
+class KeyedDigests:
+    """Makes a digest safe to store. A plain hash would reveal short arguments."""
+
+    def __init__(self, keys: SecretKeys, purpose: str) -> None:
+        self._keys = keys.derive(purpose)
+
+    def __call__(self, digest: str) -> list[str]:
+        """The digest's HMAC under each secret key, newest first."""
+        return [hmac.digest(key, digest.encode(), "sha256").hex() for key in self._keys]

@@ -234,3 +234,8 @@ def _mask_numbers(value: Any, secrets: set[str]) -> Any:
     if type(value) is dict:
         return {key: _mask_numbers(member, secrets) for key, member in value.items()}
     return value if type(value) is str or secrets.isdisjoint(texts_in(value)) else HIDDEN
+
+
+def is_masked(name: str, value: Any) -> bool:
+    """Whether masking would change this value of a field."""
+    return bool(Masker().value({name: value}) != {name: value})

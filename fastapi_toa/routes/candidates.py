@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..declarations import ToolDeclaration
 from .inputs import with_raw_body
-from .names import NameClaim
+from .names import NameClaim, telling_title
 from .operation import Operation, Tool
 from .options import SECRET_TYPES, as_json
 from .signature import Signature
@@ -107,7 +107,9 @@ class Candidate:
         operation, options = self.operation, self.options
         idempotent = self.read_only or operation.method in ("PUT", "DELETE")
         title = options.title or operation.title
-        question = options.confirm if isinstance(options.confirm, str) else title.replace("{", "{{").replace("}", "}}")
+        question = options.confirm or None
+        if question is True:
+            question = telling_title(title, operation).replace("{", "{{").replace("}", "}}")
         return Tool(
             name=name,
             title=title,
@@ -125,7 +127,7 @@ class Candidate:
             output_schema=options.output_schema is not False,
             links=bool(options.links),
             open_world=options.open_world,
-            question=question if options.confirm else None,
+            question=question,
             preview=bool(options.preview),
             pick=bool(options.pick),
             edit=options.edit,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..core.names import name_words, unique_name
 from ..core.problems import ConfigurationError
 from ..declarations import TOOL_NAME
+from .effects import path_segments
 from .marks import MAX_ALIASES, function_key
 from .operation import Operation
 from .vocabulary import FILLER_WORDS, VAGUE_WORDS
@@ -156,3 +157,9 @@ def _preferred_name(operation: Operation, claim: NameClaim) -> str:
     if len(route.methods or ()) > 1 and (claim.is_for_route or not claim.name):
         name += f"_{operation.method.lower()}"
     return name if TOOL_NAME.fullmatch(name) else tool_name_from_address(operation.method, operation.path)
+
+
+def telling_title(title: str, operation: Operation) -> str:
+    """Adds the subject to a title that has none, so that "Delete One" becomes "Delete One (cookbooks)"."""
+    subjects = [words for words in path_segments(operation.path) if not (VAGUE_WORDS | FILLER_WORDS).issuperset(words)]
+    return f"{title} ({' '.join(subjects[-1])})" if subjects and is_vague(title) else title

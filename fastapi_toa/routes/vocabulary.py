@@ -118,8 +118,11 @@ MAX_WRAPPER_DEPTH = 3
 WRAPPER_STATUS_KEYS = _words("code status message msg success ok error errors meta type")
 # Wrapper keys that a record often has too.
 ALSO_RECORD_KEYS = _words("code status type body")
-# The fields that identify a record for a user.
-NAMING_FIELDS = ("name", "title")
+# The fields that identify a record for a user, as `fold` writes them. The best comes first.
+NAMING_FIELDS = (
+    *("name", "displayname", "fullname", "title", "subject", "label", "filename", "username", "email"),
+    *("firstname", "lastname"),
+)
 # A time with such a name changes by itself, so a yes to a preview does not depend on it. The second list needs "last".
 BOOKKEEPING_WORDS = _words("updated update modified changed edited mtime accessed viewed synced touched heartbeat")
 BOOKKEEPING_AFTER_LAST = _words("seen used active activity access login visit visited sync")

@@ -1,6 +1,5 @@
 """Which scopes are offered, how they are described, and which of them a user may grant."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from fastapi.openapi.models import OAuth2
@@ -10,6 +9,7 @@ from ..compat import fastapi as fastapi_compat
 from ..core.problems import ConfigurationError, Notice
 from ..oauth.config import OAuthConfig
 from ..routes.registry import Catalog
+from ..tools.labels import name_as_words
 from .settings import SignIn
 
 
@@ -66,7 +66,7 @@ class Scopes:
     def describe(self, scope: str) -> str:
         """Returns the words that the pages show for a scope. A scope that is a URL is named by its last segment."""
         name = scope.rstrip("/").rpartition("/")[2] if "://" in scope else scope
-        return self._descriptions.get(scope) or in_words(name)
+        return self._descriptions.get(scope) or name_as_words(name)
 
     def _check(self, catalog: Catalog) -> None:
         for operation in catalog.operations:
@@ -89,12 +89,6 @@ class Scopes:
                 f"An auth= on toa.mcp needs the scope {extra_scopes[0]!r}, and only the app knows who holds that. "
                 "Give SignIn(grantable=...) a dependency that returns a user's scopes."
             )
-
-
-def in_words(name: str) -> str:
-    """Spells an identifier as words, such as "Orders read" for `orders:read`."""
-    words = " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", name))) or name
-    return words[:1].upper() + words[1:]
 
 
 def _declared_scopes(catalog: Catalog) -> Iterator[tuple[str, str]]:

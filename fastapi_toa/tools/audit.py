@@ -16,7 +16,7 @@ from .catalog.definition import Definition
 from .confirm.confirmer import Confirmation
 from .confirm.snapshot import RecordChanged
 from .context import CallContext
-from .labels import argument_label, format_value, record_name
+from .labels import action_title, argument_label, format_value, record_name
 from .repeats import Repeats
 from .result.outcome import CallResult, InputRequired, ToolOutcome
 from .tool_call import ToolCall
@@ -116,7 +116,7 @@ class CallAudit:
             ending=ending,
         )
         if self._context.sink and self._write:
-            entry.started_id = self._write.id
+            entry.started_id, entry.title = self._write.id, action_title(definition)
             entry.labels = tuple(argument_label(definition, path) for path in list(fields.values())[:_MAX_LABELS])
             entry.about = ", ".join(_describe_variable(definition, *variable) for variable in variables.items())
             entry.record_name = record_name(bound.record.shown) if bound and bound.record else None
@@ -131,12 +131,12 @@ class CallAudit:
 
 
 def _ending_of(problem: Problem) -> Ending:
-    if problem.did_run:
+    if problem.has_succeeded:
         return DONE
     if problem.is_unsent:
         return UNSENT
     # A redirect may come after the write.
-    return Ending("refused" if 400 <= problem.status < 500 else "failed", problem.status)
+    return Ending("failed" if problem.may_have_written or problem.status < 400 else "refused", problem.status)
 
 
 def _path_variables(definition: Definition, given: Mapping[str, Any]) -> dict[str, Any]:

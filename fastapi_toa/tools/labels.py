@@ -12,9 +12,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from ..core.names import fold
 from ..core.problems import excerpt
 from ..redact.placeholder import HIDDEN
 from ..routes import vocabulary
+from ..routes.names import telling_title
 from ..routes.records import wrapper_path
 from ..routes.signature import Place
 from ..schema.shape import Shape
@@ -108,12 +110,27 @@ def argument_label(definition: Definition, path: tuple[str, ...]) -> str:
     return f"{label} / {location_label(shape, rest)}" if rest else label
 
 
+def naming_keys(record: Any) -> list[str]:
+    """The keys of the texts that name a redacted record, the best first."""
+    members = record.items() if type(record) is dict else ()
+    keys = {fold(key): key for key, text in members if type(text) is str and text.strip() not in ("", HIDDEN)}
+    if "firstname" in keys or "lastname" in keys:
+        # A person's title is "Dr" or "Ms".
+        keys.pop("title", None)
+    return [keys[name] for name in vocabulary.NAMING_FIELDS if name in keys]
+
+
+def action_title(definition: Definition) -> str:
+    """What a tool does, for a user."""
+    return telling_title(definition.title, definition.operation)
+
+
 def record_name(record: Any) -> str | None:
     """The name or title of a redacted record, which may be in a wrapper such as `data`."""
     for key in (*wrapper_path(record), None):
-        names = [record.get(name) for name in vocabulary.NAMING_FIELDS] if type(record) is dict else []
-        if name := next((name for name in names if type(name) is str and name.strip() and name != HIDDEN), None):
-            return excerpt(format_text(name[: _MAX_NAME_LENGTH + 2].strip()), _MAX_NAME_LENGTH - 1)
+        if keys := naming_keys(record):
+            name = record[keys[0]][: _MAX_NAME_LENGTH + 2].strip()
+            return excerpt(format_text(name), _MAX_NAME_LENGTH - 1)
         record = record[key] if key else None
     return None
 

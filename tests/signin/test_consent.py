@@ -269,7 +269,7 @@ def test_allow_with_nothing_ticked_is_not_an_answer(site):
     ("scope", "words"),
     [
         ("orders:read", "Orders read"),
-        ("refundOrders", "Refund Orders"),
+        ("refundOrders", "Refund orders"),
         ("https://a.example/auth/files.all", "Files all"),
     ],
 )

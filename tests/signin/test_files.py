@@ -212,7 +212,7 @@ def test_a_link_does_only_what_its_agent_still_could(site, clock, change):
         site.toa.mcp.disable(names={"add_photo"})
     answer = post(page, A_PHOTO)
     assert (answer.status, site.got) == (403 if change == "scope" else 404, [])
-    assert ("not allowed to do this" if change == "scope" else "ask your agent again") in answer.text
+    assert ("not allowed to do this" if change == "scope" else "ask the program again") in answer.text
 
 
 def test_posted_to_two_workers_at_once_it_runs_once(make, store):

@@ -95,4 +95,6 @@ class LinkCalls:
 
 
 def _no_longer_offered() -> Problem:
-    return Problem(404, "This link no longer works, so nothing was sent. If you still want this, ask your agent again.")
+    return Problem(
+        404, "This link no longer works, so nothing was sent. If you still want this, ask the program again."
+    )

@@ -85,7 +85,7 @@ class FilePage:
     async def _open(self, link_id: str) -> tuple[Receipt, LiveLink | None]:
         if found := await self._links.open(link_id):
             return found
-        detail = "It may be incomplete, or too old. If you still need a link, ask your agent for a new one."
+        detail = "It may be incomplete, or too old. If you still need a link, ask the program for a new one."
         raise Problem(404, detail, members={"heading": "This link was not found"})
 
     def _show(self, browser: Browser, receipt: Receipt, live: LiveLink | None) -> Response:

@@ -7,7 +7,8 @@ from ...core.problems import Problem
 from ...http.request import OuterRequest
 from ...listing.survey import Lister
 from ...routes.operation import Operation
-from ..scopes import Scopes, in_words
+from ...tools.labels import action_title, name_as_words
+from ..scopes import Scopes
 from ..tenant import Tenant
 from ..users.errors import AppRefusedError, AppUnavailableError
 from .browser import LoginSession
@@ -86,7 +87,7 @@ class Offers:
         operations = self._tool_access.toolboxes.current().catalog.tools.values()
         definitions = (await self._tool_access.read_tool_list(list(operations))).routes
         return [
-            _RouteTool(operation, definition.title, frozenset(definition.tool.scopes))
+            _RouteTool(operation, action_title(definition), frozenset(definition.tool.scopes))
             for operation, definition in definitions.items()
             if scopes.issuperset(definition.tool.scopes)
         ]
@@ -113,4 +114,4 @@ def _any_deletes(tools: Iterable[_RouteTool]) -> bool:
 
 def _as_label(title: str) -> str:
     """A tool with no title of its own has its name as the title."""
-    return title if " " in title else in_words(title)
+    return title if " " in title else name_as_words(title)

@@ -1,6 +1,5 @@
 """Stores what may be used only once: a user's approval of a call, and a nonce."""
 
-import hmac
 import json
 import secrets
 import time
@@ -14,7 +13,7 @@ from ...core.approvals import APPROVAL_SECONDS, ApprovalStatus, Question
 from ...core.audit import Ending
 from ...core.caller import Bearer
 from ...core.problems import Problem
-from ...core.sealing import Sealer, SecretKeys
+from ...core.sealing import KeyedDigests, Sealer, SecretKeys
 from ...oauth.claims import invalid_token
 from ...tools.identity import digest_of
 from ..addresses import with_query
@@ -75,7 +74,7 @@ class StoredApprovals:
         self._store = store
         self._grant_of = grant_of
         self._sealer = Sealer(keys, "approval question")
-        self._digest_keys = keys.derive("approval digest")
+        self._keyed_digests = KeyedDigests(keys, "approval digest")
         self._history = ApprovalHistory(store.resource, keys)
         self._page_url = page_url
 
@@ -227,10 +226,6 @@ class StoredApprovals:
 
     def _denial_digests(self, question: Question) -> list[str]:
         return self._keyed_digests(question.denial_digest or question.digest)
-
-    def _keyed_digests(self, digest: str) -> list[str]:
-        """The digest's HMAC under each secret key, newest first. A plain hash would reveal short arguments."""
-        return [hmac.digest(key, digest.encode(), "sha256").hex() for key in self._digest_keys]
 
     def _pending(self, approval_id: str) -> ApprovalStatus:
         return ApprovalStatus("pending", with_query(self._page_url, id=approval_id))

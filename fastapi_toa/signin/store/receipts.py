@@ -37,9 +37,7 @@ MAX_UNUSED_RECEIPTS = 1000
 # A call that has had no outcome for this long may have ended with its worker.
 OVERDUE_SECONDS = 120
 # The codes of our errors about a response, which mean that the route itself succeeded.
-_CODES_AFTER_SUCCESS = ("result_too_large", "stream_too_long", "unreadable_result")
-# A time-out says nothing of what the route has done, or is still doing.
-_TIMEOUT_STATUSES = (408, 499)
+_CODES_AFTER_SUCCESS = ("result_too_large", "unreadable_result")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -80,8 +78,7 @@ def upload_outcome_of(result: CallResult) -> Outcome:
     status, problem = result.status, result.problem
     if problem is None or status < 300 or problem.code in _CODES_AFTER_SUCCESS:
         return "ran"
-    may_have_written = status >= 500 or status in _TIMEOUT_STATUSES or problem.endpoint_returned
-    return "unknown" if may_have_written else "refused"
+    return "unknown" if problem.may_have_written else "refused"
 
 
 def first_receipt(link: FileLink, grant: Grant, at: float) -> Receipt:

@@ -5,7 +5,6 @@ the stored writes that is a few seconds old, and a call seldom waits for the dat
 """
 
 import asyncio
-import hmac
 import json
 import logging
 import time
@@ -17,7 +16,7 @@ from sqlalchemy import Connection, delete, select
 
 from ...core.audit import Ending
 from ...core.problems import Problem
-from ...core.sealing import SecretKeys
+from ...core.sealing import KeyedDigests, SecretKeys
 from ...core.writes import REPEAT_SECONDS, SLOW_SECONDS, SlowWrite, Write
 from .database import Database
 from .tables import slow_writes, upsert
@@ -35,7 +34,7 @@ class StoredWrites:
     def __init__(self, database: Database, keys: SecretKeys) -> None:
         self._database = database
         self._writer = database.activity
-        self._digest_keys = keys.derive("write digest")
+        self._keyed = KeyedDigests(keys, "write digest")
         # The digests of the stored writes, by tool.
         self._listed: dict[str, set[str]] = {}
         self._listed_at = 0.0
@@ -88,10 +87,6 @@ class StoredWrites:
             "endings": None if endings is None else json.dumps(endings),
             "expires_at": (write.started_at if endings is None else time.time()) + REPEAT_SECONDS,
         }
-
-    def _keyed(self, digest: str) -> list[str]:
-        """The digest's HMAC under each secret key, newest first. A plain hash would reveal short arguments."""
-        return [hmac.digest(key, digest.encode(), "sha256").hex() for key in self._digest_keys]
 
 
 def _store(row: dict[str, Any], connection: Connection) -> None:

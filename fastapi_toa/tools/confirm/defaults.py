@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...redact.mask import Masker
+from ...redact.mask import is_masked
 from ...routes.credentials import is_credential_name
 from ...routes.records import FieldPath
 from ...routes.signature import IN_BODY
@@ -64,4 +64,4 @@ def _fits(value: dict[str, Any], fields: Mapping[str, Shape]) -> bool:
 def _is_credential(name: str, default: Any) -> bool:
     if type(default) is bool:
         return False
-    return is_credential_name(name) or bool(Masker().value({name: default}) != {name: default})
+    return is_credential_name(name) or is_masked(name, default)

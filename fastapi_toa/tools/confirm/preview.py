@@ -7,7 +7,6 @@ from typing import Any
 from ...core.approvals import PreviewRow, Question
 from ...core.problems import Problem, excerpt
 from ...redact.placeholder import HIDDEN
-from ...routes import vocabulary
 from ...routes.records import FieldPath, wrapper_path
 from ...schema.shape import Shape
 from ...values.walk import Location
@@ -17,7 +16,7 @@ from ..edit.body import lost_fields
 from ..edit.fields import Edit
 from ..edit.merge import Difference, Merge
 from ..edit.stored import ABSENT, NEW, Stored, json_equal
-from ..labels import NONE, format_value, location_label, record_name, shape_at
+from ..labels import NONE, format_value, location_label, naming_keys, record_name, shape_at
 from .question import known_losses, loss_warning
 from .snapshot import MAX_FIELDS, SeenField, take_snapshot
 
@@ -44,7 +43,7 @@ def with_preview(question: Question, bound: BoundCall, record: Stored | Problem,
         return _with_changes(question, definition.edit, record, bound.merge(record))
     fields = _record_fields(definition, record.shown)
     if is_brief:
-        fields = _naming_fields(fields) or fields[:_BRIEF_ROWS]
+        fields = (_naming_fields(fields) or fields)[:_BRIEF_ROWS]
     rows, note = _limit_rows([PreviewRow(field.label, field.text) for field in fields])
     snapshot = take_snapshot(fields, is_complete=not is_brief, is_brief=is_brief)
     return replace(question, rows=rows, note=f"{note} {known_losses(bound)}".strip(), snapshots=[snapshot])
@@ -71,9 +70,9 @@ def _filled_fields(record: dict[str, Any], location: FieldPath) -> Iterator[tupl
 
 
 def _naming_fields(fields: Sequence[SeenField]) -> list[SeenField]:
-    """The field that names the record, if there is one."""
-    names = [(key,) for key in vocabulary.NAMING_FIELDS]
-    return [field for field in fields if field.location in names and record_name({"name": field.value})][:1]
+    """The fields that name the record, the best first."""
+    own = {str(field.location[0]): field for field in fields if len(field.location) == 1}
+    return [own[key] for key in naming_keys({key: field.value for key, field in own.items()})]
 
 
 def _with_changes(question: Question, edit: Edit, record: Stored, merge: Merge) -> Question:
@@ -86,10 +85,8 @@ def _with_changes(question: Question, edit: Edit, record: Stored, merge: Merge) 
     ]
     changes.sort(key=lambda change: change.after is None or change.after is ABSENT)
     changed = {change.location for change in changes}
-    names = (((key,), record.child(key).shown) for key in vocabulary.NAMING_FIELDS)
-    heading = _naming_fields(
-        [_seen_field(edit.body, at, name) for at, name in names if type(name) is str and at not in changed]
-    )
+    unchanged_names = [key for key in naming_keys(record.shown) if (key,) not in changed]
+    heading = [_seen_field(edit.body, (key,), record.shown[key]) for key in unchanged_names[:1]]
     rows, note = _limit_rows(
         [*(PreviewRow(field.label, field.text) for field in heading), *(_change_row(edit.body, it) for it in changes)]
     )

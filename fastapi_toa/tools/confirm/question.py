@@ -20,7 +20,15 @@ from ..catalog.definition import Definition
 from ..edit.body import expected_lost_fields
 from ..edit.fields import Edit
 from ..identity import digest_of
-from ..labels import Remark, argument_label, format_text, format_value, location_label, spell_out_invisible
+from ..labels import (
+    Remark,
+    action_title,
+    argument_label,
+    format_text,
+    format_value,
+    location_label,
+    spell_out_invisible,
+)
 from .canonical import canonical_arguments
 from .defaults import default_rows
 
@@ -60,7 +68,7 @@ def build_question(call: BoundCall) -> Question:
         digest=digest_of([target, head, body, bool(change and change.ignores_null)]),
         denial_digest=digest_of([target, canonical_arguments(definition, arguments)]),
         arguments_digest=digest_of(arguments),
-        title=spell_out_invisible(definition.title),
+        title=spell_out_invisible(action_title(definition)),
         note=known_losses(call),
     )
 

@@ -10,8 +10,6 @@ from ..result.errors import shortened_problem
 from ..result.outcome import CallResult, error_result, has_run, problem_of, text_block
 from .shorten import shortened, size_of
 
-# After these errors, as after a 5xx, the route may have done its work.
-_UNCERTAIN_CODES = ("stream_too_long", "tool_error")
 # What a result needs beside its entries, and an entry beside its result.
 _FRAME_BYTES = 400
 _ENTRY_FRAME_BYTES = len('{"outcome":"ran","result":,"cut":true},')
@@ -38,7 +36,7 @@ def each_result(outcomes: Sequence[CallResult | Problem], entry_count: int, page
     detail = f"Stopped at each[{len(ran)}]."
     if ran:
         detail += f" The {len(ran)} before it ran, and were not undone. Do not send those again."
-    if failure and (failure.status >= 500 or failure.code in _UNCERTAIN_CODES):
+    if failure and (failure.may_have_written or failure.code == "tool_error"):
         detail += " That entry may have taken effect, so check before you send it again."
     status = failure.status if failure else 400
     return error_result(Problem(status, detail, code="each_stopped", headers=headers, members={"results": results}))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...core.names import fold
 from ...redact.placeholder import cut_mark
 from ...routes import vocabulary
 from ...routes.matching import is_id_name
@@ -65,7 +66,7 @@ def _priority(location: Location, member: Any) -> tuple[Any, ...]:
     if is_status or (is_own_id and len(keys) <= 1):
         rank = 0
     else:
-        rank = 1 if key in vocabulary.NAMING_FIELDS or is_id_name(key) else 2
+        rank = 1 if fold(key) in vocabulary.NAMING_FIELDS or is_id_name(key) else 2
     return rank > 0, len(keys), rank, not is_own_id, member is None, size_of(member) * rank
 
 

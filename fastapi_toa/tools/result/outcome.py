@@ -83,8 +83,7 @@ def free_name(name: str, taken: Container[str]) -> str:
 def has_run(outcome: CallResult | Problem) -> bool:
     """Whether a call succeeded, even if its result cannot be shown."""
     problem = problem_of(outcome)
-    # A route whose stream was cut off may not have reached its commit.
-    return problem is None or (problem.did_run and problem.code != "stream_too_long")
+    return problem is None or problem.has_succeeded
 
 
 def problem_of(outcome: CallResult | Problem) -> Problem | None:

@@ -133,5 +133,5 @@ def _summary(definition: Definition) -> str:
     title = definition.title if adds_words(definition.title, f"{name} {text}") else ""
     summary = ": ".join(filter(None, (title, text)))
     if is_vague(f"{name} {summary}"):
-        return f"{summary} ({definition.operation})" if summary else str(definition.operation)
+        return f"{summary or definition.title} ({definition.operation})"
     return summary

@@ -459,3 +459,23 @@ async def test_a_client_that_hangs_up_stops_the_rest(app, lane):
         server.should_exit = True
         await serving
     assert sent == [1]
+
+
+@pytest.mark.parametrize(
+    ("record", "shown"),
+    [
+        ({"title": "Mr", "firstName": "Ole", "lastName": "Berg"}, ["Ole", "Berg"]),
+        ({"a": 1, "b": 2, "c": 3, "d": 4, "displayName": "Ole B"}, ["Ole B"]),
+        ({"data": {"a": 1, "b": 2, "c": 3, "d": 4, "subject": "Hello"}}, ["Hello"]),
+    ],
+)
+def test_the_question_names_the_action_and_the_records_of_an_untidy_app(app, record, shown):
+    app.get("/api/contacts/{id}", summary="Get One")(lambda id: record)
+    app.delete("/api/contacts/{id}", summary="Delete One", operation_id="delete_one")(lambda id: None)
+    app.include_toa(search=True, secret_key=KEY)
+    questions = []
+    Client(app, confirm=lambda text: not questions.append(text)).call_tool(
+        "call_write_tool", name="delete_one", each=ids(1, 2)
+    )
+    assert questions[0].startswith("2 actions: Delete One (contacts)")
+    assert [questions[0].count(text) for text in shown] == [2] * len(shown)

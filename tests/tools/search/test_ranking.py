@@ -172,7 +172,7 @@ def test_a_vague_summary_includes_the_route(app):
     add(app, "patchOne", "PATCH /orders/{id}", summary="Patch One")
     add(app, "get_order", "GET /orders/{id}", summary="Get One")
     found = serve(app, tools=(), search=lambda operation: True).tool("search_tools", {"query": "order"}).value
-    assert {each["summary"] for each in found["tools"]} == {"PATCH /orders/{id}", "Get One"}
+    assert {each["summary"] for each in found["tools"]} == {"Patch One (PATCH /orders/{id})", "Get One"}
 
 
 @pytest.fixture
