@@ -65,7 +65,10 @@ class NameClaim(NamedTuple):
 
 
 def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> dict[Operation, str]:
-    """Gives each tool a unique name. Listed tools go first, so a searchable route never changes their names."""
+    """Gives each tool a unique name. Listed tools go first, so a searchable route never changes their names.
+
+    Hosts store the names of listed tools. So those that collide are named by address, which no other route can change.
+    """
     owners: dict[str, Operation] = {}
     reserved = SEARCH_TOOLS if with_search else ()
     for is_listed in (True, False):
@@ -87,19 +90,21 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
                     "If the routes share a function, remove @tool and choose one route with tools=."
                 )
         for name, rivals in unpinned.items():
-            if name not in owners and name not in reserved and (winner := _best_claim(name, rivals)):
+            is_free = name not in owners and name not in reserved
+            if is_free and len(rivals) == 1:
+                owners[name] = rivals[0]
+            elif is_free and not is_listed and (winner := _best_claim(name, rivals)):
                 owners[name] = winner
         for name, rivals in unpinned.items():
             for operation in rivals:
                 if owners.get(name) is not operation:
-                    owners[_other_name(operation, name, rivals, owners)] = operation
+                    other = None if is_listed else _name_with_suffix(operation, name, rivals, owners)
+                    owners[other or tool_name_from_address(operation.method, operation.path, owners)] = operation
     return {operation: name for name, operation in owners.items()}
 
 
 def _best_claim(name: str, rivals: list[Operation]) -> Operation | None:
     """The route that gets a name which all these routes want, or None if that name would be ambiguous."""
-    if len(rivals) == 1:
-        return rivals[0]
     # `list_orders` describes /orders and /v2/orders, but not /archived_orders or /users/{id}/orders.
     expected_words = _common_words(rivals) | set(name_words(name)) | FILLER_WORDS
     described = [rival for rival in rivals if expected_words.issuperset(_path_words(rival))]
@@ -120,11 +125,10 @@ def _complexity(operation: Operation) -> tuple[int, ...]:
     return operation.deprecated, len(operation.path_variables), operation.path.count("/"), operation.method != "GET"
 
 
-def _other_name(operation: Operation, wanted: str, rivals: list[Operation], owners: Mapping[str, Operation]) -> str:
-    """A name for a route that did not get the name it wanted.
-
-    An address of a function that has several adds the words that set it apart, as in `get_order_v2`.
-    """
+def _name_with_suffix(
+    operation: Operation, wanted: str, rivals: list[Operation], owners: Mapping[str, Operation]
+) -> str | None:
+    """For one of a function's addresses: its name with the words that set this address apart, as in `get_order_v2`."""
     owner = owners.get(wanted)
     rivals = [owner, *rivals] if owner and owner not in rivals else rivals
     if _is_one_function(rivals):
@@ -134,7 +138,7 @@ def _other_name(operation: Operation, wanted: str, rivals: list[Operation], owne
         name = "_".join([wanted, *dict.fromkeys(words)])
         if words and TOOL_NAME.fullmatch(name) and name not in owners:
             return name
-    return tool_name_from_address(operation.method, operation.path, owners)
+    return None
 
 
 def _path_words(operation: Operation) -> list[str]:

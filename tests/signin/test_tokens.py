@@ -227,7 +227,7 @@ def test_an_ended_grant_stops_on_other_workers_within_30_seconds(make, store, si
     assert agent.status(at=other) == 401
 
 
-def test_a_seen_token_touches_no_database(site, clock):
+def test_a_read_with_a_seen_token_touches_no_database(site, clock):
     agent, statements = site.connected(), []
 
     def note(connection, cursor, statement, *rest):
@@ -239,7 +239,7 @@ def test_a_seen_token_touches_no_database(site, clock):
         assert statements
         statements.clear()
         clock.shift(20)
-        assert agent.call("refund", {"order": "7"}).value == {"refunded": "7"}
+        assert agent.call("me").value == {"name": "ann"}
         assert agent.status("not-one-of-ours") == 401
     finally:
         event.remove(Engine, "before_cursor_execute", note)

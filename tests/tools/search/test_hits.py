@@ -313,7 +313,7 @@ def test_the_four_tools_take_under_6_kb_also_with_oauth(app, issuer):
 
 class TestNames:
     def names(self, app):
-        return {str(each): each.tool.name for each in serve(app).toa.registry}
+        return {str(each): each.tool.name for each in serve(app, tools=(), search=lambda operation: True).toa.registry}
 
     def test_a_function_at_two_addresses_keeps_its_name(self, app):
         @app.get("/models/{model}/versions")
@@ -347,9 +347,14 @@ class TestNames:
         assert list(self.names(app).values()) == expected
 
     @pytest.mark.filterwarnings("ignore:Duplicate Operation ID")
+    def test_listed_tools_are_named_by_address(self, app):
+        self.two_prefixes(app)
+        assert list(serve(app).tools()) == ["get_v1_orders_id", "get_v2_orders_id"]
+
+    @pytest.mark.filterwarnings("ignore:Duplicate Operation ID")
     def test_a_rule_for_the_name_must_cover_the_second_address(self, app):
         self.two_prefixes(app)
-        wire = serve(app)
+        wire = serve(app, tools=(), search=lambda operation: True)
         wire.toa.mcp.disable(names={"get_order"})
         with pytest.raises(ConfigurationError, match="get_order_v2"):
             wire.tools()
