@@ -25,7 +25,7 @@ _RESULT_PREFIX = "result."
 _MAX_WRAPPER_KEYS = 20
 
 
-def parse_fields(definition: Definition, given: Any, *, promises_schema: bool) -> list[str] | None:
+def parse_fields(definition: Definition, given: Any, *, promises_schema: bool, at: str | None) -> list[str] | None:
     """Returns the paths in `fields`, or None for the whole result.
 
     Raises a Problem for an invalid path, and reports a hidden field as if it did not exist. Without `promises_schema`,
@@ -45,6 +45,7 @@ def parse_fields(definition: Definition, given: Any, *, promises_schema: bool) -
     if "result" in paths and _is_declared_as_list(definition, "result"):
         return None
     paths = [path.removeprefix(_RESULT_PREFIX) if _is_declared_as_list(definition, path) else path for path in paths]
+    paths = _from_root(definition, paths, at)
     for path in paths:
         if not path or WILDCARDS.intersection(split_path(path)):
             raise invalid_argument(
@@ -53,6 +54,17 @@ def parse_fields(definition: Definition, given: Any, *, promises_schema: bool) -
         if promises_schema or not (definition.operation.read_only or _may_enter_wrapper(definition, path)):
             _check_declared(definition, path)
     return paths
+
+
+def _from_root(definition: Definition, paths: list[str], at: str | None) -> list[str]:
+    """If no path leads to `pick.at`, the paths start at its rows, as those of `pick.where` do."""
+    names = [name for name in split_path(at or "") if not name.isdecimal()]
+    first_names = {name for path in paths for name in split_path(path)[:1]}
+    if not names or at == "result" or not first_names.isdisjoint(names):
+        return paths
+    full_paths = (f"{quoted_path(names)}.{path}" for path in paths)
+    schema = definition.output.result_schema
+    return [full if path and can_hold(schema, full) else path for path, full in zip(paths, full_paths, strict=True)]
 
 
 def _is_declared_as_list(definition: Definition, path: str) -> bool:

@@ -344,3 +344,15 @@ def test_the_testing_client_searches_and_calls(app):
     (refund,) = Client(app, headers=STAFF).search("refund", limit=1)
     with pytest.raises(RefusedError, match="forbidden"):
         client.call_found(refund, {"id": 3})
+
+
+@pytest.mark.parametrize("has_model", [True, False])
+@pytest.mark.parametrize("fields", [["name"], ["lines.name"]])
+def test_fields_may_start_at_the_rows_that_pick_points_to(app, has_model, fields):
+    order = {"id": 1, "token": "t", "lines": [{"name": "cup", "cost": 7}, {"name": "pot", "cost": 9}]}
+    app.get("/order", operation_id="get_order", response_model=Order if has_model else None)(lambda: order)
+    pick = {"at": "lines", "where": [{"field": "cost", "op": "gt", "value": 8}]}
+    result = serve(app, tools=(), search=everything).tool(
+        "call_read_tool", {"name": "get_order", "fields": fields, "pick": pick}
+    )
+    assert result.value["lines"] == [{"name": "pot"}]
