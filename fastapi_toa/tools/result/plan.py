@@ -49,9 +49,8 @@ def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
         plan.pick = Pick.parse(call.arguments.get("pick"))
     # A group has only its keys and totals, so `fields` has nothing to narrow.
     if not (plan.pick and plan.pick.totals):
-        read_fields = partial(
-            parse_fields, definition, promises_schema=not is_through_search, at=plan.pick and plan.pick.at
-        )
+        at = plan.pick.at if plan.pick else None
+        read_fields = partial(parse_fields, definition, promises_schema=not is_through_search, at=at)
         plan.fields = read_fields(options.get("fields"))
         if tool.fields and not plan.fields:
             plan.fields = read_fields(call.arguments.get("fields"))

@@ -19,8 +19,9 @@ class Query:
 
     text: str
     words: list[str]
-    # The everyday verbs among the words, each with the effect that it asks for.
-    verbs: dict[str, str]
+    # The everyday verbs among the words, and the effects that they ask for.
+    verbs: set[str]
+    effects: set[str]
     # The other words, without those such as "the".
     nouns: list[str]
     wants_list: bool
@@ -32,16 +33,16 @@ class Query:
         all_words = words_in(text)
         words = [word for word in all_words if word not in vocabulary.QUESTION_WORDS]
         verbs = {
-            word: _VERB_EFFECTS[word]
+            word
             for position, word in enumerate(words)
             if word in _VERB_EFFECTS and (position == 0 or word not in vocabulary.ALSO_SEARCH_NOUNS)
         }
         nouns = [word for word in words if word not in verbs and word not in vocabulary.STOP_WORDS]
-        only_reads = set(verbs.values()) <= {"read"}
+        effects = {_VERB_EFFECTS[verb] for verb in verbs}
         has_list_word = not vocabulary.LIST_SEARCH_WORDS.isdisjoint(all_words[:2])
         action = words[0] if len(nouns) > 1 and words[0] in vocabulary.SEARCH_ACTIONS and not verbs else None
-        wants_list = only_reads and not action and (has_list_word or any(map(is_plural, nouns)))
-        return cls(text, words, verbs, nouns, wants_list, action)
+        wants_list = effects <= {"read"} and not action and (has_list_word or any(map(is_plural, nouns)))
+        return cls(text, words, verbs, effects, nouns, wants_list, action)
 
 
 def parse_searches(query: str) -> list[Query]:

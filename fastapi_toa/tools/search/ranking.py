@@ -7,7 +7,9 @@ gains if the search has a plural.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from itertools import chain, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...routes import vocabulary
@@ -54,12 +56,21 @@ class Match(NamedTuple):
     may_be_first: bool
 
 
+class _Kind(NamedTuple):
+    """What a tool does."""
+
+    effect: str
+    is_list: bool
+    # The first word of its name.
+    verb: str
+
+
 class SearchIndex:
     """An inverted index with each stem's score for each tool. A search adds up those scores."""
 
     def __init__(self, operations: Iterable[Operation]) -> None:
         self._operations = list(operations)
-        self._texts = texts = list(map(tool_words, self._operations))
+        texts = list(map(tool_words, self._operations))
         app_words = {word for text in texts for word in (*text.names, *text.tags, *text.prose, *text.schema)}
         app_words -= vocabulary.STOP_WORDS
         # The app's own words, as written and as stems, are the dictionary by which compounds are split.
@@ -85,69 +96,45 @@ class SearchIndex:
                 bonus = _SUBJECT_BONUS / len(subject) if stem in subject else 0
                 self._scores[stem][position] = self._idf[stem] * (count / (count + damping) + bonus)
         self._path_stems = [frozenset(map(stem_of, text.path)) for text in texts]
+        self._kinds = [
+            _Kind(operation.effect, text.is_list, text.names[0])
+            for operation, text in zip(self._operations, texts, strict=True)
+        ]
+        self._stems_of_deletes = {
+            stem for stem, tools in self._scores.items() if all(self._kinds[tool].effect == "delete" for tool in tools)
+        }
 
     def ranked(self, query: Query) -> list[Match]:
         """Returns the tools that have a noun of the search, best first. Ties keep their original order."""
         nouns = self._noun_weights(query)
         if query.nouns:
-            telling_stems = (stem for stem in nouns if self._idf.get(stem) != _STOP_WORD_IDF)
-            totals = {position: 0.0 for stem in telling_stems for position in self._scores.get(stem, ())}
+            totals = dict.fromkeys(
+                self._tools_with(stem for stem in nouns if self._idf.get(stem) != _STOP_WORD_IDF), 0.0
+            )
         else:
-            totals = self._by_verb_alone(query)
+            with_effect = (position for position, kind in enumerate(self._kinds) if kind.effect in query.effects)
+            totals = dict.fromkeys({*with_effect, *self._tools_with(map(stem_of, query.verbs))}, 1.0)
         # Sorted, since a sum of floats depends on its order, and every worker must give the same ranking.
         for stem, weight in sorted((nouns | self._verb_weights(query)).items()):
             for position, score in self._scores.get(stem, {}).items():
                 if position in totals:
                     totals[position] += weight * score
-        matches = []
-        for position, total in sorted(totals.items()):
-            may_be_first = self._may_be_first(query, position)
-            score = total * self._gain(query, position) * (1 if may_be_first else _UNASKED_DELETE_FACTOR)
-            extra_words = len(self._path_stems[position] - nouns.keys())
-            matches.append(Match(self._operations[position], score * _EXTRA_WORD_FACTOR**extra_words, may_be_first))
-        return sorted(matches, key=lambda match: match.score, reverse=True)
-
-    def _by_verb_alone(self, query: Query) -> dict[int, float]:
-        """The starting scores for a search with no noun, which finds the tools with its verb or its effect."""
-        with_verb = {position for verb in query.verbs for position in self._scores.get(stem_of(verb), ())}
-        return {
-            position: 1.0
-            for position, operation in enumerate(self._operations)
-            if position in with_verb or operation.effect in query.verbs.values()
-        }
-
-    def _gain(self, query: Query, position: int) -> float:
-        """The factor for a tool that does what the search asks."""
-        operation, text = self._operations[position], self._texts[position]
-        if query.verbs:
-            has_effect = operation.effect in query.verbs.values()
-        elif operation.read_only:
-            has_effect = query.wants_list and text.is_list
-        else:
-            # "close task" means an action of that name on tasks, or else an update.
-            has_other_noun = any(position in self._scores.get(stem_of(noun), ()) for noun in query.nouns[1:])
-            is_own_verb = query.words[0] == text.names[0] and has_other_noun
-            has_effect = is_own_verb or bool(query.action and operation.effect == "update")
-        gain = _EFFECT_GAIN if has_effect else 1
-        wants_one = not query.wants_list and list(query.verbs.values()) == ["read"]
-        if operation.read_only and (query.wants_list if text.is_list else wants_one):
-            gain *= _NUMBER_GAIN
-        return gain
-
-    def _may_be_first(self, query: Query, position: int) -> bool:
-        """A delete may be first only if the search has a deleting verb, its first word, or a word only deletes have."""
-        if self._operations[position].effect != "delete":
-            return True
-        if "delete" in query.verbs.values() or self._texts[position].names[0] in query.words:
-            return True
-        if query.verbs:
-            return False
+        with_later_noun = self._tools_with(map(stem_of, query.nouns[1:]))
         telling_nouns = set(query.nouns) - vocabulary.LIST_SEARCH_WORDS - vocabulary.FILLER_WORDS
-        tools_by_stem = (self._scores.get(stem_of(noun), {}) for noun in telling_nouns)
-        return any(
-            position in tools and all(self._operations[other].effect == "delete" for other in tools)
-            for tools in tools_by_stem
-        )
+        with_word_of_deletes = self._tools_with(self._stems_of_deletes.intersection(map(stem_of, telling_nouns)))
+        judge, matches = cache(partial(_judge, query)), []
+        for position, total in sorted(totals.items()):
+            gain, may_be_first = judge(
+                self._kinds[position], position in with_later_noun, position in with_word_of_deletes
+            )
+            extra_words = len(self._path_stems[position].difference(nouns))
+            score = total * gain * _EXTRA_WORD_FACTOR**extra_words
+            matches.append(Match(self._operations[position], score, may_be_first))
+        return sorted(matches, key=attrgetter("score"), reverse=True)
+
+    def _tools_with(self, stems: Iterable[str]) -> set[int]:
+        """The positions of the tools that have any of these stems."""
+        return set().union(*(self._scores.get(stem, ()) for stem in set(stems)))
 
     def _term_frequencies(self, text: ToolWords) -> dict[str, float]:
         """Returns each stem's weighted count in a tool. Compounds are split in identifiers, but not in prose."""
@@ -193,6 +180,26 @@ class SearchIndex:
             if not self._vocabulary.isdisjoint((start, end, end.removesuffix("s"))):
                 parts += (start, end)
         return tuple(parts)
+
+
+def _judge(query: Query, kind: _Kind, has_later_noun: bool, has_word_of_deletes: bool) -> tuple[float, bool]:
+    """Returns the factor for a tool's score, and whether the tool may be first."""
+    if query.effects:
+        has_effect = kind.effect in query.effects
+    elif kind.effect == "read":
+        has_effect = query.wants_list and kind.is_list
+    else:
+        # "close task" means an action of that name on tasks, or else an update.
+        is_own_verb = query.words[0] == kind.verb and has_later_noun
+        has_effect = is_own_verb or bool(query.action and kind.effect == "update")
+    factor = _EFFECT_GAIN if has_effect else 1
+    wants_one = not query.wants_list and query.effects == {"read"}
+    if kind.effect == "read" and (query.wants_list if kind.is_list else wants_one):
+        factor *= _NUMBER_GAIN
+    is_asked_for = "delete" in query.effects or kind.verb in query.words or (has_word_of_deletes and not query.effects)
+    if kind.effect == "delete" and not is_asked_for:
+        return factor * _UNASKED_DELETE_FACTOR, False
+    return factor, True
 
 
 def _inverse_document_frequency(tools_with: int, tools: int) -> float:
