@@ -17,7 +17,7 @@ from . import apps, growth, in_process, loopback, queries, recall, results, star
 from .chart import chart
 
 PARTS = (
-    *("memory", "calls", "results", "pages", "route-pages", "shapes", "edit"),
+    *("memory", "calls", "results", "pages", "route-pages", "shapes", "edit", "each"),
     *("loopback", "batch", "routes", "start-up", "lists", "recall"),
 )
 
@@ -90,6 +90,12 @@ async def show_results(options: argparse.Namespace) -> None:
         seconds = await results.edit(5 * rounds)
         row = [*(f"{each * 1e6:,.0f}" for each in seconds.values()), f"{seconds['edit'] / seconds['two calls']:.2f}"]
         table(["A read and a write as two tool calls, µs", "An edit, µs", "Ratio"], [row])
+    if "each" in options.parts:
+        rows = []
+        for count in (5, 50):
+            rest, *others = (await results.each(rounds, count)).values()
+            rows.append([str(count), f"{rest * 1e6:,.0f}", *(f"{seconds / rest:.2f}" for seconds in others)])
+        table(["Writes", "REST, µs", "As separate tool calls", "With `each`"], rows)
 
 
 async def show_queries(options: argparse.Namespace, rounds: int) -> None:

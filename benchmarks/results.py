@@ -94,3 +94,25 @@ async def edit(rounds: int) -> dict[str, float]:
 
     one_call = partial(send, app, call("edit_order", {"number": 7, "note": "gift"}, b"Customer 7"))
     return await interleaved({"two calls": two_calls, "edit": one_call}, rounds)
+
+
+async def each(rounds: int, count: int) -> dict[str, float]:
+    """The seconds for `count` small writes: by REST, as one tool call each, and as one call with `each`."""
+    app = FastAPI()
+
+    @app.post("/orders/{number}/ship")
+    async def ship_order(number: int, user: Annotated[str, Depends(current_user)]) -> Order:
+        return Order(**order(number))
+
+    include_toa(app, procedures=True, search=lambda operation: True)
+    entries = [{"number": number} for number in range(count)]
+
+    async def one_by_one(requests: list[Request]) -> None:
+        for request in requests:
+            await send(app, request)
+
+    rest = [Request(f"/orders/{number}/ship", {}, expect=b"paid") for number in range(count)]
+    calls = [call("call_write_tool", {"name": "ship_order", "arguments": entry}) for entry in entries]
+    together = call("call_write_tool", {"name": "ship_order", "each": entries}, b"Customer %d" % (count - 1))
+    jobs = {"REST": rest, "calls": calls, "each": [together]}
+    return await interleaved({name: partial(one_by_one, requests) for name, requests in jobs.items()}, rounds)

@@ -32,7 +32,8 @@ class Snapshot(TypedDict):
     fields: dict[str, list[str]] | None
     # The text for a field that is not among `fields`.
     missing: str
-    is_brief: bool
+    # The fields that were shown, if those were not all.
+    shown: list[str] | None
     # The fields whose further changes the user accepts with a yes.
     covered: list[str]
 
@@ -106,8 +107,8 @@ class Approvals(Protocol):
     async def ask_again(self, bearer: Bearer, question: Question, earlier_id: str) -> ApprovalStatus:
         """Stores a question in place of an approval that could not be used, since its record had changed."""
 
-    def settle(self, bearer: Bearer, approval_id: str, endings: Sequence[Ending]) -> None:
-        """Notes how an allowed call ended, for its page. It does no I/O."""
+    def settle(self, bearer: Bearer, approval_id: str, endings: Sequence[Ending], record_name: str | None) -> None:
+        """Notes how an allowed call ended, and its record's name at that time, for its page. It does no I/O."""
 
     async def spend(self, bearer: Bearer, nonce: str) -> bool:
         """Marks a nonce as used. Returns False if any worker already used it within `APPROVAL_SECONDS`."""

@@ -66,6 +66,15 @@ class RouteResult:
     top_level: Level | None = None
 
     @property
+    def reports_failure(self) -> bool:
+        """Whether the body says that the call failed despite its status, as `{"success": false}` does."""
+        body = self.value if self.kind == "json" and len(self.json) <= _MAX_BYTES_TO_PARSE else None
+        if type(body) is not dict or "id" in body:
+            return False
+        code = body.get("code")
+        return body.get("success") is False or body.get("ok") is False or (type(code) is int and 400 <= code < 600)
+
+    @property
     def value(self) -> Any:
         """What a procedure returns. Raises a Problem if the JSON is beyond the parser's limits."""
         if self._value is UNPARSED:

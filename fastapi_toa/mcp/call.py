@@ -45,8 +45,9 @@ _FASTMCP_HEADERS = [(b"accept", b"application/json, text/event-stream"), (b"cont
 _REPLACED_HEADERS = (b"accept", b"content-type", b"content-length", b"transfer-encoding")
 _AFTER_A_WRITE = "another tool called it after an earlier step, which would run again when the user answers"
 _NOT_PASSED_ON = "the tool that called it did not pass the question on to the user"
-# An inner call that is refused with one of these statuses stops the tool that made it.
+# An inner call that is refused with one of these statuses or codes stops the tool that made it.
 _STOPPING_STATUSES = (401, 403, 428, 503)
+_STOPPING_CODES = ("repeated_call", "record_changed")
 _EVENT_DATA = re.compile(rb"(?<=^data: )[^\r\n]+", re.MULTILINE)
 _LONG_NUMBER = re.compile(rb"[0-9](?:[0-9.]{16}|[eE][-+]?[0-9]{3})")
 
@@ -234,7 +235,7 @@ class FastMcpRequest:
         return _fastmcp_result(outcome)
 
     def _problem_result(self, problem: Problem, call: FastMcpCall) -> ToolResult:
-        if not call.is_outermost and problem.status in _STOPPING_STATUSES:
+        if not call.is_outermost and (problem.status in _STOPPING_STATUSES or problem.code in _STOPPING_CODES):
             raise CallRefusedError(problem)
         if call.is_outermost and self._writes:
             self._add_earlier_writes(problem)

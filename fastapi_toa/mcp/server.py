@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fastapi.applications import FastAPI
@@ -19,7 +20,7 @@ from mcp.server.request_state import RequestStateSecurity
 from mcp_types import INVALID_PARAMS, EmbeddedResource
 
 from ..compat import fastmcp as fastmcp_compat
-from ..core.audit import AuditEntry
+from ..core.audit import DONE, UNSENT, AuditEntry, Ending
 from ..core.problems import Problem
 from ..oauth.config import OAuthConfig
 from ..oauth.gate import security_schemes
@@ -30,6 +31,7 @@ from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import ToolboxCache
 from ..tools.context import CallContext
 from ..tools.listing import unknown_tool
+from ..tools.repeats import added_call_digest
 from .cache import GuardedCache
 from .call import SCHEMES_KEY, CallRefusedError, FastMcpRequest, current_request
 from .provider import RouteProvider, SearchTool, route_definition, untransformed_arguments, unwrap_own_tool
@@ -193,8 +195,14 @@ class Server(FastMCP[Any]):
         with in_step(call):
             if tool and not own_tool:
                 entry.title, entry.writes = tool.title, not is_read_only(tool)
-                with request.repeats.watching(entry) if entry.writes else nullcontext():
-                    return await self._call_added_tool(request, call, tool, arguments, options, entry)
+                run = partial(self._call_added_tool, request, call, tool, arguments, options, entry)
+                if not entry.writes:
+                    return await run()
+                digest = partial(added_call_digest, request.context, name, arguments)
+                try:
+                    return await request.repeats.run_added_tool(entry, digest, run, _ending_of)
+                except Problem as repeated:
+                    raise CallRefusedError(repeated) from None
             if isinstance(tool, SearchTool) and tool.forwards:
                 # Skip the middleware here, so that it sees only the forwarded call.
                 async with Context(fastmcp=self):
@@ -256,6 +264,11 @@ def _audit_outcome(result: object) -> str:
     if getattr(result, "is_error", False):
         return "error"
     return "asked" if isinstance(result, InputRequiredToolResult) else "ok"
+
+
+def _ending_of(result: object) -> Ending:
+    """A tool that asks a question is called again with the answer, and that call is no repeat."""
+    return {"ok": DONE, "asked": UNSENT}.get(_audit_outcome(result), Ending("failed"))
 
 
 def _route_definitions(tools: Sequence[Tool]) -> list[Definition]:

@@ -5,17 +5,17 @@ A credential is recognized by its name (`password`), by its form (a JWT, a vendo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from ..core.names import unique_name
 from ..core.patterns import pattern_test
-from ..routes.credentials import CREDENTIAL_NAME_PATTERN, PAGING_KINDS, Kind, is_secret_value
+from ..routes.credentials import CREDENTIAL_NAME_PATTERN, PAGING_KINDS, Kind, is_credential_name, is_secret_value
 from ..values.numbers import encode_exact
 from ..values.pathset import PathSet
 from ..values.table import Table
-from ..values.walk import texts_in
+from ..values.walk import named_values, texts_in
 from .assignments import ASSIGNMENT_HINT, assigned_values
 from .forms import FORM_HINT, Span, form_spans, jwt_spans
 from .invisible import INVISIBLE_HINT, without_invisible
@@ -236,6 +236,10 @@ def _mask_numbers(value: Any, secrets: set[str]) -> Any:
     return value if type(value) is str or secrets.isdisjoint(texts_in(value)) else HIDDEN
 
 
-def is_masked(name: str, value: Any) -> bool:
-    """Whether masking would change this value of a field."""
-    return bool(Masker().value({name: value}) != {name: value})
+def is_secret_default(name: str, default: Any, formats: Container[str | None]) -> bool:
+    """Whether a field's default may be a credential. `formats` are those that the field's schema declares."""
+    if type(default) not in (str, dict, list):
+        return False
+    members = {name: default}
+    has_secret_name = any(type(value) is str and is_credential_name(key) for key, value in named_values(members))
+    return "password" in formats or has_secret_name or bool(Masker().value(members) != members)

@@ -105,6 +105,8 @@ PER_REQUEST_HEADER_ENDINGS = _words(
 )
 # Parts of the names of headers by which a dependency checks access.
 ACCESS_HEADER_PARTS = _words("auth key token secret session signature")
+# The starts of the names of cookies that proxies renew between two requests of one caller.
+ROTATING_COOKIE_PREFIXES = (b"AWSALB", b"__cf_bm=")
 # Parts of the names of cookies that hold a login.
 LOGIN_COOKIE_PARTS = _words("sess sid auth token jwt login remember")
 

@@ -3,10 +3,10 @@
 _REASONS = {
     401: "The sign-in was not accepted.",
     402: "A payment is needed first.",
-    403: "Your account is not allowed to do this.",
+    403: "Your account, or this program, is not allowed to do this.",
     404: "What it refers to was not found.",
     408: "It took too long.",
-    409: "It conflicts with something that is already there, or was already done.",
+    409: "It is not possible as things stand.",
     410: "What it refers to no longer exists.",
     412: "What it refers to was changed in the meantime.",
     413: "What was sent is too large.",

@@ -207,8 +207,8 @@ class _TenantApprovals:
     async def ask_again(self, bearer: Bearer, question: Question, earlier_id: str) -> ApprovalStatus:
         return await self._approvals_for(bearer).ask_again(bearer, question, earlier_id)
 
-    def settle(self, bearer: Bearer, approval_id: str, endings: Sequence[Ending]) -> None:
-        self._approvals_for(bearer).settle(bearer, approval_id, endings)
+    def settle(self, bearer: Bearer, approval_id: str, endings: Sequence[Ending], record_name: str | None) -> None:
+        self._approvals_for(bearer).settle(bearer, approval_id, endings, record_name)
 
     async def spend(self, bearer: Bearer, nonce: str) -> bool:
         return await self._approvals_for(bearer).spend(bearer, nonce)

@@ -134,7 +134,7 @@ class SignedInClient(Client):
 
     def _decide(self, url: str, decision: str) -> None:
         page = self._open_page(url)
-        if 'name="decision"' in page.text:
+        if 'value="allow"' in page.text:
             _expect_status(303, self._submit_form(page, decision=decision))
             return
         was_denied = "<h1>You denied this" in page.text

@@ -55,7 +55,10 @@ class CallAudit:
             entry.ending = STARTED
 
     def note_response(self, response: RouteOutcome) -> None:
-        self._ending = _ending_of(response) if isinstance(response, Problem) else DONE
+        if isinstance(response, Problem):
+            self._ending = _ending_of(response)
+        else:
+            self._ending = Ending("failed") if self._write and response.reports_failure else DONE
 
     def log(self, outcome: ToolOutcome) -> None:
         if self.is_open and (self._write or self.confirmation or self._call.entry):
@@ -87,7 +90,7 @@ class CallAudit:
             # It refers back to this object, and that cycle would keep the arguments until garbage collection.
             self._write.make_entry = None
         if self.confirmation and self.confirmation.yes and self.confirmation.yes.settle:
-            self.confirmation.yes.settle(endings)
+            self.confirmation.yes.settle(endings, self._record_name())
         # If MCP middleware repeats an entry that succeeded, the success stands.
         if (entry := self._call.entry) and entry.ending.state != "done":
             entry.ending = endings[0]
@@ -119,8 +122,14 @@ class CallAudit:
             entry.started_id, entry.title = self._write.id, action_title(definition)
             entry.labels = tuple(argument_label(definition, path) for path in list(fields.values())[:_MAX_LABELS])
             entry.about = ", ".join(_describe_variable(definition, *variable) for variable in variables.items())
-            entry.record_name = record_name(bound.record.shown) if bound and bound.record else None
+            entry.record_name = self._record_name()
         return entry
+
+    def _record_name(self) -> str | None:
+        """The record's name, if the call has read it, or its file link did."""
+        if self.bound and self.bound.record:
+            return record_name(self.bound.record.shown)
+        return self._call.shown.record_name if self._call.shown else None
 
     def _outcome_name(self, outcome: ToolOutcome) -> str:
         confirmation = self.confirmation.status if self.confirmation else None

@@ -19,20 +19,28 @@ def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def caller_digest(context: CallContext, operation: Operation) -> str:
+def caller_digest(context: CallContext, operation: Operation | None) -> str:
     """A digest of who is calling: the tenant, user and agent under OAuth, and otherwise the credentials sent."""
     if context.bearer and context.gate:
         caller = context.bearer.caller
         return digest_of([context.gate.resource, caller.claims.get("iss"), caller.subject, caller.client_id])
-    declared = _declared_identity_headers(operation)
+    declared = _declared_identity_headers(operation) if operation else set()
     credentials = context.outer.credentials()
     identifying = (
         header for header in credentials.headers if _may_identify_caller(header[0].decode("latin-1"), declared)
     )
     # Sort by name only. Repeated headers must keep their order, because an app reads the first.
     headers = sorted(identifying, key=lambda header: header[0])
-    query = credentials.query_credentials(operation.credential_keys)
-    return digest_of([[(name.hex(), value.hex()) for name, value in headers], query])
+    query = credentials.query_credentials(operation.credential_keys if operation else frozenset())
+    return digest_of([[(name.hex(), _stable_part(name, value).hex()) for name, value in headers], query])
+
+
+def _stable_part(name: bytes, value: bytes) -> bytes:
+    """A header's value, without the cookies that a load balancer renews with each response."""
+    if name != b"cookie":
+        return value
+    cookies = (cookie.strip() for cookie in value.split(b";"))
+    return b";".join(cookie for cookie in cookies if not cookie.startswith(vocabulary.ROTATING_COOKIE_PREFIXES))
 
 
 def _declared_identity_headers(operation: Operation) -> set[str]:

@@ -10,18 +10,20 @@ import sys
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 from ..core.names import fold
 from ..core.problems import excerpt
 from ..redact.placeholder import HIDDEN
 from ..routes import vocabulary
+from ..routes.matching import id_key
 from ..routes.names import telling_title
 from ..routes.records import wrapper_path
 from ..routes.signature import Place
 from ..schema.shape import Shape
 from ..values.numbers import encode_exact
-from ..values.walk import Location
+from ..values.walk import Location, value_at
 from .catalog.definition import Definition
 
 NONE = "(none)"
@@ -125,13 +127,28 @@ def action_title(definition: Definition) -> str:
     return telling_title(definition.title, definition.operation)
 
 
-def record_name(record: Any) -> str | None:
+def record_path_in(response: Any) -> tuple[str, ...]:
+    """The path of the record in a redacted response. A wrapper may also have members such as a time or a request id."""
+    path = wrapper_path(response)
+    if path or type(response) is not dict or id_key(response) or naming_keys(response):
+        return path
+    has_status = not vocabulary.WRAPPER_STATUS_KEYS.difference(vocabulary.ALSO_RECORD_KEYS).isdisjoint(
+        map(fold, response)
+    )
+    keys = [
+        key
+        for key, member in response.items()
+        if fold(key) in vocabulary.WRAPPER_KEYS and type(member) in (dict, NoneType)
+    ]
+    return (keys[0],) if has_status and len(keys) == 1 else ()
+
+
+def record_name(response: Any) -> str | None:
     """The name or title of a redacted record, which may be in a wrapper such as `data`."""
-    for key in (*wrapper_path(record), None):
-        if keys := naming_keys(record):
-            name = record[keys[0]][: _MAX_NAME_LENGTH + 2].strip()
-            return excerpt(format_text(name), _MAX_NAME_LENGTH - 1)
-        record = record[key] if key else None
+    record = value_at(response, record_path_in(response))
+    for key in naming_keys(record)[:1]:
+        name = record[key][: _MAX_NAME_LENGTH + 2].strip()
+        return excerpt(format_text(name), _MAX_NAME_LENGTH - 1)
     return None
 
 

@@ -1,10 +1,12 @@
 """Refuses a call that repeats a slow write, since the client may have timed out and sent the same call again."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, TypeVar
+
+from pydantic_core import to_jsonable_python
 
 from ..core.audit import AuditEntry, Ending
 from ..core.problems import Problem
@@ -15,11 +17,13 @@ from .confirm.canonical import canonical_arguments
 from .context import CallContext
 from .identity import caller_digest, digest_of
 
+T = TypeVar("T")
+
 _MAX_ENDED = 50_000
 _HOW_IT_ENDED = {
     "done": "succeeded",
     "refused": "was refused with status {status}",
-    "failed": "failed with status {status}, and may have taken effect",
+    "failed": "ended in an error, and may have taken effect",
     "unsent": "did not run",
     "started": "was interrupted, and may have taken effect",
 }
@@ -75,15 +79,24 @@ class Repeats:
         if earlier:
             raise _repeated_call(earlier, is_list=bool(entries))
 
-    @contextmanager
-    def watching(self, entry: AuditEntry) -> Iterator[None]:
-        """Lets a tool that is not a route be recorded as `started`. Its final `entry` then updates that record."""
-        write = Write(str(entry.tool), None, partial(replace, entry, outcome="started"))
+    async def run_added_tool(
+        self,
+        entry: AuditEntry,
+        digest: Callable[[], str],
+        run: Callable[[], Awaitable[T]],
+        ending_of: Callable[[T], Ending],
+    ) -> T:
+        """Applies the same rules to a write by a tool that is not a route. `entry` updates its `started` record."""
+        write = Write(str(entry.tool), digest, partial(replace, entry, outcome="started"))
+        await self.refuse_repeat(write)
         self.begin(write)
+        ending = Ending("failed")
         try:
-            yield
+            result = await run()
+            ending = ending_of(result)
+            return result
         finally:
-            self.end(write, ())
+            self.end(write, [ending])
             entry.started_id = write.id
 
 
@@ -92,6 +105,13 @@ def call_digest(context: CallContext, bound: BoundCall) -> str:
     definition = bound.definition
     call = [str(definition.operation), definition.tool.name, canonical_arguments(definition, bound.given)]
     return digest_of([caller_digest(context, definition.operation), call])
+
+
+def added_call_digest(context: CallContext, name: str, arguments: Mapping[str, Any]) -> str:
+    # Another tool may pass values that are not JSON.
+    return digest_of(
+        [caller_digest(context, None), name, to_jsonable_python(arguments, fallback=repr, bytes_mode="hex")]
+    )
 
 
 def list_digest(entries: Sequence[Write]) -> str:
@@ -104,7 +124,7 @@ def _repeated_call(earlier: SlowWrite, *, is_list: bool) -> Problem:
     detail = f"Nothing ran: you sent {what} {time.time() - earlier.started_at:.0f} seconds ago"
     if earlier.endings is None:
         state = "running"
-        detail += ", and it has not ended. Wait, and then read the data to see whether it took effect."
+        detail += ", and it has no result yet. Wait, and then read the data to see whether it took effect."
     else:
         state, summary = _summary(earlier.endings)
         detail += f". {summary} Its result was not kept. Send it again only if it should run again."

@@ -242,7 +242,7 @@ def test_activity_is_in_words(make, store):
     text = visit(agent.http, "/oauth/grants").text
     assert "Change a product Hand grinder Product ID: 1 Fields: Price, Ship from Helper" in text
     assert "Change a product Not done Kettle" in text
-    assert "It conflicts with something" in text
+    assert "It is not possible as things" in text
     assert "Something went wrong. It may or may not have been done." in text
     assert not any(word in text for word in ("developers", "price_cents", "/products"))
 

@@ -45,7 +45,7 @@ class Row(NamedTuple):
 ASKS = "Helper asks for your approval Refund order 7.*Hand grinder.*Notify customer .default. Yes"
 STANDS = "that answer stands"
 DENIED = "You denied this.*Nothing was done."
-REFUSED = "This was refused.*It was not done, because Corner Shop refused it. It conflicts"
+REFUSED = "This was refused.*It was not done, because Corner Shop refused it. It is not possible"
 FAILED = "This may not have worked.*may or may not have been done"
 ASKED_AGAIN = "You are asked again.*nothing was done by this link.*See the new request"
 STATES = {
@@ -56,6 +56,7 @@ STATES = {
     "refused": Row("Allow", 409, REFUSED, STANDS, REFUSED, 1),
     "failed": Row("Allow", 500, FAILED, STANDS, FAILED, 1),
     "asked-again": Row("Allow", "changed", ASKED_AGAIN, STANDS, ASKED_AGAIN, 0),
+    "withdrawn": Row("Allow", "withdrawn", DENIED, None, DENIED, 0),
     "no-result": Row("Allow", "hangs", "This has no result yet", STANDS, "The outcome is not known", 1),
     "disconnected": Row("Allow", "disconnected", "This was never done.*disconnected", STANDS, "never done", 0),
 }
@@ -169,7 +170,10 @@ def test_the_page_says_what_is_true(phone, shop, state):
         double_click(page, shop, row.press)
         check(page, "You allowed this" if row.press == "Allow" else DENIED)
         expect(page.get_by_role("alert")).to_have_count(0)
-    go_on(shop, row.then)
+    if row.then == "withdrawn":
+        button(page, "Withdraw my approval").click()
+        check(page, DENIED)
+    go_on(shop, 200 if row.then == "withdrawn" else row.then)
 
     page.reload()
     check(page, row.says, state)

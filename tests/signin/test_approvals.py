@@ -242,3 +242,19 @@ def test_an_answer_after_the_sign_in_has_ended_is_said_not_to_count(make, clock)
     asked = page.submit(decision="deny")
     assert "Your sign-in had ended, so your answer was not taken" in asked.text
     assert "You denied this" in asked.sign_in().follow().submit(decision="deny").follow().text
+
+
+def test_an_approval_cannot_be_withdrawn_once_it_is_used(site):
+    agent = site.connected()
+    allowed = opened(site, refund(agent)["url"]).submit(decision="allow").follow()
+    assert refund(agent)["code"] == "ran"
+    late = allowed.submit(decision="withdraw")
+    assert (late.status, "too late" in late.text, "This was done" in late.text) == (409, True, True)
+
+
+def test_a_link_says_so_once_the_grant_has_lost_the_scope(site):
+    agent = site.connected()
+    url = refund(agent)["url"]
+    agent.consent().submit(decision="allow", scope=["read"])
+    page = opened(site, url)
+    assert ("no longer has your permission" in page.text, 'value="allow"' in page.reply.text) == (True, False)

@@ -112,7 +112,7 @@ def refund(agent, order):
 
 
 def approve_and_disconnect(page, site, agent, order):
-    expect(page.get_by_role("definition").last).to_contain_text(order)
+    expect(page.locator(".asked dd").last).to_contain_text(order)
     look(page, "approve")
     press(page, "Allow")
     expect(page.get_by_role("heading", level=1)).to_have_text("You allowed this")

@@ -95,13 +95,13 @@ TABLE = {
         "pause": ("You have already allowed this", BOTH),
         "another user": ("You have already allowed this", BOTH),
     },
-    "message, answer saved": {
+    "agents, answer saved, about to sign out": {
         "back": ("It can do this: See your orders.", READ),
-        "reload": ("It can do this: See your orders.", READ),
-        "second tab": (AGENTS, READ),
-        "double click": (AGENTS, READ),
-        "pause": (SIGN_IN, READ),
-        "another user": (NO_AGENTS, READ),
+        "reload": (AGENTS, READ),
+        "second tab": (SIGNED_OUT, READ),
+        "double click": (SIGNED_OUT, READ),
+        "pause": (SIGNED_OUT, READ),
+        "another user": (SIGNED_OUT, READ),
     },
     "message, bad request": {
         "back": (CHAT, NONE),
@@ -237,6 +237,7 @@ def signed_out(visit):
 def answer_saved(visit):
     allowed(visit)
     press(to_allow_reading(visit.page))
+    expect(visit.page.get_by_role("status")).to_contain_text(SAVED)
 
 
 def bad_request(visit):
@@ -259,7 +260,7 @@ STATES = {
     "agents, about to confirm": State(confirming, to_disconnect),
     "agents, disconnected, about to sign out": State(disconnected, lambda page: button(page, "Sign out")),
     "signed out after allowing": State(signed_out, to_sign_in),
-    "message, answer saved": State(answer_saved, lambda page: page.get_by_role("link", name="connected programs")),
+    "agents, answer saved, about to sign out": State(answer_saved, lambda page: button(page, "Sign out")),
     "message, bad request": State(bad_request, lambda page: page.locator("summary")),
 }
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 from fastapi import FastAPI, HTTPException
+from fastmcp import Context
 
 from fastapi_toa import tool
 from tests.support.paths import FORMS, KEY, YES, params_for, result_in, send, use_engine
@@ -94,12 +95,14 @@ def test_a_repeat_is_refused_while_the_write_runs_and_once_after_it(wire, till, 
     assert till.paid == [1, 1, 2, 1, 1, 1, 1]
 
 
-@pytest.mark.parametrize(("status", "expected"), [(409, "refused"), (503, "failed")])
-def test_the_refusal_says_how_the_first_call_ended(wire, till, status, expected):
+@pytest.mark.parametrize(
+    ("status", "state", "words"), [(409, "refused", "status 409"), (503, "failed", "may have taken effect")]
+)
+def test_the_refusal_says_how_the_first_call_ended(wire, till, status, state, words):
     till.seconds = 10
     pay(wire, status)
     refused = pay(wire, status).problem
-    assert (refused["first_call"], f"status {status}" in refused["detail"]) == (expected, True)
+    assert (refused["first_call"], words in refused["detail"]) == (state, True)
 
 
 def test_a_slow_write_is_remembered_for_ten_minutes_and_a_slow_read_not_at_all(wire, till, clock):
@@ -221,3 +224,36 @@ def test_a_cancelled_write_is_recorded_and_remembered(make, clock):
     asyncio.run(cancel())
     assert [entry.state for entry in asyncio.run(site.sign_in.activity())] == ["started"]
     assert "was interrupted, and may have taken effect" in agent.call("wait").problem["detail"]
+
+
+def test_a_tool_that_was_added_by_hand_is_not_repeated(wire, till):
+    @wire.toa.mcp.tool
+    async def pay_both(context: Context):
+        for id in (1, 2):
+            await context.fastmcp.call_tool("pay", {"id": id})
+        return {"paid": 2}
+
+    till.seconds = 6
+    assert [state(wire.tool("pay_both")) for _ in range(3)] == ["ran", "done", "ran"]
+    assert till.paid == [1, 2, 1, 2]
+
+
+def test_a_tool_stops_when_its_inner_call_is_a_repeat(wire, till):
+    @wire.toa.mcp.tool
+    async def pay_both(context: Context):
+        for id in (1, 2):
+            await context.fastmcp.call_tool("pay", {"id": id})
+
+    till.seconds = 11
+    wire.tool("pay", {"id": 1})
+    assert (state(wire.tool("pay_both")), till.paid) == ("done", [1])
+
+
+def test_a_refusal_with_status_200_is_not_reported_as_a_success(app, clock):
+    @app.post("/charge")
+    def charge():
+        clock.shift(11)
+        return {"success": False, "error": "Card declined"}
+
+    wire = serve(app)
+    assert [state(wire.tool("charge")) for _ in range(2)] == ["ran", "failed"]

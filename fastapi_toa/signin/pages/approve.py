@@ -10,8 +10,10 @@ from starlette.responses import Response
 from ...core.approvals import APPROVAL_SECONDS
 from ...core.audit import Ending
 from ...core.problems import Problem
+from ...routes.operation import Tool
 from ..forms import read_form, read_query
 from ..outcomes import failure_reason
+from ..scopes import Scopes
 from ..store.approvals import Approval, StoredApprovals
 from .authorize import read_decision
 from .browser import Browser, Message
@@ -23,24 +25,37 @@ _CONSEQUENCE = "your answer was not taken"
 
 # What the page shows. The last five are also the states of an `Ending`.
 _View = Literal[
-    "pending", "allowed", "denied", "expired", "replaced", "running", "done", "refused", "failed", "unsent", "started"
+    "pending",
+    "allowed",
+    "denied",
+    "expired",
+    "forbidden",
+    "replaced",
+    "running",
+    "done",
+    "refused",
+    "failed",
+    "unsent",
+    "started",
 ]
 
 
 class ApprovePage:
-    """The `approve` page. `tool_title` returns a tool's title for its name."""
+    """The `approve` page. `find_tool` returns the route's tool that has a name."""
 
     def __init__(
         self,
         pages: PageRenderer,
         login: Login,
         approvals: StoredApprovals,
-        tool_title: Callable[[str], str | None],
+        scopes: Scopes,
+        find_tool: Callable[[str], Tool | None],
     ) -> None:
         self._pages = pages
         self._login = login
         self._approvals = approvals
-        self._tool_title = tool_title
+        self._scopes = scopes
+        self._find_tool = find_tool
 
     async def page(self, browser: Browser) -> Response:
         approval = await self._find(str(read_query(browser.outer).get("id")))
@@ -53,6 +68,8 @@ class ApprovePage:
             return self._login.ask(browser, consequence=_CONSEQUENCE)
         if session.subject != approval.history.subject:
             return self._login.ask_for_other_account(browser)
+        if form and form.get("decision") == "withdraw":
+            return await self._withdraw(browser, approval)
         if form:
             return await self._decide(browser, approval, is_allowed=read_decision(form) == "allow")
         return self._show(browser, approval)
@@ -81,9 +98,29 @@ class ApprovePage:
             return see_other(browser.address)
         return self._pages.redirect_with_message(browser, message) or self._show(browser, approval)
 
+    async def _withdraw(self, browser: Browser, approval: Approval) -> Response:
+        """Turns a yes that the agent has not used into a no."""
+        await self._approvals.decide(approval, allow=False, if_state="allowed")
+        approval = await self._find(approval.id)
+        if approval.history.state != "used":
+            return see_other(browser.address)
+        message = Message("It was too late to withdraw your approval.", 409)
+        return self._pages.redirect_with_message(browser, message) or self._show(browser, approval)
+
+    def _has_lost_scope(self, approval: Approval) -> bool:
+        """Whether the user has since narrowed the grant, so that the agent can no longer make this call."""
+        tool = self._find_tool(approval.history.summary.tool)
+        return bool(
+            tool
+            and approval.live
+            and not self._scopes.with_implied(approval.live.grant.scope.split()).issuperset(tool.scopes)
+        )
+
     def _show(self, browser: Browser, approval: Approval) -> Response:
         history, view = approval.history, _view_of(approval)
-        ending = _first_not_done(approval)
+        if view in ("pending", "allowed") and self._has_lost_scope(approval):
+            view = "forbidden"
+        ending, tool = _first_not_done(approval), self._find_tool(history.summary.tool)
         response = self._pages.show(
             browser,
             "approve",
@@ -91,7 +128,7 @@ class ApprovePage:
             view=view,
             history=history,
             live=approval.live,
-            title=history.summary.title or self._tool_title(history.summary.tool),
+            title=history.summary.title or (tool and tool.title),
             stopped_at=history.endings.index(ending) if ending else len(history.endings),
             reason=failure_reason(ending.status) if ending and ending.status else None,
         )

@@ -198,10 +198,14 @@ class AuthorizePage:
         return await self._tenant.grants.end(grant.id, subject, cause) if grant else None
 
     def _show_outcome(self, browser: Browser, heading: str, text: str) -> Response:
-        link = "See connected programs", self._tenant.addresses.path_of("grants")
+        grants_path = self._tenant.addresses.path_of("grants")
         # Another worker may trust a cached access token for that long.
         text += " This takes effect within half a minute."
-        return self._pages.show_message(browser, Message(text, heading=heading, link=link))
+        message = Message(text, heading=heading, link=("See connected programs", grants_path))
+        # At this page's own address, a reload would ask the question again.
+        return self._pages.redirect_with_message(browser, message, grants_path) or self._pages.show_message(
+            browser, message
+        )
 
     def _redirect_to_client(self, redirect_uri: str, state: str | None, **params: str) -> Response:
         """Delivers the authorization response to the client."""

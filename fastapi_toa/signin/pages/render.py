@@ -110,7 +110,8 @@ def see_other(address: str) -> Response:
     return Response(status_code=303, headers={"location": address, **_HEADERS})
 
 
-def _format_time(when: datetime | float) -> Markup:
+def _format_time(when: datetime | float, *, with_seconds: bool = False) -> Markup:
     """Returns a `<time>` element for a UTC datetime or a Unix timestamp. The script shows it in local time."""
     date = when if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
-    return Markup(f'<time datetime="{date:%Y-%m-%dT%H:%M:%SZ}">{date.day} {date:%b %Y, %H:%M} UTC</time>')
+    attribute, clock = (" data-seconds", f"{date:%H:%M:%S}") if with_seconds else ("", f"{date:%H:%M}")
+    return Markup(f'<time datetime="{date:%Y-%m-%dT%H:%M:%SZ}"{attribute}>{date.day} {date:%b %Y}, {clock} UTC</time>')

@@ -14,7 +14,7 @@ from ...http.gateway import View
 from ...http.request import OuterRequest
 from ...listing.survey import Lister
 from ...oauth.config import OAuthConfig
-from ...routes.operation import Operation
+from ...routes.operation import Operation, Tool
 from ...routes.registry import Catalog, Registry
 from ..protocol.endpoints import make_view
 from ..scopes import Scopes
@@ -89,9 +89,9 @@ class SignInPages:
         except Problem as problem:
             return outer.refuse(problem)
 
-    def tool_title(self, name: str) -> str | None:
+    def find_tool(self, name: str) -> Tool | None:
         operation = self._operations.get(name)
-        return operation.tool.title if operation and operation.tool else None
+        return operation.tool if operation else None
 
 
 class TenantPages:
@@ -114,7 +114,7 @@ class TenantPages:
         handlers: dict[str, Page] = {
             "authorize": AuthorizePage(tenant, pages, login, shared.scopes, offers).page,
             "grants": GrantsPage(tenant, pages, login).page,
-            "approve": ApprovePage(pages, login, tenant.approvals, shared.tool_title).page,
+            "approve": ApprovePage(pages, login, tenant.approvals, shared.scopes, shared.find_tool).page,
             "file": FilePage(tenant, pages, login, tenant.links, shared.tool_access).page,
             "login": login.page,
             "sign-out": login.sign_out,

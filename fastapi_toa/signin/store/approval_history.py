@@ -76,8 +76,14 @@ class ApprovalHistory:
     def note_replacement(self, connection: Connection, approval_id: str, next_id: str) -> None:
         _update(connection, approval_id, _changes(state="replaced", next_id=next_id))
 
-    def note_endings(self, connection: Connection, approval_id: str, endings: Sequence[Ending], at: float) -> None:
-        _update(connection, approval_id, _changes(at, endings=json.dumps(endings)))
+    def note_endings(
+        self, connection: Connection, approval_id: str, endings: Sequence[Ending], record_name: str | None, at: float
+    ) -> None:
+        """A second yes may cover a change to the record's name, so the name at the time of the call is kept."""
+        changes = _changes(at, endings=json.dumps(endings))
+        if record_name and (history := self.read(connection, approval_id)):
+            changes["summary"] = self._sealer.seal(list(history.summary._replace(record_name=record_name)))
+        _update(connection, approval_id, changes)
 
     def trim(self, connection: Connection, subject: str) -> None:
         columns = approval_history.c

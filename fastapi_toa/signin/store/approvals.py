@@ -109,10 +109,12 @@ class StoredApprovals:
 
         return await self._run_with_grant_lock(grant, work)
 
-    def settle(self, bearer: Bearer, approval_id: str, endings: Sequence[Ending]) -> None:
+    def settle(self, bearer: Bearer, approval_id: str, endings: Sequence[Ending], record_name: str | None) -> None:
         now = time.time()
         writer = self._store.database.activity
-        writer.add_job(lambda connection: self._history.note_endings(connection, approval_id, endings, now))
+        writer.add_job(
+            lambda connection: self._history.note_endings(connection, approval_id, endings, record_name, now)
+        )
 
     async def spend(self, bearer: Bearer, nonce: str) -> bool:
         _, grant = await self._grant_of(bearer.token)
@@ -137,16 +139,16 @@ class StoredApprovals:
             return await self._store.database.read(work)
         return approval
 
-    async def decide(self, approval: Approval, *, allow: bool) -> bool:
-        """Stores the user's answer. Returns False if the approval is no longer pending."""
+    async def decide(self, approval: Approval, *, allow: bool, if_state: State = "pending") -> bool:
+        """Stores the user's answer. Returns False if the approval is no longer in that state."""
         state: State = "allowed" if allow else "denied"
 
         def work(connection: Connection) -> bool:
             now, live = time.time(), approval.live
             if not live or not self._store.lock(connection, live.grant.id):
                 return False
-            is_pending = (approvals.c.id == approval.id, approvals.c.state == "pending", approvals.c.expires_at > now)
-            answered = update(approvals).where(*is_pending).values(state=state, expires_at=now + APPROVAL_SECONDS)
+            is_open = (approvals.c.id == approval.id, approvals.c.state == if_state, approvals.c.expires_at > now)
+            answered = update(approvals).where(*is_open).values(state=state, expires_at=now + APPROVAL_SECONDS)
             if not connection.execute(answered).rowcount:
                 return False
             self._history.note(connection, approval.id, live.grant, live.question, state)

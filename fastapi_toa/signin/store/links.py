@@ -176,7 +176,6 @@ def _load_call(stored: dict[str, Any]) -> FileCall:
         question=Question.from_stored(stored["question"]),
         files=[FileArgument(*file) for file in stored["files"]],
         download=stored["download"] and FileInfo(*stored["download"]),
-        record=stored.get("record", ""),
     )
 
 

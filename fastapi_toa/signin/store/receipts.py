@@ -94,7 +94,7 @@ def first_receipt(link: FileLink, grant: Grant, at: float) -> Receipt:
         is_upload=call.download is None,
         client_name=grant.client_name,
         title=call.question.title,
-        record=display_text(call.record),
+        record=display_text(call.question.record_name),
         filenames=[display_text(filename)] if filename else [],
         status=result.status if result and result.problem else None,
     )

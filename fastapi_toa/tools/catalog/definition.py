@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from ...core import jsontext
-from ...redact.mask import is_masked
+from ...redact.mask import is_secret_default
 from ...redact.redactor import RedactionRules
 from ...routes.operation import Operation, Tool
 from ...routes.readers import Readers, takes_fields
@@ -171,6 +171,6 @@ def _is_edit_without_reader(operation: Operation, tool: Tool) -> bool:
 def _without_secret_defaults(schema: Schema) -> Schema:
     """Removes each default that is a credential, such as a key that the app reads from its settings."""
     for name, field in schema.get("properties", {}).items():
-        if type(field.get("default")) in (str, dict, list) and is_masked(name, field["default"]):
+        if field.get("default") and is_secret_default(name, field["default"], [field.get("format")]):
             del field["default"]
     return schema

@@ -23,7 +23,7 @@ from .combine import combine_questions
 from .form import Forms
 from .preview import with_preview
 from .question import build_question, confirmation_unavailable
-from .snapshot import RecordChanged, check_unchanged
+from .snapshot import RecordChanged, check_unchanged, covering_unshown
 
 _ALREADY_USED = "You have already answered this once. If you allowed it then, allowing it now may do it twice."
 
@@ -36,7 +36,7 @@ class Yes(NamedTuple):
     shown: Sequence[Snapshot]
     # Only for a yes on the approval page: the approval's id, and the function that tells the page how the call ended.
     approval_id: str = ""
-    settle: Callable[[Sequence[Ending]], None] | None = None
+    settle: Callable[[Sequence[Ending], str | None], None] | None = None
 
 
 class Confirmation(NamedTuple):
@@ -76,8 +76,8 @@ class Confirmer:
             return
 
         def check(record: Stored | Problem) -> None:
-            now = with_preview(yes.question, bound, record, is_brief=yes.shown[0]["is_brief"])
-            check_unchanged(now, yes.shown)
+            now = with_preview(yes.question, bound, record)
+            check_unchanged(now, list(map(covering_unshown, yes.shown, now.snapshots)))
 
         if bound.is_merged:
             bound.check_record = check

@@ -7,16 +7,16 @@ from typing import Any
 from ...core.approvals import PreviewRow, Question
 from ...core.problems import Problem, excerpt
 from ...redact.placeholder import HIDDEN
-from ...routes.records import FieldPath, wrapper_path
+from ...routes.records import FieldPath
 from ...schema.shape import Shape
-from ...values.walk import Location
+from ...values.walk import Location, value_at
 from ..bind import BoundCall
 from ..catalog.definition import Definition
 from ..edit.body import lost_fields
 from ..edit.fields import Edit
 from ..edit.merge import Difference, Merge
 from ..edit.stored import ABSENT, NEW, Stored, json_equal
-from ..labels import NONE, format_value, location_label, naming_keys, record_name, shape_at
+from ..labels import NONE, format_value, location_label, naming_keys, record_name, record_path_in, shape_at
 from .question import known_losses, loss_warning
 from .snapshot import MAX_FIELDS, SeenField, take_snapshot
 
@@ -28,24 +28,30 @@ _LABEL_ENDINGS = {"replace": "", "add": " (add)", "remove": " (remove)", "text":
 _WHY_UNREADABLE = {403: " The program is not allowed to read it.", 404: " It was not found."}
 
 
-def with_preview(question: Question, bound: BoundCall, record: Stored | Problem, *, is_brief: bool) -> Question:
+def with_preview(question: Question, bound: BoundCall, record: Stored | Problem, *, is_brief: bool = False) -> Question:
     """Replaces the question's preview with one of this record. `record` is the Problem if the read failed.
 
     Raises a Problem for an edit that would be refused, so that the user is not asked about it.
     """
     definition = bound.definition
+    if (
+        not bound.is_merged
+        and isinstance(record, Stored)
+        and value_at(record.shown, record_path_in(record.shown)) is None
+    ):
+        # Some apps answer with status 200 and `"data": null`.
+        record = Problem(404)
     if isinstance(record, Problem):
         cause = _WHY_UNREADABLE.get(record.status, "") if definition.read_plan else ""
         note = f"The record cannot be shown.{cause} {known_losses(bound)}".strip()
-        return replace(question, rows=(), note=note, record_name="", snapshots=[take_snapshot(None, is_brief=is_brief)])
+        return replace(question, rows=(), note=note, record_name="", snapshots=[take_snapshot(None)])
     question = replace(question, record_name=record_name(record.shown) or "")
     if bound.is_merged and definition.edit:
         return _with_changes(question, definition.edit, record, bound.merge(record))
     fields = _record_fields(definition, record.shown)
-    if is_brief:
-        fields = (_naming_fields(fields) or fields)[:_BRIEF_ROWS]
-    rows, note = _limit_rows([PreviewRow(field.label, field.text) for field in fields])
-    snapshot = take_snapshot(fields, is_complete=not is_brief, is_brief=is_brief)
+    shown = (_naming_fields(fields) or fields)[:_BRIEF_ROWS] if is_brief else fields
+    rows, note = _limit_rows([PreviewRow(field.label, field.text) for field in shown])
+    snapshot = take_snapshot(fields, is_complete=True, shown=shown if is_brief else None)
     return replace(question, rows=rows, note=f"{note} {known_losses(bound)}".strip(), snapshots=[snapshot])
 
 
@@ -53,7 +59,7 @@ def _record_fields(definition: Definition, record: Any) -> list[SeenField]:
     assert definition.read_plan
     reader = definition.read_plan.reader
     shape = reader.declared_record[1] if reader.is_list and reader.declared_record else reader.response_shape
-    for key in wrapper_path(record):
+    for key in record_path_in(record):
         record, shape = record[key], shape.fields.get(key, shape)
     filled = _filled_fields(record, ()) if type(record) is dict else [((), record)]
     return [_seen_field(shape, location, value) for location, value in filled]

@@ -46,11 +46,17 @@ class RecordChanged(Problem):
         self.question = question
 
 
-def take_snapshot(fields: Iterable[SeenField] | None, *, is_complete: bool = False, is_brief: bool = False) -> Snapshot:
-    """`fields` is None if the record could not be read. `is_complete` says that every other field is empty."""
+def take_snapshot(
+    fields: Iterable[SeenField] | None, *, is_complete: bool = False, shown: Iterable[SeenField] | None = None
+) -> Snapshot:
+    """`fields` is None if the record could not be read. `is_complete` says that every other field is empty.
+
+    `shown` is given if the preview has only some of the fields.
+    """
     missing = NONE if is_complete else _NOT_SHOWN
+    shown_keys = None if shown is None else [repr(field.location) for field in shown]
     if fields is None:
-        return Snapshot(fields=None, missing=missing, is_brief=is_brief, covered=[])
+        return Snapshot(fields=None, missing=missing, shown=shown_keys, covered=[])
     seen = [
         (repr(field.location), [field.label, field.text, digest_of(_comparable(field.value))[:24]])
         for field in fields
@@ -59,7 +65,17 @@ def take_snapshot(fields: Iterable[SeenField] | None, *, is_complete: bool = Fal
     kept = dict(seen[:MAX_FIELDS])
     if rest := seen[MAX_FIELDS:]:
         kept[_REST], missing = ["Other fields", _NOT_SHOWN, digest_of(sorted(rest))], _NOT_SHOWN
-    return Snapshot(fields=kept, missing=missing, is_brief=is_brief, covered=[])
+    return Snapshot(fields=kept, missing=missing, shown=shown_keys, covered=[])
+
+
+def covering_unshown(snapshot: Snapshot, now: Snapshot) -> Snapshot:
+    """Accepts changes to the fields that a list's preview did not show, which an earlier entry may have made."""
+    if snapshot["shown"] is None:
+        return snapshot
+    keys = {*(snapshot["fields"] or ()), *(now["fields"] or ())}
+    covering = snapshot.copy()
+    covering["covered"] = [*snapshot["covered"], *keys.difference(snapshot["shown"])]
+    return covering
 
 
 def check_unchanged(question: Question, shown: Sequence[Snapshot]) -> None:

@@ -40,8 +40,6 @@ class FileCall:
     files: Sequence[FileArgument] = ()
     # For a download, the file as the route described it.
     download: FileInfo | None = None
-    # The name of the record that an upload is for, if it could be read.
-    record: str = ""
 
 
 @dataclass(frozen=True, repr=False)

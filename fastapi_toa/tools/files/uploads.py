@@ -70,7 +70,8 @@ async def upload_outcome(
     bound = replace(bind_call(definition, with_samples), given=route_arguments(definition, arguments))
     question = await confirmer.add_preview(build_question(bound), auth, call, bound)
     record = question.record_name if definition.tool.preview else await _record_name(requester, auth, bound)
-    stored_call = replace(file_call(bearer, context, call, question), arguments=arguments, files=missing, record=record)
+    question = replace(question, record_name=record)
+    stored_call = replace(file_call(bearer, context, call, question), arguments=arguments, files=missing)
     link = await links.add(bearer, stored_call)
     status = f"This call needs a file, and has not run. {_ask_user(link)}"
     return _upload_required(link, await _offered_name(context, definition), status)

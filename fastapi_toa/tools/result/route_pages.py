@@ -21,7 +21,6 @@ from .plan import ResultPlan
 _WANTED_ROWS = 1000
 # A route may answer with one of these if a page is larger than it allows.
 _SIZE_REFUSALS = (400, 413, 422, 500)
-_MAX_REFUSAL_BYTES = 1000
 
 
 class Fetched(NamedTuple):
@@ -125,9 +124,7 @@ class RoutePages:
 def _may_refuse_size(response: RouteOutcome) -> bool:
     if isinstance(response, Problem):
         return response.status in _SIZE_REFUSALS
-    # Some apps refuse with status 200, as in `{"code": 400, "data": []}`.
-    body = response.value if response.kind == "json" and len(response.json) < _MAX_REFUSAL_BYTES else None
-    return type(body) is dict and (body.get("code") in _SIZE_REFUSALS or body.get("success") is False)
+    return response.reports_failure
 
 
 def _listed_sizes(size: PageArgument) -> list[int]:

@@ -1,5 +1,6 @@
 """A yes covers what was shown: in the client's form and on the approval page, on each path to a tool."""
 
+import itertools
 import json
 import re
 
@@ -8,9 +9,10 @@ from fastapi import Header, HTTPException, Response
 from pydantic import BaseModel
 
 from fastapi_toa import tool
-from tests.support.paths import FORMS, YES, params_for, result_in, send, use_engine
+from fastapi_toa.testing import Client
+from tests.support.paths import FORMS, KEY, YES, params_for, result_in, send, use_engine
 from tests.support.signin import Site, visit
-from tests.support.wire import LEGACY, Wire, bearer
+from tests.support.wire import LEGACY, Wire, bearer, serve
 
 
 class Product(BaseModel):
@@ -242,3 +244,47 @@ class TestEach:
             assert "Only 1 of 3 were done Number 2 was stopped" in text
             assert "was changed in the meantime" in text
             assert "1. A Done 2. B 3. C" in text
+
+
+@pytest.mark.parametrize("way", ["form", "link"])
+def test_a_list_is_asked_again_for_a_field_that_it_did_not_show(way):
+    shop = Shop(way)
+    assert "5900" not in shop.ask("recall", {"id": 1}, {"id": 2})
+    shop.products[2]["price"] = 9900
+    assert ("2. Price: 5900 → 9900" in shop.allow(), shop.writes) == (True, [])
+
+
+def test_an_entry_may_change_what_the_list_did_not_show_of_a_later_record():
+    shop = Shop("form")
+    shop.ask("recall", {"id": 1}, {"id": 2})
+    shop.on_write = lambda: shop.products[2].update(stock=0, position=1)
+    assert (shop.allow(), shop.writes) == ("ran", [1, 2])
+
+
+def test_the_link_names_the_record_as_it_was_when_the_call_ran():
+    shop = Shop("link")
+    shop.ask("recall", {"id": 1})
+    shop.products[1]["name"] = "Second"
+    shop.allow()
+    shop.products[1]["name"] = "Third"
+    assert shop.allow() == "ran"
+    assert "Third" in shop.page.submit(decision="allow").follow().text
+
+
+@pytest.mark.parametrize(("data", "shown"), [({"name": "Cup", "total": 5}, "Name: Cup"), (None, "cannot be shown")])
+def test_a_wrapper_with_a_time_and_a_request_id_is_not_the_record(app, data, shown):
+    numbers, questions = itertools.count(), []
+    app.get("/orders/{id}")(lambda id: {"code": 0, "msg": "ok", "requestId": next(numbers), "data": data})
+    app.delete("/orders/{id}", operation_id="delete_order")(lambda id: "deleted")
+    app.include_toa(search=True, secret_key=KEY)
+    assert Client(app, confirm=lambda text: not questions.append(text)).call_tool("delete_order", id=1) == "deleted"
+    assert (shown in questions[0], "Request" in questions[0]) == (True, False)
+
+
+def test_a_cookie_that_a_load_balancer_renews_does_not_change_the_caller(app):
+    app.post("/tidy")(tool(name="tidy", confirm=True)(lambda: "done"))
+    wire, params = serve(app, secret_key=KEY), params_for("tidy", {})
+    state = result_in(send(wire, params, meta=FORMS, headers={"cookie": "AWSALB=1; user=ann"}))["requestState"]
+    params |= {"requestState": state, "inputResponses": {"confirm": YES}}
+    assert "requestState" in result_in(send(wire, params, meta=FORMS, headers={"cookie": "AWSALB=1; user=bob"}))
+    assert not result_in(send(wire, params, meta=FORMS, headers={"cookie": "user=ann; AWSALB=2"}))["isError"]

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 import pytest
 from fastapi import Body, Form, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic.alias_generators import to_camel
 
 from fastapi_toa import tool
 from tests.support.paths import FORMS, KEY, params_for, result_in, send
@@ -129,3 +130,31 @@ def test_an_edit_shows_its_options_and_no_default_of_its_fields(app):
         "Lists: Add these to what is there",
         "Notify (default): Yes",
     ]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+    delete_contents: bool = True
+
+
+class Removal(BaseModel):
+    options: Options = Field(default_factory=Options)
+    headers: dict[str, str] = {"Authorization": "Bearer abc"}
+    pin: SecretStr = "1234"
+
+
+@pytest.mark.parametrize(
+    ("annotation", "default", "given", "shown"),
+    [
+        (Removal, ..., {}, ["Options / Delete contents (default): Yes"]),
+        (Removal, ..., {"options": {"delete_contents": False}}, []),
+        (Options, Options(delete_contents=False), {}, ["Delete contents (default): No"]),
+        (Options | None, None, {}, []),
+    ],
+)
+def test_a_default_is_the_value_that_the_route_will_get(app, annotation, default, given, shown):
+    @app.post("/remove")
+    @tool(confirm=True)
+    def remove(body: annotation = default): ...
+
+    assert [line for line in lines(app, "remove", given) if "(default)" in line] == shown

@@ -1,7 +1,7 @@
 // Show each time in the reader's zone.
-const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 for (const time of document.querySelectorAll("time[datetime]")) {
-  time.textContent = format.format(new Date(time.dateTime));
+  const timeStyle = "seconds" in time.dataset ? "medium" : "short";
+  time.textContent = new Date(time.dateTime).toLocaleString(undefined, { dateStyle: "medium", timeStyle });
 }
 
 // Save the unticked boxes in a cookie, or a reload would tick them again.
