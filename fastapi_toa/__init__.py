@@ -9,6 +9,7 @@ from .declarations import guard, tool
 from .oauth.settings import OAuth, SignedToken, TokenExchange
 from .plugin import Toa, include_toa
 from .routes.operation import Operation
+from .signin.declared import OAuthClient
 from .signin.settings import SignIn
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "ConfigurationError",
     "Limits",
     "OAuth",
+    "OAuthClient",
     "Operation",
     "SignIn",
     "SignedToken",

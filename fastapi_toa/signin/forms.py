@@ -65,7 +65,7 @@ def is_oauth_error(problem: Problem) -> bool:
     return bool(_OAUTH_ERROR.fullmatch(problem.code))
 
 
-def unknown_client(detail: str) -> Problem:
+def invalid_client(detail: str) -> Problem:
     """Returns the 401 `invalid_client` error, with the challenge that RFC 6749, section 5.2, requires."""
     problem = oauth_error("invalid_client", detail, 401)
     problem.headers.append((b"www-authenticate", b'Basic realm="OAuth clients"'))

@@ -148,7 +148,7 @@ class SignInServer:
         oauth, sign_in = self._oauth.at(url), self._sign_in
         addresses = SignInUrls.of(oauth, self._mcp_path, sign_in.path)
         store = Store(self.database, url.rstrip("/"))
-        clients = Clients(store, self._documents, may_register=sign_in.registration)
+        clients = Clients(store, self._documents, sign_in.clients, may_register=sign_in.registration)
         gate = Gate(
             oauth,
             lambda token: grants.verify(token),

@@ -17,6 +17,7 @@ from ..core.problems import ConfigurationError
 from ..oauth.config import OAuthConfig
 from ..oauth.settings import OwnIssuer
 from .addresses import ANY_ORIGIN, is_secure_url, origin_of
+from .declared import OAuthClient
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -62,6 +63,7 @@ class SignIn(OwnIssuer):
             app's security scheme.
         client_document_origins: The origins from which client metadata documents are fetched. `"*"` adds every public
             https origin.
+        clients: The clients that you declare, each an `OAuthClient`. They also work with `registration=False`.
         registration: Whether clients may register themselves.
         grant_lifetime: How long a grant lasts. Refreshing does not extend a grant.
         refresh_grace: How long a used refresh token still returns its successor, for clients that share a token.
@@ -78,6 +80,7 @@ class SignIn(OwnIssuer):
     logo: str | os.PathLike[str] | None = None
     scope_descriptions: Mapping[str, str] | None = None
     client_document_origins: Iterable[str] = _DEFAULT_DOCUMENT_ORIGINS
+    clients: Iterable[OAuthClient] = ()
     registration: bool = True
     grant_lifetime: timedelta = timedelta(days=30)
     refresh_grace: timedelta = timedelta(minutes=5)
@@ -111,6 +114,7 @@ class SignIn(OwnIssuer):
         object.__setattr__(self, "path", self.path.rstrip("/"))
         origins = tuple(map(_document_origin, as_names(self.client_document_origins)))
         object.__setattr__(self, "client_document_origins", origins)
+        object.__setattr__(self, "clients", _declared_clients(self.clients))
 
     def _check_login(self) -> None:
         if (self.password_path is None) == (self.login_url is None):
@@ -199,6 +203,19 @@ def _check_subject(method: str, subject: object) -> None:
         raise TypeError(
             f"{method} takes the user's id as a str, as SignIn's subject= returns it, not a {type(subject).__name__}."
         )
+
+
+def _declared_clients(value: object) -> tuple[OAuthClient, ...]:
+    clients = tuple(value) if isinstance(value, Iterable) else None
+    if clients is None or not all(isinstance(client, OAuthClient) for client in clients):
+        raise ConfigurationError("SignIn(clients=...) takes a list of OAuthClient objects.")
+    ids = [client.id for client in clients]
+    for client_id in ids:
+        if ids.count(client_id) > 1:
+            raise ConfigurationError(
+                f"SignIn(clients=...) has the id {client_id!r} twice. To rotate a secret, give one client a list."
+            )
+    return clients
 
 
 def _is_path_or_url(url: str) -> bool:

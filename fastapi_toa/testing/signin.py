@@ -34,6 +34,8 @@ class SignedInClient(Client):
 
     `scopes` are the scopes to request. By default the client requests all scopes, and gets those that the user can
     grant. If the app has tenants, `base_url` picks the tenant. The agent's token is sent only to the MCP endpoint.
+
+    The agent registers itself. With `registration=False`, it acts as the first client in `SignIn(clients=...)`.
     """
 
     def __init__(
@@ -51,8 +53,9 @@ class SignedInClient(Client):
         oauth = assembly.settings.oauth if assembly else None
         if not (assembly and assembly.sign_in and oauth and isinstance(oauth.issuer, SignIn)):
             raise ConfigurationError("SignedInClient needs an app whose include_toa has OAuth(issuer=SignIn(...)).")
-        if not oauth.issuer.registration:
-            raise ConfigurationError("SignedInClient registers itself, which SignIn(registration=False) forbids.")
+        self._declared_client = None if oauth.issuer.registration else next(iter(oauth.issuer.clients), None)
+        if not oauth.issuer.registration and not self._declared_client:
+            raise ConfigurationError("With SignIn(registration=False), SignedInClient needs a client in clients=.")
         self._addresses = assembly.sign_in.tenant_at(_resource_url(oauth, options.get("base_url"))).addresses
         options.setdefault("base_url", self._addresses.origin)
         super().__init__(app, **options)
@@ -110,14 +113,18 @@ class SignedInClient(Client):
 
     def _connect(self) -> str:
         path = self._addresses.path
-        metadata = {"client_name": "Test client", "redirect_uris": [_REDIRECT_URI]}
-        client_id = _json_member(self.post(f"{path}/register", json=metadata), "client_id")
+        if declared := self._declared_client:
+            client = {"client_id": declared.id, "redirect_uri": declared.redirect_uris[0]}
+            secret = {"client_secret": declared.secrets[0]} if declared.secrets else {}
+        else:
+            metadata = {"client_name": "Test client", "redirect_uris": [_REDIRECT_URI]}
+            client, secret = {"client_id": _json_member(self.post(f"{path}/register", json=metadata), "client_id")}, {}
         verifier = secrets.token_urlsafe(32)
         challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
-        request = {"client_id": client_id, "code_challenge": challenge, "code_challenge_method": "S256"}
+        request = {**client, "code_challenge": challenge, "code_challenge_method": "S256"}
         page_url = with_query(self._addresses.path_of("authorize"), response_type="code", scope=self._scope, **request)
         code = self._consent(page_url)
-        form = {"grant_type": "authorization_code", "client_id": client_id, "code": code, "code_verifier": verifier}
+        form = {"grant_type": "authorization_code", **client, **secret, "code": code, "code_verifier": verifier}
         return _json_member(self.post(f"{path}/token", data=form), "access_token")
 
     def _consent(self, page_url: str) -> str:

@@ -16,8 +16,8 @@ def register(site, **metadata):
     return site.http().post("/oauth/register", json={"redirect_uris": [CALLBACK]} | metadata)
 
 
-def test_whatever_a_client_asks_for_it_is_registered_as_public(make, store):
-    asked = {"token_endpoint_auth_method": "client_secret_post", "grant_types": ["password"], "client_id": "mine"}
+def test_a_client_gets_only_what_we_support(make, store):
+    asked = {"token_endpoint_auth_method": "private_key_jwt", "grant_types": ["password"], "client_id": "mine"}
     reply = register(make(store), client_name="Helper", **asked)
     registered = reply.json()
     assert (reply.status_code, reply.headers["cache-control"]) == (201, "no-store")
@@ -170,7 +170,16 @@ def test_no_field_that_is_odd_repeated_or_missing_is_a_failure_of_ours(make, sto
     odd = st.sampled_from(["\0", "://", "http://[", "https://a:b/", "%", "٣" * 32, "toa_rt_" + "a" * 43]) | st.text()
     values = st.none() | odd | st.lists(odd, min_size=2, max_size=2)
     asked = ("client_id", "redirect_uri", "state", "scope", "resource", "code_challenge", "response_type")
-    posted = ("client_id", "code_verifier", "redirect_uri", "resource", "scope", "refresh_token", "token")
+    posted = (
+        "client_id",
+        "client_secret",
+        "code_verifier",
+        "redirect_uri",
+        "resource",
+        "scope",
+        "refresh_token",
+        "token",
+    )
     typed = ("username", "password", "scope", "decision", "csrf_token")
 
     @settings(max_examples=40)

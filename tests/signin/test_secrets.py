@@ -1,9 +1,11 @@
-"""No password, code or token is in the store, a log, a span or an error report."""
+"""No password, client secret, code or token is in the store, a log, a span or an error report."""
 
 import asyncio
+import base64
 import logging
 import secrets
 import threading
+import traceback
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import is_dataclass
@@ -21,11 +23,11 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from sentry_sdk.transport import Transport
 from sqlalchemy import Engine, event
 
-from fastapi_toa import SignedToken
+from fastapi_toa import ConfigurationError, OAuthClient, SignedToken
 from tests.signin.test_files import A_PHOTO, opened, post, with_files
 from tests.support import signin
 from tests.support.oauth import SECRET, claims_of, protected
-from tests.support.signin import Page, engine_of, error, rows_in, visit
+from tests.support.signin import BASIC, CALLBACK, POST, Page, declared, engine_of, error, rows_in, visit
 from tests.support.wire import bearer
 
 
@@ -173,6 +175,73 @@ def test_with_a_posted_token(make, store, reports, caplog):
 
     watch.use(agent, consent, store)
     watch.assert_nothing_leaked(reports, caplog)
+
+
+@pytest.fixture
+def variables(caplog):
+    """The variables of our frames at each logged error, as a tracker that attaches the stack would report them."""
+    seen = []
+
+    def note(record):
+        if record.levelno >= logging.ERROR:
+            frames = (frame for frame, _ in traceback.walk_stack(None))
+            seen.extend(repr(each.f_locals) for each in frames if each.f_globals["__name__"].startswith("fastapi_toa"))
+        return True
+
+    caplog.handler.addFilter(note)
+    yield seen
+    caplog.handler.removeFilter(note)
+
+
+@pytest.mark.parametrize("method", [BASIC, POST])
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_with_a_client_secret(make, new_store, reports, caplog, variables, method, is_declared):
+    store, secret = new_store("sqlite"), secrets.token_hex(32)
+    site = make(store, clients=[declared(secret=secret)])
+    watch = Watch(site)
+    agent = site.declared_agent(method=method, secret=secret) if is_declared else site.agent(method=method)
+    wrong = site.agent(client_id=agent.client_id, method=method, secret=secrets.token_hex(32))
+    swapped = site.agent(client_id=secret, method=method, secret="copilot")
+    for each in (agent, wrong, swapped):
+        watch.note(base64.b64encode(f"{each.client_id}:{each.secret}".encode()).decode())
+    watch.note(secret, agent.secret, wrong.secret)
+    client_secrets = set(watch.secrets)
+    assert error(wrong.refresh("any")) == error(swapped.refresh("any")) == (401, "invalid_client")
+    watch.use(agent, lambda: agent.page().allow(), store)
+    assert agent.revoke().status_code == 503
+    watch.assert_nothing_leaked(reports, caplog)
+    shown = repr([site.sign_in, vars(site.sign_in.clients[0]), variables])
+    assert "ClientCredentials" in shown
+    assert [each for each in client_secrets if each[-24:] in shown] == []
+
+
+def test_a_secret_that_could_not_be_registered(make, new_store, variables):
+    store = new_store("sqlite")
+    site = make(store)
+    site.agent()
+    with engine_of(store).begin() as connection:
+        connection.exec_driver_sql("DROP TABLE toa_clients")
+    metadata = {"redirect_uris": [CALLBACK], "token_endpoint_auth_method": POST}
+    assert site.http().post("/oauth/register", json=metadata).status_code == 503
+    assert "wants_secret" in repr(variables)
+    assert "toa_cs_" not in repr(variables)
+
+
+@pytest.mark.parametrize("fault", ["short", "bytes", "in a list", "another keyword", "a repeated id"])
+def test_a_start_up_error_does_not_show_a_client_secret(make, fault):
+    secret, usual = secrets.token_hex(20), {"id": "a", "name": "A", "redirect_uris": [CALLBACK]}
+    start = {
+        "short": lambda: OAuthClient(secret=secret[:31], **usual),
+        "bytes": lambda: OAuthClient(secret=secret.encode(), **usual),
+        "in a list": lambda: OAuthClient(secret=[secret, secret.encode()], **usual),
+        "another keyword": lambda: OAuthClient(secret=secret, **usual | {"redirect_uris": []}),
+        "a repeated id": lambda: make(clients=[OAuthClient(secret=secret, **usual)] * 2),
+    }[fault]
+    with pytest.raises(ConfigurationError) as raised:
+        start()
+    our_frames = [entry.locals for entry in raised.traceback if entry.frame.f_globals["__name__"] != __name__]
+    assert our_frames
+    assert secret[:24] not in repr([raised.value, our_frames])
 
 
 def test_at_a_file_link(make, reports, caplog):

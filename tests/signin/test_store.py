@@ -12,7 +12,7 @@ import time_machine
 from fastapi import Depends, UploadFile
 
 from fastapi_toa import tool
-from tests.support.signin import CALLBACK, at_once, engine_of, error, rows_in, visit
+from tests.support.signin import BASIC, CALLBACK, POST, at_once, declared, engine_of, error, rows_in, visit
 from tests.support.store import execute, on_statement, sync_url
 from tests.support.wire import LEGACY, bearer, mcp_request
 
@@ -195,6 +195,19 @@ def test_a_released_store_keeps_its_rows_clients_and_grants(make, any_store, at_
     assert refund(agent, "7").value == {"refunded": "7"}
     assert agent.connect("bob").status() == site.connected("bob").status() == 200
     assert asyncio.run(site.sign_in.revoke("ann")) == 1
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_a_released_store_takes_clients_with_a_secret_and_its_own_stay_public(make, store, at_time_of_dumps, release):
+    """These releases registered a client as public even if it asked for a secret, so it may send a placeholder."""
+    held = load_store(store, release)
+    site = make(store, clients=[declared()])
+    for new in (site.agent(method=POST), site.declared_agent()):
+        assert new.connect("bob").refresh().status_code == 200
+    old = agent_of(site, held)
+    for old.method, old.secret in ((None, None), (BASIC, "undefined"), (POST, "None")):
+        assert old.refresh().status_code == 200
+    assert (old.revoke().status_code, old.status()) == (200, 401)
 
 
 def test_the_approvals_of_0_3_0_still_hold(make, store, at_time_of_dumps):

@@ -40,7 +40,7 @@ def test_a_wrong_use_neither_spends_a_code_nor_ends_its_grant(site):
         ):
             assert error(agent.redeem(code, **fault)) == INVALID
         assert error(agent.redeem(code, code_verifier=None)) == (400, "invalid_request")
-        assert error(agent.redeem(code, client_id=None)) == (400, "invalid_request")
+        assert error(agent.redeem(code, client_id=None)) == (401, "invalid_client")
         assert error(agent.redeem(code, resource="https://other.example/mcp")) == (400, "invalid_target")
         assert is_used or agent.redeem(code, redirect_uri=None).status_code == 200
     assert agent.status() == 200
@@ -121,8 +121,9 @@ def test_the_end_of_a_grant_is_recorded_once_with_its_cause(make, caplog):
 
 def test_a_resource_may_have_the_query_of_the_mcp_address(make):
     site = make()
-    agent, resource = site.agent(), f"{site.resource}?from=catalogue"
+    agent, resource = site.agent(), f"{site.resource}?tags=orders,products&read_only=true"
     assert agent.redeem(agent.code(resource=resource), resource=resource).status_code == 200
+    assert agent.call("seen").value["claims"]["aud"] == site.resource
     assert agent.refresh(resource=f"{site.resource}/?a=https://b/").status_code == agent.status() == 200
     for other in (f"{site.resource}2?from=catalogue", f"{resource}#a", f"https://other.example?{site.resource}"):
         assert error(agent.refresh(resource=other)) == (400, "invalid_target")

@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from typing import Annotated
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote_plus, urlencode, urlsplit
 
 import httpx2
 from fastapi import Depends, FastAPI, HTTPException, Request
@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 from jose import JWTError, jwt
 from sqlalchemy import MetaData, NullPool, create_engine
 
-from fastapi_toa import OAuth, SignedToken, SignIn, current_caller, tool
+from fastapi_toa import OAuth, OAuthClient, SignedToken, SignIn, current_caller, tool
 from tests.support.wire import Wire, bearer
 
 ORIGIN = "https://api.example.com"
@@ -24,10 +24,18 @@ CALLBACK = "https://agent.example/callback"
 JWT_KEY = "the key with which the app signs its tokens"
 SECRET_KEY = "the key with which sign-in seals its values"
 PASSWORDS = {"ann": "correct horse ä&=+", "bob": "battery staple"}
+BASIC, POST = "client_secret_basic", "client_secret_post"
+# Form-encoding changes this secret, and so does decoding it.
+CLIENT_SECRET = "a declared secret: 100%41 + more & more=/"
 
 
 def app_token(name):
     return jwt.encode({"sub": name}, JWT_KEY)
+
+
+def declared(**changes):
+    defaults = {"id": "copilot", "name": "Copilot", "redirect_uris": [CALLBACK], "secret": CLIENT_SECRET}
+    return OAuthClient(**defaults | changes)
 
 
 class Site:
@@ -99,6 +107,10 @@ class Site:
 
     def agent(self, **options):
         return Agent(self.http(), **options)
+
+    def declared_agent(self, **options):
+        """The agent for the client that `declared` makes."""
+        return self.agent(**{"client_id": "copilot", "secret": CLIENT_SECRET, "method": BASIC} | options)
 
     def connected(self, name="ann", **request):
         return self.agent().connect(name, **request)
@@ -188,14 +200,21 @@ def challenge_of(verifier):
 
 
 class Agent:
-    """An OAuth client, over a TestClient or an HTTP client that follows no redirects."""
+    """An OAuth client, over a TestClient or an HTTP client that follows no redirects.
 
-    def __init__(self, http, *, client_id=None, redirect_uri=CALLBACK, name="Helper"):
+    With a `method`, it registers for a secret, or uses `secret`, and sends that secret by this method.
+    """
+
+    def __init__(self, http, *, client_id=None, redirect_uri=CALLBACK, name="Helper", method=None, secret=None):
         self.http, self.redirect_uri = http, redirect_uri
         self.verifier = secrets.token_urlsafe(32)
         self.tokens = {}
         metadata = {"client_name": name, "redirect_uris": [redirect_uri]}
-        self.client_id = client_id or http.post("/oauth/register", json=metadata).json()["client_id"]
+        self.client_id, self.method, self.secret = client_id, method, secret
+        if not client_id:
+            metadata |= {"token_endpoint_auth_method": method} if method else {}
+            registered = http.post("/oauth/register", json=metadata).json()
+            self.client_id, self.secret = registered["client_id"], registered.get("client_secret")
 
     def address(self, **request):
         query = {
@@ -234,10 +253,13 @@ class Agent:
         return self._form("refresh_token", {"refresh_token": token or self.tokens["refresh_token"]} | form)
 
     def redeem(self, code, /, **form):
-        return self._keep(self.http.post("/oauth/token", data=self.code_form(code, **form)))
+        return self._keep(self._post("/oauth/token", self.code_form(code, **form)))
 
     def refresh(self, token=None, **form):
-        return self._keep(self.http.post("/oauth/token", data=self.refresh_form(token, **form)))
+        return self._keep(self._post("/oauth/token", self.refresh_form(token, **form)))
+
+    def revoke(self, token=None):
+        return self._post("/oauth/revoke", {"client_id": self.client_id, "token": token or self.tokens["access_token"]})
 
     def connect(self, name="ann", **request):
         assert self.redeem(self.code(name, **request)).status_code == 200
@@ -254,6 +276,11 @@ class Agent:
     def _form(self, grant_type, fields):
         form = {"grant_type": grant_type, "client_id": self.client_id} | fields
         return {name: value for name, value in form.items() if value is not None}
+
+    def _post(self, path, form):
+        if self.secret and self.method == BASIC:
+            return self.http.post(path, data=form, auth=(self.client_id, quote_plus(self.secret)))
+        return self.http.post(path, data=form | ({"client_secret": self.secret} if self.secret else {}))
 
     def _keep(self, reply):
         self.tokens = reply.json() if reply.status_code == 200 else self.tokens

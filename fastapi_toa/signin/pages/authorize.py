@@ -71,7 +71,7 @@ class AuthorizePage:
             raise Problem(400, detail)
         redirect_uri, state = _redirect_uri(client, query.get("redirect_uri")), query.get("state")
         try:
-            challenge, scope = self._validate_request(query), query.get("scope")
+            challenge, scope = self._validate_request(query, client), query.get("scope")
         except Problem as problem:
             # Anyone can register any redirect URI, so this would be an open redirect (RFC 9700, 4.11.2).
             if not client.is_verified:
@@ -82,15 +82,19 @@ class AuthorizePage:
         await self._login.load_session(browser)
         return await self._show(browser, request)
 
-    def _validate_request(self, query: FormFields) -> str:
-        """Validates an authorization request, and returns its PKCE challenge."""
+    def _validate_request(self, query: FormFields, client: ClientInfo) -> str:
+        """Validates an authorization request, and returns its PKCE challenge, which may be empty."""
         if query.require("response_type") != "code":
             raise oauth_error("unsupported_response_type", "response_type must be code.")
         if query.get("response_mode") not in (None, "query") or query.get("request") or query.get("request_uri"):
             raise invalid_request("Send plain parameters, and take the response in the query.")
-        challenge = query.get("code_challenge") or ""
-        if query.get("code_challenge_method") != "S256" or not re.fullmatch("[A-Za-z0-9_-]{43}", challenge):
-            raise invalid_request("PKCE is required: send a code_challenge, with code_challenge_method=S256.")
+        challenge, method = query.get("code_challenge") or "", query.get("code_challenge_method")
+        if client.needs_pkce or challenge or method:
+            if method != "S256" or not re.fullmatch("[A-Za-z0-9_-]{43}", challenge):
+                raise invalid_request("PKCE is required: send a code_challenge, with code_challenge_method=S256.")
+        elif not query.get("state"):
+            # Nothing else would tell two requests apart, or protect the client from a forged response (RFC 9700, 2.1).
+            raise invalid_request("Without PKCE, state is required. Send a new value with each request.")
         check_resource(query, self._tenant.oauth)
         return challenge
 

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from ...core.headers import csp_hash
 from ...core.problems import Problem
 from ..addresses import SignInUrls, host_of, origin_of, return_host
+from ..client_ids import is_declared_id
 from .browser import Browser, Message
 
 _STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
@@ -48,6 +49,7 @@ def templates(
     environment.filters.update(
         described=describe_scope, host=host_of, origin=origin_of, return_host=return_host, moment=_format_time
     )
+    environment.tests.update(declared=is_declared_id)
     environment.globals.update(app_name=app_name, has_logo=has_logo, style=Markup(_STYLE), script=Markup(_SCRIPT))
     return environment
 

@@ -1,11 +1,9 @@
 """The endpoints that a client calls: the metadata, `/register`, `/token` and `/revoke`."""
 
-import base64
 import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
-from urllib.parse import unquote_plus
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
@@ -16,11 +14,12 @@ from ...http.gateway import View
 from ...http.request import OuterRequest
 from ...oauth.config import OAuthConfig
 from ..addresses import ANY_ORIGIN, SignInUrls
-from ..forms import FormFields, check_method, invalid_request, is_oauth_error, oauth_error, read_form, unknown_client
+from ..forms import FormFields, check_method, invalid_client, is_oauth_error, oauth_error, read_form
 from ..scopes import Scopes
 from ..settings import SignIn
 from ..tracebacks import log_failure
-from .clients import Clients
+from .clients import SECRET_METHODS, Clients
+from .credentials import read_credentials
 from .documents import MAX_METADATA_BYTES
 from .grants import Grants
 
@@ -28,6 +27,8 @@ Handler = Callable[[OuterRequest], Awaitable[Response]]
 
 _NO_STORE = {"cache-control": "no-store", "pragma": "no-cache"}
 _GRANT_TYPES = ["authorization_code", "refresh_token"]
+# All three hold with `registration=False` too, since earlier registrations stay.
+_AUTH_METHODS = ["none", *SECRET_METHODS]
 
 
 class Endpoints:
@@ -72,7 +73,7 @@ class Endpoints:
             metadata = jsontext.parse(body)
         except Problem as problem:
             raise oauth_error("invalid_client_metadata", str(problem)) from None
-        client = await self._clients.register(metadata)
+        client, secret = await self._clients.register(metadata)
         registered = {
             "client_id": client.id,
             "client_id_issued_at": int(time.time()),
@@ -80,8 +81,10 @@ class Endpoints:
             "redirect_uris": client.redirect_uris,
             "grant_types": _GRANT_TYPES,
             "response_types": ["code"],
-            "token_endpoint_auth_method": "none",
+            "token_endpoint_auth_method": metadata["token_endpoint_auth_method"] if secret else "none",
         }
+        if secret:
+            registered |= {"client_secret": secret, "client_secret_expires_at": 0}
         return JSONResponse(registered, 201, _NO_STORE)
 
     async def token(self, outer: OuterRequest) -> Response:
@@ -89,20 +92,25 @@ class Endpoints:
         grant_type = form.require("grant_type")
         if grant_type not in _GRANT_TYPES:
             raise oauth_error("unsupported_grant_type", "grant_type is authorization_code or refresh_token.")
-        client_id = _client_id(outer, form) or form.require("client_id")
+        credentials = read_credentials(outer, form)
+        if credentials is None:
+            raise invalid_client("Send client_id, or the client's id and secret by HTTP Basic.")
+        client = self._clients.authenticate(credentials)
         check_resource(form, self._oauth)
         if grant_type == "refresh_token":
-            issued = await self._grants.refresh(outer, form.require("refresh_token"), client_id, form.get("scope"))
+            issued = await self._grants.refresh(outer, form.require("refresh_token"), client, form.get("scope"))
         else:
-            code, verifier = form.require("code"), form.require("code_verifier")
-            if not re.fullmatch("[A-Za-z0-9._~-]{43,128}", verifier):
+            code, verifier = form.require("code"), form.get("code_verifier")
+            if verifier and not re.fullmatch("[A-Za-z0-9._~-]{43,128}", verifier):
                 raise oauth_error("invalid_grant", "code_verifier takes 43 to 128 unreserved characters (RFC 7636).")
-            issued = await self._grants.redeem(code, client_id, verifier, form.get("redirect_uri"))
+            issued = await self._grants.redeem(code, client, verifier, form.get("redirect_uri"))
         return JSONResponse({"token_type": "Bearer", **vars(issued)}, headers=_NO_STORE)
 
     async def revoke(self, outer: OuterRequest) -> Response:
         form = await read_form(outer)
-        await self._grants.revoke(form.require("token"), _client_id(outer, form))
+        credentials = read_credentials(outer, form)
+        client = self._clients.authenticate(credentials) if credentials else None
+        await self._grants.revoke(form.require("token"), client)
         return Response(headers=_NO_STORE)
 
     def _metadata(self) -> dict[str, Any]:
@@ -122,8 +130,8 @@ class Endpoints:
             "response_modes_supported": ["query"],
             "grant_types_supported": _GRANT_TYPES,
             "code_challenge_methods_supported": ["S256"],
-            "token_endpoint_auth_methods_supported": ["none"],
-            "revocation_endpoint_auth_methods_supported": ["none"],
+            "token_endpoint_auth_methods_supported": _AUTH_METHODS,
+            "revocation_endpoint_auth_methods_supported": _AUTH_METHODS,
             "authorization_response_iss_parameter_supported": True,
             "client_id_metadata_document_supported": advertises_documents,
         }
@@ -167,19 +175,3 @@ def oauth_error_body(problem: Problem) -> dict[str, str]:
 
 def error_response(problem: Problem) -> Response:
     return JSONResponse(oauth_error_body(problem), problem.status, _NO_STORE)
-
-
-def _client_id(outer: OuterRequest, form: FormFields) -> str | None:
-    """Returns the client's id from the form, or from HTTP Basic, which some libraries use even with no secret."""
-    form_id = form.get("client_id")
-    if outer.header(b"authorization")[:6].lower() != "basic ":
-        return form_id
-    try:
-        basic_id = unquote_plus(base64.b64decode(outer.header(b"authorization")[6:]).decode().partition(":")[0])
-    except ValueError:
-        basic_id = ""
-    if not basic_id and not form_id:
-        raise unknown_client("Authorization: Basic names no client.")
-    if basic_id and form_id not in (None, basic_id):
-        raise invalid_request("Authorization and client_id name different clients.")
-    return basic_id or form_id

@@ -20,14 +20,16 @@ from ...http.request import OuterRequest
 from ...oauth.cache import MAX_ENTRIES
 from ...oauth.claims import invalid_token
 from ..addresses import redirect_matches
-from ..forms import oauth_error, unknown_client
+from ..client_ids import is_document_id
+from ..forms import invalid_client, invalid_request, oauth_error
 from ..scopes import Scopes
 from ..settings import SignIn
 from ..store.grants import Grant, GrantUpdate, Store, Token, TokenKind, audit_grant_end, hash_of
 from ..store.tables import grants
 from ..users.errors import AppRefusedError, AppUnavailableError
 from ..users.lookup import UserLookup
-from .clients import ClientInfo, Clients, is_document_id
+from .clients import AuthenticatedClient, ClientInfo, Clients
+from .credentials import ClientCredentials
 
 logger = logging.getLogger("fastapi_toa")
 
@@ -52,6 +54,7 @@ class Consent:
     revocations: int
     client: ClientInfo
     redirect_uri: str
+    # Empty if the client does not use PKCE.
     code_challenge: str
     scopes: list[str]
 
@@ -113,7 +116,11 @@ class Grants:
         code = _new_secret("code")
         grant = replace(grant, scope=" ".join(allowed), expires_at=min(time.time() + CODE_SECONDS, grant.ends_at))
         saved = await self._store.save_consent(
-            consent.request, grant, _token_row(code, "code", grant), unless_revoked_since=consent.revocations
+            consent.request,
+            grant,
+            _token_row(code, "code", grant),
+            needs_secret=client.has_secret,
+            unless_revoked_since=consent.revocations,
         )
         if saved is None:
             raise NotGrantedError("The sign-in or its consent is no longer valid. Connect again.")
@@ -122,14 +129,17 @@ class Grants:
             audit_event("consent", **who, grant=saved.grant.id)
         return saved.grant, None if saved.grant.is_redeemed else code
 
-    async def redeem(self, code: str, client_id: str, verifier: str, redirect_uri: str | None) -> IssuedTokens:
+    async def redeem(
+        self, code: str, client: AuthenticatedClient, verifier: str | None, redirect_uri: str | None
+    ) -> IssuedTokens:
         """Exchanges an authorization code for the grant's first tokens."""
-        _, grant = await self._find_for_client(code, "code", client_id)
-        # OAuth 2.1 lets a client omit `redirect_uri` here, since PKCE gives the same protection.
+        _, grant = await self._find_for_client(code, "code", client)
         if redirect_uri and not redirect_matches(grant.redirect_uri, redirect_uri, any_port=False):
             raise _invalid_grant("redirect_uri is not the one that the code was sent to.")
-        if not hmac.compare_digest(_base64url(hashlib.sha256(verifier.encode()).digest()), grant.code_challenge):
-            raise _invalid_grant("code_verifier does not match the code_challenge.")
+        if grant.code_challenge:
+            _check_verifier(grant, verifier)
+        else:
+            await self._check_without_pkce(grant, verifier, redirect_uri)
         access, refresh = _new_secret("access"), _new_secret("refresh")
 
         def first_use(current: Grant) -> GrantUpdate | None:
@@ -141,13 +151,13 @@ class Grants:
                 [_access_token_row(access, updated, updated.scope.split()), _token_row(refresh, "refresh", updated)],
             )
 
-        if update := await self._store.update_grant(grant.id, first_use):
+        if update := await self._store.update_grant(grant.id, first_use, needs_secret=client.has_secret):
             return _issued_tokens(access, refresh, update)
         await self._end_for_reuse(grant, "code_reused", "its code was used twice")
         raise _invalid_grant("The code was already used.")
 
     async def refresh(
-        self, outer: OuterRequest, refresh_token: str, client_id: str, requested_scope: str | None
+        self, outer: OuterRequest, refresh_token: str, client: AuthenticatedClient, requested_scope: str | None
     ) -> IssuedTokens:
         """Returns new tokens for a refresh token, if the app still allows the user to grant their scopes.
 
@@ -155,7 +165,7 @@ class Grants:
         outage of the app, the grant is trusted without a check.
         """
         arrived_at = time.time()
-        token, grant = await self._find_for_client(refresh_token, "refresh", client_id)
+        token, grant = await self._find_for_client(refresh_token, "refresh", client)
         if not _is_newest(token, grant) and not self._is_in_grace_period(token, grant, arrived_at):
             await self._end_for_reuse(grant, "refresh_token_reused", "a refresh token was used after it was replaced")
             raise _invalid_grant("The refresh token was already used, so its grant has ended.")
@@ -195,21 +205,26 @@ class Grants:
             ]
             return GrantUpdate(updated, new_tokens, app_answered=True)
 
-        update = await self._store.update_grant(grant.id, rotate)
+        update = await self._store.update_grant(grant.id, rotate, needs_secret=client.has_secret)
         if not update:
             raise _invalid_grant("The grant changed or ended during this request.")
         if _is_newest(token, update.grant):  # The app was unavailable, so the refresh token was not rotated.
             return _issued_tokens(access, Secret(refresh_token), update)
         return _issued_tokens(access, _next_refresh_token(refresh_token, update.grant), update)
 
-    async def revoke(self, token: str, client_id: str | None) -> None:
-        """Revokes a token at its client's request (RFC 7009). Either kind of token ends the whole grant."""
+    async def revoke(self, token: str, client: AuthenticatedClient | None) -> None:
+        """Revokes a token at its client's request (RFC 7009). Either kind of token ends the whole grant.
+
+        A public client need not name itself.
+        """
         found = await self._find(token)
         if found is None or found[0].kind == "code":
             return
         _, grant = found
-        if client_id not in (None, grant.client_id):
+        client = client or self._clients.authenticate(ClientCredentials(grant.client_id))
+        if client.id != grant.client_id:
             raise _invalid_grant("The token was issued to another client.")
+        await self._check_not_downgraded(grant, client)
         await self.end(grant.id, grant.subject, "revoked_by_client")
 
     async def end(self, grant_id: str, subject: str, cause: str) -> Grant | None:
@@ -286,16 +301,34 @@ class Grants:
     async def _find(self, secret: str) -> tuple[Token, Grant] | None:
         return await self._store.find(hash_of(secret)) if _TOKEN_FORMAT.fullmatch(secret) else None
 
-    async def _find_for_client(self, secret: str, kind: TokenKind, client_id: str) -> tuple[Token, Grant]:
+    async def _find_for_client(self, secret: str, kind: TokenKind, client: AuthenticatedClient) -> tuple[Token, Grant]:
         """Returns the row and grant of this client's code or refresh token. Otherwise raises an OAuth error."""
         found = await self._find(secret)
-        if found and found[0].kind == kind and found[1].client_id == client_id:
+        if found and found[0].kind == kind and found[1].client_id == client.id:
+            await self._check_not_downgraded(found[1], client)
             return found
         # `invalid_client` makes a client register again, while `invalid_grant` would send its user to an error page.
-        if not found and not is_document_id(client_id) and not await self._clients.find(client_id):
-            raise unknown_client("This client is not registered.")
+        if not found and not is_document_id(client.id) and not await self._clients.find(client.id):
+            raise invalid_client("This client is not registered.")
         name = "code" if kind == "code" else "refresh token"
         raise _invalid_grant(f"The {name} is unknown, has expired, was revoked, or is another client's.")
+
+    async def _check_not_downgraded(self, grant: Grant, client: AuthenticatedClient) -> None:
+        """Refuses a client whose declaration has lost its secret. Otherwise a stolen token would begin to work."""
+        if not client.has_secret and await self._store.needs_secret(grant.id):
+            raise invalid_client("This grant needs a client secret, and the client no longer has one. Connect again.")
+
+    async def _check_without_pkce(self, grant: Grant, verifier: str | None, redirect_uri: str | None) -> None:
+        """Checks the token request for a code whose authorization request had no challenge."""
+        # The client did use PKCE, so someone removed its challenge or swapped the code (RFC 9700, section 4.8.2).
+        if verifier:
+            raise _invalid_grant("code_verifier was sent, but the authorization request had no code_challenge.")
+        client = await self._clients.find(grant.client_id)
+        if client is None or client.needs_pkce:
+            raise _invalid_grant("The code was issued without PKCE, which this client must now use.")
+        # Only PKCE makes `redirect_uri` optional here, unless the client has no other (RFC 6749, section 4.1.3).
+        if not redirect_uri and client.redirect_uris != [grant.redirect_uri]:
+            raise invalid_request("redirect_uri is missing.")
 
     async def _end_for_reuse(self, grant: Grant, cause: str, description: str) -> None:
         """Ends a grant whose code or refresh token was reused. Logs a warning, since it may have been stolen."""
@@ -341,6 +374,13 @@ def _caller(
         unattended=False,
         claims=MappingProxyType(claims),
     )
+
+
+def _check_verifier(grant: Grant, verifier: str | None) -> None:
+    if not verifier:
+        raise invalid_request("code_verifier is missing.")
+    if not hmac.compare_digest(_base64url(hashlib.sha256(verifier.encode()).digest()), grant.code_challenge):
+        raise _invalid_grant("code_verifier does not match the code_challenge.")
 
 
 def _is_newest(token: Token, grant: Grant) -> bool:

@@ -18,6 +18,7 @@ from .tables import (
     ENDS_WITH_GRANT,
     about,
     app_failures,
+    confidential_grants,
     expiry,
     grants,
     last_uses,
@@ -169,8 +170,13 @@ class Store:
         found = await self.database.read(lambda connection: self.live_grants(connection, is_for_request))
         return next(iter(found), None)
 
+    async def needs_secret(self, grant_id: str) -> bool:
+        """Whether `save_consent` or `update_grant` has ever been given `needs_secret` for this grant."""
+        query = select(confidential_grants).where(confidential_grants.c.grant_id == grant_id)
+        return await self.database.read(lambda connection: connection.execute(query).first() is not None)
+
     async def save_consent(
-        self, request: str, grant: Grant, code: Token, *, unless_revoked_since: int
+        self, request: str, grant: Grant, code: Token, *, needs_secret: bool, unless_revoked_since: int
     ) -> SavedConsent | None:
         """Stores a grant and its code. If the authorization request has a grant, updates that grant instead.
 
@@ -194,6 +200,8 @@ class Store:
                 saved, ended = SavedConsent(grant, is_change=True), []
             if not saved.grant.is_redeemed:
                 connection.execute(insert(tokens).values(asdict(replace(code, grant_id=saved.grant.id))))
+            if needs_secret:
+                _mark_confidential(connection, saved.grant)
             row = {"grant_id": saved.grant.id, "expires_at": saved.grant.ends_at}
             added = upsert(connection, grant_requests).values(request=request, **row)
             connection.execute(added.on_conflict_do_update(index_elements=["request"], set_=row))
@@ -201,7 +209,9 @@ class Store:
 
         return await self._run_and_evict(work)
 
-    async def update_grant(self, grant_id: str, decide: Callable[[Grant], GrantUpdate | None]) -> GrantUpdate | None:
+    async def update_grant(
+        self, grant_id: str, decide: Callable[[Grant], GrantUpdate | None], *, needs_secret: bool
+    ) -> GrantUpdate | None:
         """Locks the grant and applies the update that `decide` returns. None if there is none, or the grant ended."""
 
         def work(connection: Connection) -> tuple[GrantUpdate | None, list[str]]:
@@ -213,6 +223,8 @@ class Store:
             ended = [] if new.grant.scope == grant.scope else _delete_access_tokens(connection, [grant_id])
             connection.execute(update(grants).where(grants.c.id == grant_id).values(asdict(new.grant)))
             connection.execute(insert(tokens), list(map(asdict, new.tokens)))
+            if needs_secret:
+                _mark_confidential(connection, new.grant)
             if new.app_answered:
                 connection.execute(delete(app_failures).where(app_failures.c.grant_id == grant_id))
             return new, ended
@@ -309,6 +321,11 @@ def _update_consent(connection: Connection, earlier: Grant, latest: Grant) -> tu
     if not earlier.is_redeemed:
         connection.execute(delete(tokens).where(tokens.c.grant_id == earlier.id))
     return SavedConsent(updated, is_change=True), _delete_access_tokens(connection, [earlier.id])
+
+
+def _mark_confidential(connection: Connection, grant: Grant) -> None:
+    added = upsert(connection, confidential_grants).values(grant_id=grant.id, expires_at=grant.ends_at)
+    connection.execute(added.on_conflict_do_update(index_elements=["grant_id"], set_={"expires_at": grant.ends_at}))
 
 
 def _count_revocations(connection: Connection) -> int:

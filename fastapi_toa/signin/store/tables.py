@@ -59,7 +59,7 @@ about = Table(
     Column("format", Integer, primary_key=True, autoincrement=False),
     Column("revocations", BigInteger, nullable=False),
 )
-# Registered clients. A client that has had a grant does not expire.
+# Registered clients. A client that has had a grant does not expire. If it has a secret, `id` is the secret's SHA-256.
 clients = Table(
     "toa_clients",
     metadata,
@@ -145,6 +145,14 @@ client_resources = Table(
     Column("client_id", Text, primary_key=True),
     Column("resource", Text, primary_key=True),
     expiry(nullable=True),
+)
+# The grants that have had a code or a token while their client had a secret. They never work without a secret.
+confidential_grants = Table(
+    "toa_confidential_grants",
+    metadata,
+    Column("grant_id", Text, primary_key=True),
+    expiry(),
+    info=ENDS_WITH_GRANT,
 )
 # When the app began to fail during a grant's refreshes.
 app_failures = Table(
