@@ -4,6 +4,7 @@
 //   headers     sent with each request
 //   answer      what the person says to a form
 //   memory      a file in which the client keeps its registration and tokens. With it, the client uses OAuth
+//   method      the token_endpoint_auth_method to register with
 //   document    the URL of the client's metadata document
 //   callback    where the person was sent back to, after an earlier run printed `authorize`
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
@@ -19,7 +20,7 @@ function oauthProvider(file) {
   return {
     redirectUrl,
     clientMetadataUrl: options.document,
-    clientMetadata: { client_name: "TypeScript client", redirect_uris: [redirectUrl] },
+    clientMetadata: { client_name: "TypeScript client", redirect_uris: [redirectUrl], token_endpoint_auth_method: options.method },
     clientInformation: () => kept.client,
     saveClientInformation: saver("client"),
     tokens: () => kept.tokens,
