@@ -103,9 +103,9 @@ class Assembly:
 
         scopes_of_added = partial(added_scopes, server, server.default_scopes)
 
-        def scopes(*, step_up: bool) -> list[str]:
-            route_scopes = starting_scopes(self.registry.current(), step_up=step_up)
-            return sorted({*route_scopes, *scopes_of_added(step_up=step_up)})
+        def scopes(*, step_up: bool, read_only: bool = False) -> list[str]:
+            route_scopes = starting_scopes(self.registry.current(), only_reads=step_up or read_only)
+            return sorted({*route_scopes, *scopes_of_added(step_up=step_up, read_only=read_only)})
 
         if not isinstance(oauth.issuer, SignIn):
             gates = external_issuer_gates(

@@ -38,6 +38,9 @@ class GuardedCache(Middleware):
             return await call_next(context)
         if context.method == "tools/list":
             return await call_next(context)
-        if context.method == "tools/call" and unwrap_own_tool(await self._server.get_tool(context.message.name)):
-            return await call_next(context)
+        if context.method == "tools/call":
+            tool = await self._server.get_tool(context.message.name)
+            # A tool that this URL does not offer may have a response from a call at another URL.
+            if tool is None or unwrap_own_tool(tool):
+                return await call_next(context)
         return await self._cache(context, call_next)

@@ -147,8 +147,7 @@ class RouteProvider(Provider):
             definitions = await request.list_tools()
         else:  # There is no caller to list for.
             return []
-        search_names = SEARCH_ENTRIES if self._toolbox().search_tools else ()
-        search_tools = [SearchTool.from_name(name, self._limits) for name in search_names]
+        search_tools = [SearchTool.from_name(name, self._limits) for name in self._toolbox().search_tools]
         return [*map(RouteTool.from_definition, definitions), *search_tools]
 
     async def _get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:

@@ -53,6 +53,8 @@ class _ScopeRequirement(NamedTuple):
     # None for middleware.
     title: str | None
     scopes: tuple[str, ...]
+    # True for a tool that is not marked as read-only.
+    writes: bool = False
     # True for a tool that writes and can challenge the client for these scopes later.
     waits_for_step_up: bool = False
 
@@ -64,12 +66,12 @@ def added_tools(server: FastMCP[Any], defaults: DefaultScopes) -> list[tuple[str
     ]
 
 
-def added_scopes(server: FastMCP[Any], defaults: DefaultScopes, *, step_up: bool) -> list[str]:
+def added_scopes(server: FastMCP[Any], defaults: DefaultScopes, *, step_up: bool, read_only: bool = False) -> list[str]:
     """The scopes that a new client should request for what was added. With step-up, writes are left for later."""
     requirements = [
         requirement
         for requirement in _requirements(server, defaults)
-        if not (step_up and requirement.waits_for_step_up)
+        if not (step_up and requirement.waits_for_step_up) and not (read_only and requirement.writes)
     ]
     return [scope for requirement in requirements for scope in requirement.scopes]
 
@@ -83,10 +85,12 @@ def _requirements(server: FastMCP[Any], defaults: DefaultScopes) -> Iterator[_Sc
             yield _ScopeRequirement(title, declared)
             continue
         is_local, writes = id(component) in local_ids, not is_read_only(component)
-        yield _ScopeRequirement(title, declared, writes and is_local and fastmcp_compat.checks_only_scopes(auth))
+        yield _ScopeRequirement(
+            title, declared, writes, writes and is_local and fastmcp_compat.checks_only_scopes(auth)
+        )
         # A mounted server does not expose its tools' `auth`, so those tools also need the default scope.
         as_listed = component if is_local else component.model_copy(update={"auth": None})
-        yield _ScopeRequirement(title, defaults.for_tool(as_listed) or (), writes)
+        yield _ScopeRequirement(title, defaults.for_tool(as_listed) or (), writes, writes)
     for provider in fastmcp_compat.providers_within(server):
         if isinstance(provider, FastMCP):
             for middleware in provider.middleware:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Awaitable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,6 @@ from ..settings import Settings
 from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import ToolboxCache
 from ..tools.context import CallContext
-from ..tools.listing import unknown_tool
 from ..tools.repeats import added_call_digest
 from .cache import GuardedCache
 from .call import SCHEMES_KEY, CallRefusedError, FastMcpRequest, current_request
@@ -81,7 +80,18 @@ class Server(FastMCP[Any]):
         tools: Sequence[Tool] = [tool for tool in local if fastmcp_compat.checks_only_scopes(tool.auth)]
         for transform in self.transforms if tools else ():
             tools = await transform.list_tools(tools)
-        return [tool for tool in tools if is_enabled(tool) and fastmcp_compat.checks_only_scopes(tool.auth)]
+        offered = (tool for tool in tools if is_enabled(tool) and _is_in_subset(tool))
+        return [tool for tool in offered if fastmcp_compat.checks_only_scopes(tool.auth)]
+
+    async def added_tags(self) -> set[str]:
+        """The tags of the added tools, whoever may use them."""
+        tools = [component for component in fastmcp_compat.added_components(self) if isinstance(component, Tool)]
+        for provider in self.providers:
+            if not isinstance(provider, RouteProvider):
+                # A remote provider that is down must not fail a URL that names none of its tags.
+                with suppress(Exception):
+                    tools += await provider.list_tools()
+        return {tag for tool in tools for tag in tool.tags}
 
     async def _challenge_for_hidden_tool(self, context: CallContext, name: str) -> None:
         """Raises the step-up challenge, if FastMCP hides this tool only for a missing scope."""
@@ -102,7 +112,7 @@ class Server(FastMCP[Any]):
             names = {tool.name for tool in tools}
             tools = [*tools, *(tool for tool in await self._step_up_tools() if tool.name not in names)]
         request = current_request()
-        tools = [tool for tool in tools if self._may_list(request, tool)]
+        tools = [tool for tool in tools if self._may_list(request, tool) and _is_in_subset(tool)]
         if self._oauth and run_middleware and current_step.get() is None:
             return [self._add_security_schemes(self._oauth, tool) for tool in tools]
         return tools
@@ -124,11 +134,13 @@ class Server(FastMCP[Any]):
         # If FastMCP does not find the name, it lists all tools. That listing must not run the routes' guards.
         with in_step(InternalListing(())):
             tool = await super().get_tool(name, version)
-        return None if tool and self.default_scopes.for_tool(tool) is None else tool
+        return tool if tool and self.default_scopes.for_tool(tool) is not None and _is_in_subset(tool) else None
 
     async def get_tool_by_hash(self, tool_hash: str, tool_name: str, version: VersionSpec | None = None) -> Tool | None:
         tool, request = await super().get_tool_by_hash(tool_hash, tool_name, version), current_request()
-        return None if tool and request and self._scope_refusal(request.context, tool) else tool
+        if tool and request and (not _is_in_subset(tool) or self._scope_refusal(request.context, tool)):
+            return None
+        return tool
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any] | None = None, *, run_middleware: bool = True, **options: Any
@@ -239,7 +251,7 @@ class Server(FastMCP[Any]):
     async def _unknown_tool(self, request: FastMcpRequest, name: str) -> Problem:
         context = request.context
         if context.in_batch:
-            return unknown_tool(name)
+            return context.unknown_tool(name)
         tools = await self.list_for_routes(context.toolbox.definitions)
         others = [tool.name for tool in tools if not route_definition(tool)]
         return await request.lister.unknown_tool(context, name, _route_definitions(tools), others)
@@ -258,6 +270,16 @@ class Server(FastMCP[Any]):
 
     async def own_arguments(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         return await untransformed_arguments(await self.get_tool(name), arguments)
+
+
+def _is_in_subset(tool: Tool) -> bool:
+    """Whether the endpoint's URL selects this tool. A route counts by its own tags, whatever a transform gives it."""
+    request = current_request()
+    if request is None or (subset := request.context.toolbox.subset) is None:
+        return True
+    if own_tool := unwrap_own_tool(tool):
+        return request.context.toolbox.has(own_tool.own_name)
+    return subset.includes(tool.tags, is_read_only=is_read_only(tool))
 
 
 def _audit_outcome(result: object) -> str:

@@ -16,6 +16,7 @@ from ..core.headers import PRIVATE
 from ..core.problems import Problem
 from ..http.cors import McpOrigins
 from ..http.request import OuterRequest
+from ..http.subset import SubsetQuery, read_subset_query
 from ..oauth.gate import Gates
 from ..settings import Settings
 from ..tools.arguments import decode_arguments
@@ -65,15 +66,19 @@ class McpView:
             # Several resources have no single origin, so a placeholder stands for them.
             own_origin = "tenant" if settings.oauth.has_multiple_resources else settings.oauth.origin
         self.origins = McpOrigins(app, settings.origins, own_origin)
-        self._search_entries = [
-            jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
+        self._search_entries = {
+            name: jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
             for name, entry in SEARCH_ENTRIES.items()
-        ]
+        }
         self.engine = Engine(server, toolboxes, runner, lister, int(settings.limits.request_bytes))
 
     async def __call__(self, outer: OuterRequest) -> None:
+        query_string = outer.scope.get("query_string")
+        query = read_subset_query(query_string) if query_string else None
         try:
             gate = self._gates.pick(outer) if self._gates else None
+            if gate and query:
+                gate = gate.narrowed(outer, query)
             if b"origin" in outer.headers and not (gate and outer.header(b"origin") == gate.origin):
                 self._check_origin(outer)
             bearer = await gate.admit(outer) if gate else None
@@ -84,9 +89,11 @@ class McpView:
             # This entry names no tool, so it only updates the time at which the grant was last used.
             self._sink(AuditEntry(bearer, None, "ok"))
         try:
+            if query:
+                context.toolbox = await self._narrowed(context.toolbox, query)
             message = jsontext.parse(await outer.read_post(self._limits.request_bytes))
         except Problem as problem:
-            return await _refuse_body(context, problem)
+            return await _refuse_request(context, problem)
         request = McpRequest(context, message)
         reply = HttpReply(request)
         try:
@@ -98,6 +105,13 @@ class McpView:
             return await Batch(self._handle, self._limits.rpc_reply_bytes, reply).run(request)
         finally:
             reply.close()
+
+    async def _narrowed(self, toolbox: Toolbox, query: SubsetQuery) -> Toolbox:
+        """Returns the tools that the URL selects. Raises a Problem if the URL has a mistake."""
+        known_tags = toolbox.tags
+        if not query.names_only(known_tags):
+            known_tags |= await self.engine.server.added_tags()
+        return toolbox.narrowed(query.resolve(known_tags))
 
     def _check_origin(self, outer: OuterRequest) -> None:
         try:
@@ -154,8 +168,7 @@ class McpView:
         except Problem as problem:
             return await reply.refuse(problem, [PRIVATE])
         entries = [*map(self._encoded_entry, request.for_client(listed))]
-        if toolbox.catalog.has_search:
-            entries += self._search_entries
+        entries += [self._search_entries[name] for name in toolbox.search_tools]
         extra_members = _NO_CACHE_MEMBERS + self.engine.meta if request.is_modern else b""
         result = b'{"tools":[%b]%b}' % (b",".join(entries), extra_members)
         return await reply.respond(result_response(request.id, result), [PRIVATE])
@@ -186,12 +199,13 @@ def _reject(request: McpRequest, reply: Reply, code: int, problem: Problem) -> A
     return reply.respond(problem_response(request.id, code, problem), status=400)
 
 
-def _refuse_body(context: CallContext, problem: Problem) -> Awaitable[None]:
+def _refuse_request(context: CallContext, problem: Problem) -> Awaitable[None]:
+    """Refuses a request whose URL or body cannot be used."""
     context.audit(None, problem.code)
-    if problem.status == 400:
-        return context.outer.reply(400, problem_response(None, PARSE_ERROR, problem))
-    if problem.status == 413:
+    if problem.status == 413 or problem.code == "invalid_url":
         # The official client shows only a JSON-RPC error's message, so the body is both an error and a problem.
         error = error_message(None, INVALID_REQUEST, problem.document["detail"], problem.document)
-        return context.outer.reply(413, jsontext.encode(problem.document | error))
+        return context.outer.reply(problem.status, jsontext.encode(problem.document | error))
+    if problem.status == 400:
+        return context.outer.reply(400, problem_response(None, PARSE_ERROR, problem))
     return context.outer.refuse(problem)

@@ -1,17 +1,19 @@
 """OAuth at the MCP endpoint: authenticates requests, picks the credentials for the app, and builds challenges."""
 
+import copy
 import logging
 import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, Self
 
 from ..core.audit import log_refusal
 from ..core.caller import Bearer, Caller, Secret
 from ..core.headers import for_call
 from ..core.problems import Header, Problem, internal_error
 from ..http.request import Credentials, OuterRequest
+from ..http.subset import SubsetQuery, read_subset_query
 from .claims import OPENID_SCOPES, check_chain, token_scopes
 from .config import OAuthConfig
 from .exchange import Exchanger
@@ -31,6 +33,14 @@ _FORWARDED_HEADERS = (
 _FORWARDED_HOST = re.compile(rb"host\s*=[^;,]*", re.IGNORECASE)
 # RFC 6749, section 3.3.
 _SCOPE = re.compile(r"[!#-\[\]-~]+")
+# A query that is safe to repeat inside a header's quoted string.
+_PLAIN_QUERY = re.compile(rb"[\w%&=,.:+~/@()'-]{1,1000}")
+
+
+class StartingScopes(Protocol):
+    """Returns the scopes that a client with no token asks for. With `read_only`, only the scopes that reads need."""
+
+    def __call__(self, *, read_only: bool = False) -> list[str]: ...
 
 
 class Gate:
@@ -44,7 +54,7 @@ class Gate:
         issuer: Issuer | None = None,
         *,
         mcp_path: str,
-        starting_scopes: Callable[[], list[str]],
+        starting_scopes: StartingScopes,
     ) -> None:
         """`issuer` is None if the app is its own issuer. A client with no token asks for `starting_scopes`."""
         self.step_up = oauth.step_up
@@ -61,6 +71,36 @@ class Gate:
         self._forwarded_names_in_batch = {name for name, _ in for_call(candidates, in_batch=True)}
         self._host = host_header_for(oauth.url).encode() if oauth.has_tenants else None
         self._metadata_url = oauth.metadata_url(mcp_path)
+        # These two are set by `narrowed`.
+        self._is_read_only = False
+        self._resource_query = ""
+
+    def narrowed(self, outer: OuterRequest, query: SubsetQuery) -> Self:
+        """Returns the gate for a URL that selects a part of the tools. It accepts the same tokens.
+
+        Only `read_only` narrows the scopes. Scopes that depended on `tags` would reveal the tags to anyone.
+        """
+        gate = copy.copy(self)
+        gate._is_read_only = query.read_only
+        query_string = outer.scope["query_string"]
+        # VS Code needs the metadata's `resource` to equal its URL, query included (RFC 9728, section 3.3).
+        # An external issuer would not know that resource.
+        if self._issuer is None and _PLAIN_QUERY.fullmatch(query_string):
+            gate._resource_query = f"?{query_string.decode()}"
+            gate._metadata_url += gate._resource_query
+        elif query.read_only:
+            gate._metadata_url += "?read_only=true"
+        return gate
+
+    def may_ask_for(self, scopes: Iterable[str]) -> bool:
+        """Whether a challenge may name these scopes. At a read-only URL, none of them may allow writes."""
+        write_scope = self._oauth.write_scope
+        if not self._is_read_only or write_scope == self._oauth.read_scope:
+            return True
+        return write_scope not in self._oauth.with_implied(scopes)
+
+    def may_step_up_to(self, scopes: Iterable[str]) -> bool:
+        return self.step_up and self.may_ask_for(scopes)
 
     async def admit(self, outer: OuterRequest) -> Bearer:
         """Returns the request's verified token. Otherwise writes an audit entry, and raises a Problem."""
@@ -117,12 +157,12 @@ class Gate:
     async def metadata(self, name: str) -> dict[str, object]:
         """Returns the RFC 9728 document, which leads a client from the MCP endpoint to its issuer."""
         document: dict[str, object] = {
-            "resource": self._oauth.url,
+            "resource": self._oauth.url + self._resource_query,
             "resource_name": name,
             "authorization_servers": [await self._issuer.name() if self._issuer else self._own_url],
             "bearer_methods_supported": ["header"],
         }
-        if scopes := self._with_prefix(self._starting_scopes()):
+        if scopes := self._first_scopes():
             document["scopes_supported"] = scopes
         return document
 
@@ -134,7 +174,7 @@ class Gate:
         if problem.status == 401 or problem.code == "delegation_too_old":
             error = None if problem.code == "token_required" else "invalid_token"
             other_headers = [header for header in problem.headers if header[0] != b"www-authenticate"]
-            challenge = self._challenge(error, self._with_prefix(self._starting_scopes()))
+            challenge = self._challenge(error, self._first_scopes())
             problem.headers = [*other_headers, (b"www-authenticate", challenge.encode())]
         return problem
 
@@ -157,6 +197,14 @@ class Gate:
         }
         return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
 
+    def _first_scopes(self) -> list[str]:
+        """Returns the scopes that a client requests when it signs in."""
+        scopes = [scope for scope in self._starting_scopes(read_only=self._is_read_only) if self.may_ask_for([scope])]
+        if self._is_read_only and not scopes and self._oauth.read_scope:
+            # A client that is told no scope may ask for all of them.
+            scopes = [self._oauth.read_scope]
+        return self._with_prefix(scopes)
+
     def _step_up_scopes(self, caller: Caller, needed: Iterable[str]) -> list[str]:
         """Returns the needed scopes plus the granted ones, since a client may request only what a challenge names."""
         granted, prefix = set(filter(_SCOPE.fullmatch, token_scopes(caller.claims))), self._oauth.scope_prefix
@@ -177,7 +225,7 @@ def external_issuer_gates(
     oauth: OAuthConfig,
     *,
     mcp_path: str,
-    starting_scopes: Callable[[], list[str]],
+    starting_scopes: StartingScopes,
     tool_scopes: Callable[[], Collection[str]],
 ) -> Gates:
     """Builds the gates for an external issuer. `tool_scopes` returns every scope that a tool needs."""
@@ -205,6 +253,8 @@ async def metadata_view(gates: Gates, name: str, outer: OuterRequest) -> None:
         gate = gates.pick(outer)
     except Problem as problem:
         return await outer.refuse(problem)
+    if query := read_subset_query(outer.scope.get("query_string", b"")):
+        gate = gate.narrowed(outer, query)
     if outer.scope["method"] not in ("GET", "HEAD"):
         return await outer.refuse(Problem(405, "This document takes GET."), [(b"allow", b"GET, HEAD")])
     return await outer.reply_json(await gate.metadata(name), [(b"access-control-allow-origin", b"*")])

@@ -14,7 +14,7 @@ from .marks import MAX_ALIASES, function_key
 from .operation import Operation
 from .vocabulary import FILLER_WORDS, VAGUE_WORDS
 
-SEARCH_TOOLS = ("call_read_tool", "call_write_tool", "describe_tool", "search_tools")
+SEARCH_TOOLS = ("search_tools", "describe_tool", "call_read_tool", "call_write_tool")
 
 _MAX_NAME_LENGTH = 64
 

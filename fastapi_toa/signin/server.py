@@ -19,7 +19,7 @@ from ..http.request import OuterRequest
 from ..listing.survey import Lister
 from ..oauth.config import OAuthConfig
 from ..oauth.exchange import Exchanger
-from ..oauth.gate import Gate, Gates
+from ..oauth.gate import Gate, Gates, StartingScopes
 from ..oauth.settings import TokenExchange
 from ..routes.registry import Catalog, Registry
 from ..settings import Settings
@@ -67,7 +67,7 @@ class SignInServer:
         sign_in: SignIn,
         *,
         mcp_path: str,
-        starting_scopes: Callable[[], list[str]],
+        starting_scopes: StartingScopes,
         added_scopes: Callable[[], list[str]],
     ) -> None:
         keys = settings.secret_keys

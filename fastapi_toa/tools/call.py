@@ -74,8 +74,7 @@ class ToolRunner:
 
         try:
             # 1. Authorize: check the agent's token, and get the credentials that the app will see.
-            if refusal := context.refusal(definition.tool):
-                raise refusal
+            context.authorize(definition)
             auth = AppAuth(context, await context.credentials())
 
             # 2. Bind: read `fields`, `pick` and the arguments. A call that lacks its file gets an upload link instead.
@@ -143,8 +142,7 @@ class ToolRunner:
     async def _admit_each(self, context: CallContext, each: EachCall, audit: CallAudit) -> ToolOutcome | None:
         """The first three steps, for the whole list. Returns a reply if the entries must not run."""
         definition = each.call.definition
-        if refusal := context.refusal(definition.tool):
-            raise refusal
+        context.authorize(definition)
         auth = AppAuth(context, await context.credentials())
         bound_entries = []
         for index, entry in enumerate(each.entries):

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from ..core.audit import AuditEntry, AuditSink, audit_log, log_call
 from ..core.caller import Bearer
-from ..core.problems import Notice, Problem
+from ..core.problems import Notice, Problem, excerpt
 from ..http.request import Credentials, OuterRequest
 from ..oauth.gate import Gate, reads_challenge_in_result
 from ..routes.operation import Operation, Tool
@@ -87,6 +87,23 @@ class CallContext:
         if self.bearer or tool:
             self.log(AuditEntry(self.bearer, tool, outcome, status=status))
 
+    def authorize(self, definition: Definition) -> None:
+        """Raises a Problem unless the endpoint's URL offers this tool, and the caller's token may call it."""
+        # A lookup by name already misses such a tool, but an added tool may hold a route's tool and run it directly.
+        if self.toolbox.subset and not self.toolbox.for_operation(definition.operation):
+            raise self.unknown_tool(definition.name)
+        if refusal := self.refusal(definition.tool):
+            raise refusal
+
+    def unknown_tool(self, name: str, suggestions: Sequence[str] = ()) -> Problem:
+        """The error for a tool that does not exist, or that this caller must not learn of."""
+        detail = f"Unknown tool: {excerpt(name)!r}"
+        if self.toolbox.subset:
+            detail += f". This connection's URL offers only {self.toolbox.subset}"
+        if suggestions:
+            detail += f". Did you mean {' or '.join(map(repr, suggestions))}?"
+        return Problem(404, detail, code="unknown_tool")
+
     def refusal(self, tool: Tool) -> Problem | None:
         """Returns the error if the caller's token may not call this tool, and otherwise None."""
         if self.bearer is None:
@@ -105,7 +122,7 @@ class CallContext:
             403,
             f"{name} needs scopes that this token lacks: {' '.join(missing)}.",
             code="insufficient_scope",
-            headers=[self.gate.scope_challenge(self.bearer.caller, scopes)] if self.gate.step_up else [],
+            headers=[self.gate.scope_challenge(self.bearer.caller, scopes)] if self.gate.may_step_up_to(scopes) else [],
             members={"required_scopes": list(scopes)},
         )
 
@@ -116,19 +133,23 @@ class CallContext:
 
     def may_use_scopes(self, scopes: Collection[str]) -> bool:
         """Whether the token has these scopes, or the client can ask for them by step-up."""
-        return not self.gate or not self.bearer or self.gate.step_up or self.bearer.caller.scopes.issuperset(scopes)
+        if not self.gate or not self.bearer:
+            return True
+        return self.gate.may_step_up_to(scopes) or self.bearer.caller.scopes.issuperset(scopes)
 
     def is_for_client(self, refusal: Problem) -> bool:
         """Whether the client, not the model, must handle this error: an outage, or a challenge to sign in again."""
         if self.gate and refusal.code == "insufficient_scope":
-            return self.gate.step_up and not reads_challenge_in_result(self.outer, self.meta)
+            may_step_up = self.gate.may_step_up_to(refusal.document["required_scopes"])
+            return may_step_up and not reads_challenge_in_result(self.outer, self.meta)
         return refusal.status in (401, 503)
 
     def challenge_meta(self, refusal: Problem) -> dict[str, Any] | None:
         """Returns the `_meta` that makes ChatGPT ask the user for a missing scope."""
         if not self.gate or not self.bearer or refusal.code != "insufficient_scope":
             return None
-        return self.gate.scope_challenge_meta(self.bearer.caller, refusal.document["required_scopes"])
+        scopes = refusal.document["required_scopes"]
+        return self.gate.scope_challenge_meta(self.bearer.caller, scopes) if self.gate.may_ask_for(scopes) else None
 
     def drop_exchanged(self) -> bool:
         """Forgets the exchanged token, which the app has refused. Returns whether a new token can be requested."""
@@ -145,16 +166,16 @@ class CallContext:
         return self.outer.credentials(in_batch=self.in_batch)
 
 
-def starting_scopes(catalog: Catalog, *, step_up: bool) -> list[str]:
+def starting_scopes(catalog: Catalog, *, only_reads: bool) -> list[str]:
     """Returns the scopes that an agent asks for at first.
 
-    With step-up, these are only the scopes of reads. Without step-up they are all scopes, or the agent would never see
-    the other tools.
+    With step-up or a read-only URL, these are only the scopes of reads. Otherwise they are all scopes, or the agent
+    would never see the other tools.
     """
     tools = [
         operation.tool
         for operation in catalog.tools.values()
-        if operation.tool and (operation.read_only or not step_up)
+        if operation.tool and (operation.read_only or not only_reads)
     ]
     return sorted({scope for tool in tools for scope in tool.scopes})
 

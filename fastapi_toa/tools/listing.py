@@ -77,8 +77,8 @@ class ToolLister:
         try:
             allowed = {tool.name for tool in await self.allowed(context, guarded)} if guarded else set()
         except Problem:
-            return unknown_tool(name)
-        return unknown_tool(
+            return context.unknown_tool(name)
+        return context.unknown_tool(
             name, [tool for tool in similar if tool in allowed or tool not in routes][:_MAX_SUGGESTIONS]
         )
 

@@ -113,3 +113,32 @@ async def test_a_client_with_no_forms_gets_a_link_at_which_the_person_allows_the
         await expect(page.get_by_role("heading", level=1)).to_have_text("You allowed this", timeout=30_000)
         assert (await refund())["status"] == "refunded"
         assert (await refund())["code"] == "confirmation_required"
+
+
+NARROWER = "/mcp?tags=orders&read_only=true"
+
+
+def assert_only_reading_was_asked_for(cluster):
+    tokens = [dict(parse_qsl(body)) for _, path, body in cluster.seen if path == "/oauth/token"]
+    consents = [parse_qsl(body) for _, path, body in cluster.seen if path == "/oauth/authorize"]
+    assert [form["resource"] for form in tokens] == [cluster.url + NARROWER]
+    assert [value for form in consents for name, value in form if name == "scope"] == ["orders:read"]
+
+
+async def test_the_python_client_keeps_a_narrower_url(cluster):
+    async with agent(cluster.url + NARROWER, auth=as_customer("bob")) as client:
+        names = {tool.name for tool in (await client.list_tools()).tools}
+    assert names & {"list_orders", "place_order", "search_products", "call_write_tool"} == {"list_orders"}
+    assert_only_reading_was_asked_for(cluster)
+
+
+async def test_the_typescript_client_keeps_a_narrower_url(cluster, tmp_path):
+    def call(name, **more):
+        options = {"url": cluster.url + NARROWER, "name": name, "memory": str(tmp_path / "memory.json")}
+        return node("client-call.js", json.dumps(options | more))
+
+    authorize = json.loads(call("list_orders").stdout)["authorize"]
+    callback = (await allow_access(authorize, "bob", follow_back=False)).headers["location"]
+    assert '"customer":"bob"' in call("list_orders", callback=callback).stdout
+    assert "Unknown tool: 'search_products'" in call("search_products").stderr
+    assert_only_reading_was_asked_for(cluster)

@@ -81,3 +81,14 @@ def test_the_others_get_a_link(host, sign_in_shop):
         assert "Cancel order 2?" in page.text
         page.submit(decision="allow")
     assert CANCELLED in host.call("cancel_order", {"id": 2})
+
+
+def test_signing_in_at_a_narrower_url(host, sign_in_shop):
+    host.add(f"{sign_in_shop}/mcp?tags=orders,products&read_only=true")
+    sign_in(host)
+    assert ALICES_ORDER in host.call("get_order", {"id": 1})
+    with httpx2.Client() as browser:
+        page = visit(browser, f"{sign_in_shop}/oauth/grants").submit(username="alice", password="alice-password")
+        granted = page.follow().text
+    # Gemini CLI reads its scopes from the metadata of the URL without its query.
+    assert ("See orders" in granted, "Place and change" in granted) == (True, isinstance(host, GeminiCli)), granted

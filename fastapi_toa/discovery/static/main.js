@@ -181,7 +181,7 @@ function forgetToolCalls() {
 function start() {
   byId("host").textContent = appUrl.replace(/^\w+:\/\//, "");
   byId("connect").hidden = byId("views").hidden = !config.mcp;
-  byId("connect").onclick = openHostSettings;
+  byId("connect").onclick = () => openHostSettings(routes?.operations ?? []);
   byId("sign-in").onclick = () => openSignIn(passwordLogin(routes?.operations ?? []), listAfresh);
   byId("list-again").onclick = listAfresh;
   byId("routes-view").onclick = () => openAddress("");

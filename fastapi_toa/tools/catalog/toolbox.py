@@ -3,24 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property, lru_cache
 
+from ...http.subset import ToolSubset
 from ...routes.names import SEARCH_TOOLS
 from ...routes.operation import Operation
 from ...routes.registry import Catalog, Registry
 from .definition import Definition
 
+_MAX_CACHED_SUBSETS = 64
+
 
 class Toolbox:
     """The routes' tools, by their own names. Views reach it through `CallContext.toolbox`, which is the caller's."""
 
-    def __init__(self, catalog: Catalog, definitions: Iterable[Definition]) -> None:
+    def __init__(self, catalog: Catalog, definitions: Iterable[Definition], subset: ToolSubset | None = None) -> None:
         self.catalog = catalog
+        # Set if the endpoint's URL selects a part of the tools. Then this toolbox has only that part.
+        self.subset = subset
         self.definitions = list(definitions)
         # Tools that are not listed are found by search.
         self.listed = [definition for definition in self.definitions if definition.tool.listed]
-        self.search_tools = SEARCH_TOOLS if catalog.has_search else ()
+        self.search_tools: tuple[str, ...] = SEARCH_TOOLS if catalog.has_search else ()
+        if subset and subset.read_only:
+            self.search_tools = tuple(name for name in self.search_tools if name != "call_write_tool")
+        self.narrowed = lru_cache(maxsize=_MAX_CACHED_SUBSETS)(self._narrowed)
         self._by_name = {definition.name: definition for definition in self.definitions}
         self._by_operation = {definition.operation: definition for definition in self.definitions}
+
+    @cached_property
+    def tags(self) -> frozenset[str]:
+        return frozenset(tag for definition in self.definitions for tag in definition.operation.tags)
+
+    def _narrowed(self, subset: ToolSubset) -> Toolbox:
+        included = (
+            definition
+            for definition in self.definitions
+            if subset.includes(definition.operation.tags, is_read_only=definition.operation.read_only)
+        )
+        return Toolbox(self.catalog, included, subset)
 
     def find(self, name: str) -> Definition | None:
         """The route's tool with this name, before any transform. Every lookup by name ends here."""

@@ -42,6 +42,10 @@ def test_from_a_credential_to_a_call_and_its_curl(page, shop):
 
     page.get_by_role("button", name="Connect an agent").click()
     expect(page.get_by_role("dialog")).to_contain_text(f'"url": "{shop}/mcp"')
+    page.get_by_role("checkbox", name="Only tools that read").check()
+    for tag in ("Products", "Orders"):
+        page.get_by_role("checkbox", name=tag, exact=True).check()
+    expect(page.get_by_role("dialog")).to_contain_text(f'"url": "{shop}/mcp?tags=Orders,Products&read_only=true"')
     picture(page, "connect")
     assert token not in command + page.content() + page.url
     assert page.context.storage_state() == {"cookies": [], "origins": []}
