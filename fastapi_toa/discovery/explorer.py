@@ -3,10 +3,7 @@
 import html
 import json
 import logging
-import re
 from functools import cache, cached_property
-from graphlib import TopologicalSorter
-from importlib.resources import files
 from string import Template
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -18,10 +15,9 @@ from ..core.headers import csp_hash
 from ..core.problems import Header
 from ..routes.credentials import CURSOR_NAME_PATTERN, SECRET_INPUT_PATTERN, VARIABLE_NAME_PATTERN
 from ..settings import Settings
+from ..web.scripts import join_modules, read_static
 
 logger = logging.getLogger("fastapi_toa")
-
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 
 
 class Explorer:
@@ -78,14 +74,11 @@ class Explorer:
 
 @cache
 def _script() -> str:
-    """Joins the scripts into one module, in import order. No two scripts may declare the same top-level name."""
-    names = sorted(file.name for file in files(__package__).joinpath("static").iterdir() if file.name.endswith(".js"))
-    order = TopologicalSorter({name: _IMPORT.findall(_read_static(name)) for name in names}).static_order()
-    return "\n".join(_IMPORT.sub("", _read_static(name)) for name in order)
+    return join_modules("discovery/static/main.js")
 
 
 def _read_static(name: str) -> str:
-    return files(__package__).joinpath("static", name).read_text(encoding="utf-8")
+    return read_static(f"discovery/static/{name}")
 
 
 def _password_login(app: FastAPI) -> dict[str, Any] | None:

@@ -1,29 +1,25 @@
-// Small parts of the page. All text from the app or a result enters through `element`, as text:
-// the content security policy forbids every way of parsing a string as HTML.
+// Small parts of the page. The content security policy forbids every way of parsing a string as HTML.
 
-export const byId = (id) => document.getElementById(id);
+import { bar, button, element, stack } from "../../web/static/elements.js";
 
-const shown = (children) => children.flat(Infinity).filter(Boolean);
+export {
+  bar,
+  button,
+  byId,
+  element,
+  imageOf,
+  quiet,
+  sentence,
+  setChildren,
+  stack,
+  warning,
+} from "../../web/static/elements.js";
 
-export function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  for (const child of shown(children)) node.append(child);
-  return node;
-}
-
-export const setChildren = (node, ...children) => node.replaceChildren(...shown(children));
-export const button = (label, onclick, properties) =>
-  element("button", { type: "button", onclick, ...properties }, label);
-export const bar = (...children) => element("div", { className: "bar" }, children);
-export const stack = (...children) => element("div", { className: "stack" }, children);
-export const quiet = (...children) => element("p", { className: "quiet" }, children);
-export const warning = (...children) => element("p", { className: "warning" }, children);
 export const code = (text) => element("code", {}, text);
 export const mark = (text, kind = "") => element("span", { className: `mark ${kind}` }, text);
 export const labelled = (label, control) => element("label", { className: "field" }, label, control);
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const byteLength = (text) => new TextEncoder().encode(text).length;
-export const sentence = (text) => (/[.!?]$/.test(text) ? text : `${text}.`);
 export const codeList = (texts) => texts.map((text, index) => [index > 0 && ", ", code(text)]);
 
 export function methodLabel(method) {

@@ -1,25 +1,13 @@
 // Reading and showing JSON.
 
+import { isContainer } from "../../web/static/exact-json.js";
 import { element } from "./dom.js";
+
+export { isContainer, isObject, parseExactly, parseOrUndefined } from "../../web/static/exact-json.js";
 
 const LONGEST_COLOURED = 100_000;
 // What a model gets in place of a credential.
 export const HIDDEN = "[hidden]";
-
-// Keeps each number's digits, which JavaScript would round past 2^53.
-export const parseExactly = (text) =>
-  JSON.parse(text, (key, value, found) => (typeof value === "number" && found ? JSON.rawJSON(found.source) : value));
-
-export function parseOrUndefined(text) {
-  try {
-    return parseExactly(text);
-  } catch {
-    return undefined;
-  }
-}
-
-export const isContainer = (value) => typeof value === "object" && value !== null && !JSON.isRawJSON?.(value);
-export const isObject = (value) => isContainer(value) && !Array.isArray(value);
 
 // Whatever the order of members, and whether a number is raw or not.
 export function isSameJson(one, other) {

@@ -2,7 +2,7 @@
 // arguments.
 
 import { likelyFault, useToken } from "./credentials.js";
-import { bar, button, byId, byteLength, count, element, mark, warning } from "./dom.js";
+import { bar, button, byId, byteLength, count, element, imageOf, mark, warning } from "./dom.js";
 import { HIDDEN, isContainer, isObject, isSameJson, jsonBlock, parseOrUndefined } from "./json.js";
 import { nextSteps } from "./next-steps.js";
 import { refusalOf } from "./replies.js";
@@ -63,8 +63,7 @@ function tokenOffers(value) {
 const valueView = (value) => [tokenOffers(value), jsonBlock(value)];
 
 function blockView(block) {
-  if (block.type === "image")
-    return element("img", { src: `data:${block.mimeType};base64,${block.data}`, alt: "The result" });
+  if (block.type === "image") return imageOf(block);
   return block.type === "text" ? element("pre", { tabIndex: 0 }, block.text) : jsonBlock(block);
 }
 
