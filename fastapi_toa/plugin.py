@@ -62,6 +62,7 @@ def include_toa(
     procedures: Iterable[str] | Callable[[Operation], bool] | bool | None = None,
     tools: Iterable[str] | Selection | Literal[False] | None = None,
     search: Iterable[str] | Selection | bool | None = None,
+    views: bool | None = False,
     survey_path: str = "/discovery",
     survey_prefixes: Iterable[str] = (),
     is_guard: Callable[[Any], bool | None] | Literal[False] | None = None,
@@ -90,6 +91,7 @@ def include_toa(
             function of an `Operation` that returns `True` or `tool(...)`.
         search: Routes that are not listed, and that a model finds by searching. Takes the same forms as `tools`, or
             `True` for every route that is safe to offer. With `True`, deletes and sweeping writes ask the user first.
+        views: Adds the tool `show_result`, with which a chat host shows a read's result as a table, a card or a chart.
         survey_path: The path that your middleware sees when a caller's list is made.
         survey_prefixes: Path prefixes that your middleware guards or exempts. Each is checked separately for a list.
         is_guard: Says whether a dependency is an access check: `True`, `False`, or `None` for the default.
@@ -120,6 +122,7 @@ def include_toa(
         tools=_selection(tools or ()),
         search=None if search is None or search is False else _selection(search),
         confirms_by_default=search is True,
+        views=False if views is None else views,
         survey_path=survey_path,
         survey_prefixes=as_names(survey_prefixes),
         is_guard=_none_if_false(is_guard),

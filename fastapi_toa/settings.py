@@ -28,6 +28,7 @@ class Settings:
     search: Selection | None
     # Whether `search=True` was given.
     confirms_by_default: bool
+    views: bool
     survey_path: str
     survey_prefixes: tuple[str, ...]
     is_guard: Callable[[Any], bool | None] | None
@@ -52,6 +53,8 @@ class Settings:
             raise ConfigurationError("rpc=, mcp= and discovery= each need a path of their own.")
         if self.oauth and not self.mcp:
             raise ConfigurationError("oauth= protects the MCP endpoint, but mcp= turns it off. Remove one of them.")
+        if type(self.views) is not bool:
+            raise ConfigurationError(f"views={self.views!r} is not valid. Give True or False.")
         if self.confirms_by_default and self.mcp and self.secret_keys is None:
             raise ConfigurationError(
                 "search=True asks the user before each delete, and needs a key to verify the answer on any worker. "
@@ -96,6 +99,7 @@ class Settings:
             tools=self.tools,
             search=self.search,
             confirms_by_default=self.confirms_by_default,
+            has_views=self.views,
             serves_procedures=bool(self.rpc),
             serves_tools=bool(self.mcp),
             header_arguments=self.header_arguments,

@@ -10,7 +10,7 @@ from fastmcp.utilities.components import FastMCPComponent
 
 from ..compat import fastmcp as fastmcp_compat
 from ..core.problems import ConfigurationError
-from ..routes.names import SEARCH_TOOLS, default_name
+from ..routes.names import default_name, reserving_keyword
 from ..routes.registry import Catalog
 from ..tools.catalog.toolbox import Toolbox
 from .route_functions import check_not_routes
@@ -36,9 +36,7 @@ class NameCheck:
             self._server.default_scopes.for_tool(tool)  # Logs a warning if the tool is not offered.
         if self._other_providers():
             return
-        names = {*catalog.tools, *fastmcp_compat.local_names(self._server)}
-        if catalog.has_search:
-            names.update(SEARCH_TOOLS)
+        names = {*catalog.tools, *catalog.built_in_tools, *fastmcp_compat.local_names(self._server)}
         for transform in self._server.transforms:
             _check_rule(transform, names, catalog)
             if not isinstance(transform, Visibility):
@@ -81,8 +79,8 @@ class NameCheck:
 def _check_clashes(catalog: Catalog, added_names: Iterable[str]) -> None:
     for name in added_names:
         owner: object = catalog.tools.get(name)
-        if not owner and catalog.has_search and name in SEARCH_TOOLS:
-            owner = "A tool that search= adds"
+        if not owner and name in catalog.built_in_tools:
+            owner = f"A tool that {reserving_keyword(name)} adds"
         if owner:
             raise ConfigurationError(
                 f"{owner} and a tool added to toa.mcp are both named {name!r}. Rename one of them."

@@ -1,4 +1,4 @@
-"""Provides the routes' tools and the search tools to FastMCP."""
+"""Provides the routes' tools, the search tools, `show_result` and its view to FastMCP."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from fastmcp.exceptions import ToolError, ValidationError
+from fastmcp.resources import Resource
 from fastmcp.server.providers import Provider
 from fastmcp.tools import Tool, ToolResult
 from fastmcp.tools.tool_transform import TransformedTool
@@ -13,13 +14,16 @@ from pydantic import PrivateAttr
 
 from ..core.limits import Limits
 from ..core.problems import invalid_argument
+from ..routes.names import SHOW_TOOL
 from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import Toolbox, ToolboxCache
-from ..tools.search.entries import FORWARDING_TOOLS, SEARCH_ENTRIES
+from ..tools.search.entries import FORWARDING_TOOLS
 from ..tools.search.tools import Forward, ForwardEach, Search
+from .built_in import built_in_entries
 from .call import FastMcpRequest, current_request
 from .forward import entry_runner, forward_call
-from .state import ArgumentProbe, InternalListing, claim_call, current_step, in_step
+from .result_view.resource import view_resource, view_uri
+from .state import ArgumentProbe, FastMcpCall, InternalListing, claim_call, current_step, in_step
 
 if TYPE_CHECKING:
     from fastmcp.utilities.versions import VersionSpec
@@ -75,11 +79,13 @@ class RouteTool(OwnTool):
 
 
 class SearchTool(OwnTool):
+    """One of the four search tools, or `show_result`."""
+
     _limits: Limits = PrivateAttr()
 
     @classmethod
-    def from_name(cls, name: str, limits: Limits) -> Self:
-        tool = cls.from_entry(SEARCH_ENTRIES[name])
+    def with_limits(cls, entry: Mapping[str, Any], limits: Limits) -> Self:
+        tool = cls.from_entry(entry)
         tool._limits = limits
         return tool
 
@@ -90,7 +96,10 @@ class SearchTool(OwnTool):
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
         request = self._request()
-        found = await Search(request.lister, request.context, self._limits).run(self.own_name, arguments)
+        step = current_step.get()
+        is_clients_call = isinstance(step, FastMcpCall) and step.is_outermost and step.own_name == self.own_name
+        search = Search(request.lister, request.context, self._limits, request.tool_name if is_clients_call else None)
+        found = await search.run(self.own_name, arguments)
         call = claim_call(self.own_name)
         if isinstance(found, Forward):
             return await forward_call(call, found)
@@ -147,15 +156,19 @@ class RouteProvider(Provider):
             definitions = await request.list_tools()
         else:  # There is no caller to list for.
             return []
-        search_names = SEARCH_ENTRIES if self._toolbox().search_tools else ()
-        search_tools = [SearchTool.from_name(name, self._limits) for name in search_names]
+        entries = built_in_entries(self._toolbox().search_tools)
+        search_tools = [SearchTool.with_limits(entry, self._limits) for entry in entries.values()]
         return [*map(RouteTool.from_definition, definitions), *search_tools]
 
     async def _get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
         toolbox = self._toolbox()
         if definition := toolbox.find(name):
             return RouteTool.from_definition(definition)
-        return SearchTool.from_name(name, self._limits) if name in toolbox.search_tools else None
+        entry = built_in_entries(toolbox.search_tools).get(name)
+        return SearchTool.with_limits(entry, self._limits) if entry else None
+
+    async def _list_resources(self) -> Sequence[Resource]:
+        return [view_resource(view_uri())] if SHOW_TOOL in self._toolbox().search_tools else []
 
     async def get_tasks(self) -> Sequence[Any]:
         return []

@@ -204,18 +204,14 @@ def send_outcome(request: McpRequest, reply: Reply, server_meta: bytes, outcome:
     if isinstance(outcome, InputRequired):
         result = b'%b,"_meta":%b}' % (jsontext.encode(outcome.result)[:-1], server_meta)
         return reply.respond(result_response(request.id, result))
-    extra_members = b'%b,"_meta":%b' % (_COMPLETE, server_meta) if request.is_modern else b""
+    extra_members, meta = (_COMPLETE, server_meta) if request.is_modern else (b"", None)
     if isinstance(outcome, Problem):
         if context.is_for_client(outcome):
             return reply.refuse(context.gate.with_challenge(outcome) if context.gate else outcome)
         if challenge := context.challenge_meta(outcome):
-            if request.is_modern:
-                meta = jsontext.parse(server_meta) | challenge
-                extra_members = b'%b,"_meta":%b' % (_COMPLETE, jsontext.encode(meta))
-            else:
-                extra_members = b',"_meta":%b' % jsontext.encode(challenge)
+            meta = jsontext.encode(jsontext.parse(meta) | challenge if meta else challenge)
         outcome = error_result(outcome)
-    result = outcome.encode(extra_members)
+    result = outcome.encode(extra_members, meta)
     return reply.respond(result_response(request.id, result), outcome.headers and without_cookies(outcome.headers))
 
 

@@ -19,6 +19,7 @@ from tests.support.wire import LEGACY, MODERN, bearer, mcp_request, messages_in,
 VERSIONS = [MODERN, LEGACY, "2025-06-18", "2025-03-26", None]
 RESPONSES = {
     "object": lambda: {"a": None, "big": 2**70, "text": "é\u2028", "f": 1.0},
+    "rows": lambda: {"items": [{"id": 2**70, "price": 1.5}, {"id": 1, "price": None}], "total": 9},
     "null": lambda: None,
     "empty": lambda: Response(status_code=204),
     "text": lambda: Response("hi", headers={"x-left": "3", "set-cookie": "a=1"}),
@@ -52,7 +53,9 @@ def build(issuer, *, engine, oauth):
     app.get("/scoped")(tool(name="scoped", scopes=["write"])(lambda: 1))
     app.get("/personal")(tool(name="personal", person_only=bool(oauth))(lambda: 1))
     settings = oauth and OAuth(resource=issuer.resource, issuer=issuer.url, exchange=None, step_up=oauth == "step-up")
-    toa = app.include_toa(tools=lambda operation: True, oauth=settings, limits=Limits(tool_result_bytes=1000))
+    toa = app.include_toa(
+        tools=lambda operation: True, views=True, oauth=settings, limits=Limits(tool_result_bytes=1000)
+    )
     toa.mcp.middleware += [Middleware()] * engine
 
     # Nothing in a reply shows its lane, so note each message on its way to FastMCP.
@@ -95,6 +98,14 @@ def test_every_outcome(compare, version, meta):
     for name, arguments in calls:
         lane = compare(mcp_request("tools/call", {"name": name, "arguments": arguments}, version, meta))
         assert lane == ("engine" if name == "unknown" else "direct"), name
+
+
+@pytest.mark.parametrize("version", [MODERN, LEGACY, None])
+def test_every_outcome_with_a_view(compare, version):
+    calls = [{"name": name} for name in NAMES] + [{"name": "refuse", "arguments": {"n": 401}}, {}]
+    calls += [{"name": "rows", "pick": pick} for pick in ({"sort": "id"}, {"group_by": ["price"]})]
+    for arguments in calls:
+        assert compare(mcp_request("tools/call", {"name": "show_result", "arguments": arguments}, version)) == "direct"
 
 
 junk = st.sampled_from([None, True, 0, 1.5, 2**70, "", "x", MODERN, LEGACY, [], {}, {"name": 1}, {"roots": 1}])

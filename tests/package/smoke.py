@@ -10,11 +10,13 @@ import httpx2
 import ten_lines
 
 import fastapi_toa
+from fastapi_toa.mcp.result_view.resource import view_resource, view_uri
 from fastapi_toa.testing import Client
 
 assert Path(fastapi_toa.__file__).is_relative_to(sys.prefix), "the checkout was imported"
 assert Path(fastapi_toa.__file__).with_name("py.typed").exists()
 assert (Path(fastapi_toa.__file__).parent / "signin" / "pages" / "templates" / "authorize.html").exists()
+assert "function showResult" in view_resource(view_uri()).text
 assert not list(metadata.distributions(name="fastmcp")), "FastMCP's client was installed"
 assert Client(ten_lines.app).call_tool("double", n=21) == 42
 

@@ -26,6 +26,8 @@ class Coverage:
     total: int | None = None
     # True if the response's own fields show that it is partial.
     is_evident: bool = False
+    # The route's own count of its rows, in its body or a header, if a single response was judged to be partial.
+    route_total: int | None = None
 
     @property
     def ordinary_page_info(self) -> dict[str, Any] | None:
@@ -60,7 +62,7 @@ def judge_response(signs: Signs, count: int, bound: BoundCall, pick: Pick | None
     else:
         return Coverage(True if needs_all or signs.says_last or signs.total is not None else None)
     total = signs.total if signs.is_total_in_header and not needs_all else None
-    return Coverage(False, f"{statement} {_advice(signs, bound, needs_all=needs_all)}", total, is_evident)
+    return Coverage(False, f"{statement} {_advice(signs, bound, needs_all=needs_all)}", total, is_evident, signs.total)
 
 
 def judge_inner_list(outer_count: int, count: int, bound: BoundCall) -> Coverage:

@@ -24,7 +24,7 @@ from .paging import PageInfo, Pager
 from .route_pages import RoutePages
 from .rows import Rows
 from .screening import screen
-from .shaping import Shaping
+from .shaping import CutPage, Shaping
 from .signs import without_page_position
 from .view import View, fill_page
 
@@ -65,7 +65,7 @@ class _Narrowing:
         location = largest_list(view.value, (), self.body.deferred_size)
         whole = view.as_document() if await view.load_starts() else None
         target = value_at(view.value, location)
-        coverage = self._judge(location, None) if type(target) is list else Coverage()
+        coverage = self.shaping.coverage = self._judge(location, None) if type(target) is list else Coverage()
         if whole and not plan.is_paged:
             self.shaping.page = coverage.ordinary_page_info
             return whole
@@ -99,6 +99,7 @@ class _Narrowing:
             coverage = self._judge(location, pick)
         elif outer is not None and pick.needs_all_rows:
             coverage = judge_inner_list(len(body.rows_at(outer)), len(target), self.bound)
+        self.shaping.coverage = coverage
         await view.check_fields()
 
         if type(target) is str:
@@ -111,7 +112,7 @@ class _Narrowing:
         indexes = islice(await _skipped(answer.order, pick.offset), pick.limit)
         if answer.groups:
             groups = await fill_page(answer.group_rows, indexes, self.shaping.room)
-            return self._page(list(groups.values()), (), range(len(groups)), info, is_groups=True)
+            return self._page(list(groups.values()), location, range(len(groups)), info, is_groups=True)
 
         await view.load_starts(but=location if outer is None else outer)
         if type(target) is dict:
@@ -168,10 +169,13 @@ class _Narrowing:
     def _page(
         self, value: Any, location: Location, window: Sequence[Any], info: PageInfo, *, is_groups: bool = False
     ) -> ResultDocument:
-        shaping = self.shaping
+        """`location` is that of the route's rows. With `is_groups`, the value is the list of their groups."""
+        shaping, part = self.shaping, () if is_groups else location
         links = {"_links": shaping.links} if shaping.links else {}
         pager = Pager(value, shaping.room, links, None if is_groups else self.view.table, self.view.lines)
-        return ResultDocument("page", self.body.document.response, False, pager.page(location, window, info))
+        page = pager.page(part, window, info)
+        shaping.cut_page = CutPage(info, part, location, value if type(value) is dict else None, pager.has_shortened)
+        return ResultDocument("page", self.body.document.response, False, page)
 
 
 def _for_table(condition: Condition) -> Condition:

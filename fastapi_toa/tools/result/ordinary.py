@@ -6,7 +6,7 @@ from ...invoke.response import RouteResult
 from ...values.table import Table
 from ...values.walk import value_at
 from ..bind import BoundCall
-from .coverage import judge_response
+from .coverage import Coverage, judge_response
 from .document import ResultDocument
 from .locate import largest_list
 from .plan import ResultPlan
@@ -23,6 +23,11 @@ def may_be_route_page(response: RouteResult, plan: ResultPlan) -> bool:
 
 def ordinary_page_info(document: ResultDocument, bound: BoundCall) -> dict[str, Any] | None:
     """Returns None unless the redacted document may be partial, and does not show that itself."""
+    return ordinary_coverage(document, bound).ordinary_page_info
+
+
+def ordinary_coverage(document: ResultDocument, bound: BoundCall) -> Coverage:
+    """Whether the largest list in the redacted document has all the route's rows."""
     value = document.value
     if document.kind == "csv":
         table = Table.parse(value)
@@ -30,6 +35,6 @@ def ordinary_page_info(document: ResultDocument, bound: BoundCall) -> dict[str, 
     location = largest_list(value)
     rows = value_at(value, location)
     if type(rows) is not list:
-        return None
+        return Coverage()
     signs = read_signs(document.response, value, value, location, len(rows), bound.definition.output.pagination)
-    return judge_response(signs, len(rows), bound, None).ordinary_page_info
+    return judge_response(signs, len(rows), bound, None)

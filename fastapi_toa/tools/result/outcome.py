@@ -30,9 +30,18 @@ class CallResult:
     problem: Problem | None = None
     # A file that was too large to send. The user may be given a link to download it.
     file: FileInfo | None = None
+    # The `_meta` for the view in the chat, already encoded. It is not empty.
+    meta: bytes | None = None
 
-    def encode(self, extra_members: bytes = b"") -> bytes:
-        """Returns the result as JSON. `extra_members` are more encoded members, each preceded by a comma."""
+    def encode(self, extra_members: bytes = b"", extra_meta: bytes | None = None) -> bytes:
+        """Returns the result as JSON.
+
+        `extra_members` are more encoded members, each preceded by a comma. `extra_meta` is an encoded object, whose
+        members are added to `_meta`.
+        """
+        meta = self.meta[:-1] + b"," + extra_meta[1:] if self.meta and extra_meta else self.meta or extra_meta
+        if meta:
+            extra_members += b',"_meta":' + meta
         content = msgspec.json.encode(self.content)
         if self.structured is not None:
             return b'{"content":%b,"structuredContent":%b,"isError":false%b}' % (

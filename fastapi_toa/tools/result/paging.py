@@ -60,6 +60,10 @@ class Pager:
     # The paths of the values that were shortened.
     _shortened: list[str] = field(default_factory=list, init=False)
 
+    @property
+    def has_shortened(self) -> bool:
+        return bool(self._shortened)
+
     def page(self, location: Location, window: Sequence[Any], info: PageInfo) -> dict[str, Any]:
         """Returns as many as fit of the members, keys or characters in `window`, of the part at `location`."""
         target = value_at(self.value, location)

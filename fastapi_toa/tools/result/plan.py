@@ -1,13 +1,15 @@
 """What a call asks of its result, and the limits on that result. Both are known before the route runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from ...core.limits import Limits
 from ..catalog.definition import Definition
 from ..query.errors import invalid_pick
 from ..query.pick import Pick
 from ..tool_call import ToolCall
+from ..view_request import ViewRequest
 from .fields import parse_fields
 
 
@@ -27,6 +29,10 @@ class ResultPlan:
     is_paged: bool = False
     fields: list[str] | None = None
     pick: Pick | None = None
+    # `pick` as the model gave it.
+    given_pick: Any = None
+    # Only for a call through `show_result`.
+    view: ViewRequest | None = None
 
     @property
     def promises_schema(self) -> bool:
@@ -44,9 +50,15 @@ def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
 
     # Through search, a tool's own `fields` and `pick` may also be among its arguments.
     options = call.search_options or {}
-    plan.pick = Pick.parse(options.get("pick"))
+    plan.given_pick = options.get("pick")
+    plan.pick = Pick.parse(plan.given_pick)
     if tool.pick and not plan.pick:
-        plan.pick = Pick.parse(call.arguments.get("pick"))
+        plan.given_pick = call.arguments.get("pick")
+        plan.pick = Pick.parse(plan.given_pick)
+    plan.view = call.view
+    if plan.view and plan.pick and plan.pick.offset:
+        # A table's next page may lie beyond the route's own first page.
+        plan.pick = replace(plan.pick, reads_all_pages=True)
     # A group has only its keys and totals, so `fields` has nothing to narrow.
     if not (plan.pick and plan.pick.totals):
         at = plan.pick.at if plan.pick else None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ...core.problems import Header, Problem
 from ...invoke.invoker import RouteOutcome
 from ...redact.redactor import Redactor
-from ...routes.pagination import PageArgument, as_count
+from ...routes.pagination import PageArgument, Pagination, as_count
 from ...values.paths import split_path
 from ..bind import BoundCall
 from ..tool_call import ToolCall
@@ -29,6 +29,13 @@ class Fetched(NamedTuple):
 
 
 Fetch = Callable[[ToolCall, BoundCall, ResultPlan], Awaitable[Fetched]]
+
+
+def can_follow(paging: Pagination) -> bool:
+    """Whether we can ask for a route's first page, and go on from there."""
+    if not paging.positions or any(position.is_fixed for position in paging.positions):
+        return False
+    return not (paging.positions[0].role == "cursor" and paging.positions[0].is_required)
 
 
 class RoutePages:
@@ -54,13 +61,11 @@ class RoutePages:
     @classmethod
     def for_query(cls, call: ToolCall, bound: BoundCall, plan: ResultPlan, fetch: Fetch) -> RoutePages | None:
         """Returns None if the call is one request."""
-        pick, positions = plan.pick, bound.definition.output.pagination.positions
-        if pick is None or not positions or any(position.is_fixed for position in positions):
+        pick = plan.pick
+        if pick is None or not can_follow(bound.definition.output.pagination):
             return None
         # A user who confirmed a call has allowed that request, and no other.
         if bound.definition.tool.question is not None or call.transfer or given_page_arguments(bound):
-            return None
-        if positions[0].role == "cursor" and positions[0].is_required:
             return None
         # `_page.shortened` may name a row of a later page.
         names_row = any(name.isdecimal() for name in split_path(pick.at or ""))

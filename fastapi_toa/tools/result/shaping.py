@@ -1,7 +1,8 @@
 """The state that all the steps share while they shape one response."""
 
+from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core import jsontext
 from ...core.problems import Problem
@@ -9,13 +10,27 @@ from ...invoke.invoker import RouteOutcome
 from ...invoke.response import RouteResult
 from ...redact.known import MIN_SUBSTRING_SECRET_LENGTH
 from ...redact.redactor import Redactor
-from ...values.walk import texts_in
+from ...values.walk import Location, texts_in
+from .coverage import Coverage
 from .outcome import as_object, free_name, text_block
+from .paging import PageInfo
 from .plan import ResultPlan
 
 _MAX_ETAG_LENGTH = 500
 
 Links = dict[str, Any]
+
+
+class CutPage(NamedTuple):
+    """The page that was cut from a result."""
+
+    info: PageInfo
+    # The location of the page's rows, and that of the route's rows. They differ for groups.
+    location: Location
+    source: Location
+    # The keys that the route's own object has. None if the value is not an object, and so is under `result`.
+    own_keys: Container[str] | None
+    is_shortened: bool
 
 
 @dataclass(slots=True, repr=False)
@@ -31,6 +46,9 @@ class Shaping:
     edit_note: str | None = None
     # The `_page` of a partial result, for a tool that does not send pages.
     page: dict[str, Any] | None = None
+    # What the narrowing step found, for the view in the chat.
+    coverage: Coverage | None = None
+    cut_page: CutPage | None = None
 
     @property
     def room(self) -> int:

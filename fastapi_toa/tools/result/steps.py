@@ -13,6 +13,7 @@ from ...invoke.response import RouteResult
 from ...redact.redactor import Redactor
 from ..bind import BoundCall
 from .binary import binary_result, file_too_large
+from .display.meta import view_meta
 from .document import make_result, read_document
 from .errors import failed_result, with_advice
 from .narrowing import narrowed_document
@@ -54,11 +55,15 @@ async def _shape_success(
             return binary_result(response, shaping)
         document = read_document(response, plan)
         if (plan.is_paged or plan.fields) and document.kind not in ("redirect", "empty"):
-            return make_result(await narrowed_document(document, shaping, bound, pages), shaping)
-        document = screen(document, shaping)
-        if may_be_route_page(response, plan):
-            shaping.page = ordinary_page_info(document, bound)
-        return make_result(document, shaping)
+            document = await narrowed_document(document, shaping, bound, pages)
+        else:
+            document = screen(document, shaping)
+            if may_be_route_page(response, plan):
+                shaping.page = ordinary_page_info(document, bound)
+        result = make_result(document, shaping)
+        if plan.view:
+            result.meta = view_meta(plan.view, document, shaping, bound)
+        return result
     except RecursionError:
         problem = Problem(502, "The response is nested too deeply.", code="unreadable_result")
     except Problem as error:

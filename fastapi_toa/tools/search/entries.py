@@ -1,7 +1,8 @@
-"""The four search tools, as `tools/list` shows them."""
+"""The four search tools and `show_result`, as `tools/list` shows them."""
 
 from typing import Any
 
+from ...routes.names import SHOW_TOOL
 from ...schema.walk import Schema
 from ..catalog.result_arguments import FIELDS, PICK
 from ..each.entries import MAX_ENTRIES
@@ -103,4 +104,29 @@ SEARCH_ENTRIES = {
         ),
     )
 }
-FORWARDING_TOOLS = frozenset({"call_read_tool", "call_write_tool"})
+READ_FORWARDING_TOOLS = frozenset({"call_read_tool", SHOW_TOOL})
+FORWARDING_TOOLS = READ_FORWARDING_TOOLS | {"call_write_tool"}
+
+_CHART_EXAMPLE = '{"group_by":["created_at"],"period":"month","totals":[{"op":"sum","field":"amount"}]}'
+# The schema of `pick` is long, and with search the list already has it.
+_SHORT_PICK: Schema = {"anyOf": [_OPEN_OBJECT, _TEXT], "description": "As for call_read_tool: where, sort, totals"}
+
+
+def show_entry(view_uri: str, *, has_search: bool) -> dict[str, Any]:
+    """The entry of `show_result`, which names the view's document."""
+    source = "a listed tool or a hit of search_tools" if has_search else "one of the listed tools"
+    entry = _entry(
+        SHOW_TOOL,
+        "Show a result",
+        "Call a read-only tool, and show its result to the user: a list as a table that they can sort, filter and "
+        "page, a record as a card, grouped totals as a bar chart. Use it when they ask to see data, not for your own "
+        f"look-ups. You get the result too; do not recite it. For a chart, give a pick such as {_CHART_EXAMPLE}.",
+        _CALL
+        | {
+            "name": _TEXT | {"description": f"The tool to call: {source}"},
+            "fields": FIELDS | {"description": "Show only these dotted paths, such as items.name"},
+            "pick": _SHORT_PICK if has_search else PICK,
+        },
+    )
+    # Older hosts read only the flat key.
+    return entry | {"_meta": entry["_meta"] | {"ui": {"resourceUri": view_uri}, "ui/resourceUri": view_uri}}

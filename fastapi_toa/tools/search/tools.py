@@ -1,4 +1,4 @@
-"""The four tools through which a model finds and calls the routes that are not listed."""
+"""The four tools through which a model finds and calls the routes that are not listed, and `show_result`."""
 
 import re
 from collections import Counter
@@ -10,6 +10,7 @@ from ...core.headers import PRIVATE
 from ...core.limits import Limits
 from ...core.problems import Problem, invalid_argument
 from ...invoke.bind import unknown_arguments
+from ...routes.names import SHOW_TOOL
 from ...values.sizes import truncate
 from ..arguments import decode_arguments
 from ..context import CallContext
@@ -17,15 +18,24 @@ from ..each.entries import naming_entry, read_entries
 from ..listing import ToolLister, unknown_tool
 from ..result.outcome import CallResult, json_result
 from ..tool_call import EachCall, Entry, ToolCall
+from ..view_request import ViewRequest
 from .describe import describe, describe_several
-from .entries import DEFAULT_LIMIT, FORWARDING_TOOLS, HITS_PER_SEARCH, MAX_DESCRIBED, MAX_LIMIT, SEARCH_ENTRIES
+from .entries import (
+    DEFAULT_LIMIT,
+    FORWARDING_TOOLS,
+    HITS_PER_SEARCH,
+    MAX_DESCRIBED,
+    MAX_LIMIT,
+    READ_FORWARDING_TOOLS,
+    SEARCH_ENTRIES,
+)
 from .hits import search_result
 from .query import parse_searches
 from .selection import select_hits
 
 
 class Forward(NamedTuple):
-    """The call that `call_read_tool` or `call_write_tool` forwards to."""
+    """The call that `call_read_tool`, `call_write_tool` or `show_result` forwards to."""
 
     # The name under which the server offers the tool.
     name: str
@@ -42,9 +52,15 @@ class ForwardEach(NamedTuple):
 
 
 class Search:
-    """Runs the four search tools for one caller."""
+    """Runs the four search tools and `show_result` for one caller.
 
-    def __init__(self, lister: ToolLister, context: CallContext, limits: Limits) -> None:
+    `show_tool` is the name by which the client called `show_result`, or None if another tool made the call.
+    """
+
+    def __init__(
+        self, lister: ToolLister, context: CallContext, limits: Limits, show_tool: str | None = SHOW_TOOL
+    ) -> None:
+        self._show_tool = show_tool
         self._lister = lister
         self._page_bytes = limits.page_bytes
         self._context = context
@@ -55,11 +71,11 @@ class Search:
             # Hosts send null or "" for an argument that the model left out.
             has_query = "query" in arguments
             arguments = {name: value for name, value in arguments.items() if value not in (None, "")}
-            accepted = SEARCH_ENTRIES[tool]["inputSchema"]["properties"]
+            accepted = SEARCH_ENTRIES["call_read_tool" if tool == SHOW_TOOL else tool]["inputSchema"]["properties"]
             if unknown := [name for name in arguments if name not in accepted]:
                 raise unknown_arguments(unknown, accepted)
             if tool in FORWARDING_TOOLS:
-                return await self._forward(arguments, only_reads=tool == "call_read_tool")
+                return await self._forward(tool, arguments)
             if tool == "search_tools":
                 query = _string_argument(arguments, "query", "" if has_query else None)
                 value = await self._search(query, _parse_limit(arguments.get("limit")))
@@ -107,7 +123,7 @@ class Search:
             return describe(allowed[names[0]], at)
         return describe_several(names, allowed, self._page_bytes)
 
-    async def _forward(self, given: Mapping[str, Any], *, only_reads: bool) -> Forward | ForwardEach:
+    async def _forward(self, tool: str, given: Mapping[str, Any]) -> Forward | ForwardEach:
         name, arguments = _string_argument(given, "name"), decode_arguments(given.get("arguments", {}))
         definition = await self._context.find_tool(name)
         if definition is None and self._context.in_batch:
@@ -115,14 +131,16 @@ class Search:
         if definition is None:
             all_tools = await self._context.as_offered(self._context.toolbox.definitions)
             raise await self._lister.unknown_tool(self._context, name, all_tools)
-        if only_reads and not definition.operation.read_only:
-            raise Problem(400, f"{name} is not read-only, so nothing ran. Use call_write_tool.", code="not_read_only")
+        if tool in READ_FORWARDING_TOOLS and not definition.operation.read_only:
+            advice = "Use call_write_tool" if self._context.toolbox.catalog.has_search else "Call it directly"
+            raise Problem(400, f"{name} is not read-only, so nothing ran. {advice}.", code="not_read_only")
         options = {key: given.get(key) for key in ("fields", "pick")}
         if "each" in given:
             return await self._forward_each(
                 name, ToolCall(definition, {}, options), read_entries(given["each"], arguments)
             )
-        return Forward(name, ToolCall(definition, arguments, options))
+        view = ViewRequest(self._show_tool, name, arguments) if tool == SHOW_TOOL else None
+        return Forward(name, ToolCall(definition, arguments, options, view=view))
 
     async def _forward_each(self, name: str, call: ToolCall, sent: list[dict[str, Any]]) -> ForwardEach:
         context = self._context

@@ -1,0 +1,188 @@
+"""`show_result` and its resource, on the wire."""
+
+import hashlib
+import json
+import logging
+
+import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from fastmcp import Context
+from fastmcp.server.middleware import Middleware
+from fastmcp.server.transforms import Namespace, ToolTransform
+from fastmcp.tools.tool_transform import ArgTransformConfig, ToolTransformConfig
+from pydantic import BaseModel, Field
+
+from fastapi_toa import ConfigurationError, OAuth, tool
+from fastapi_toa.testing import Client, RefusedError
+from tests.support.wire import LEGACY, MODERN, Wire, bearer, request, serve
+
+from .apps import untidy_app
+
+KEY = "sk-live-0123456789abcdefghijklmnop"
+
+
+@pytest.fixture(params=["direct", "engine"])
+def wire(request):
+    app = untidy_app()
+    app.state.toa.mcp.middleware += [Middleware()] * (request.param == "engine")
+    return Wire(TestClient(app), toa=app.state.toa)
+
+
+def view_of(wire, name, arguments=None, through="show_result", **options):
+    return wire.tool_result(through, {"name": name, "arguments": arguments} | options)["_meta"]["toa/view"]
+
+
+def read_view(wire, uri, **options):
+    headers = options.pop("headers", {}) | {"mcp-name": uri}
+    return wire.mcp("resources/read", {"uri": uri}, headers=headers, **options)
+
+
+@pytest.mark.parametrize("version", [MODERN, LEGACY, "2025-06-18", "2025-03-26", None])
+def test_one_document_whose_uri_has_its_hash(version):
+    wire = Wire(TestClient(untidy_app()))
+    tools = wire.tools(version=version)
+    meta = tools.pop("show_result")["_meta"]
+    assert "ui://" not in json.dumps(tools)
+    (listed,) = wire.mcp("resources/list", version=version).json()["result"]["resources"]
+    (content,) = read_view(wire, listed["uri"], version=version).json()["result"]["contents"]
+    assert meta["ui"]["resourceUri"] == meta["ui/resourceUri"] == listed["uri"] == content["uri"]
+    assert hashlib.sha256(content["text"].encode()).hexdigest()[:16] in content["uri"]
+    assert listed["mimeType"] == content["mimeType"] == "text/html;profile=mcp-app"
+    assert content["_meta"]["ui"] == {"prefersBorder": True}
+
+
+def test_an_old_chat_gets_the_current_document(wire):
+    assert "<main" in read_view(wire, f"ui://fastapi-toa/result-{'0' * 16}.html").text
+    assert "error" in read_view(wire, "ui://fastapi-toa/other.html").json()
+
+
+def test_views_are_off_by_default():
+    wire = Wire(TestClient(untidy_app(views=None, search=True)))
+    assert "show_result" not in wire.tools()
+    assert wire.mcp("resources/list").json()["result"]["resources"] == []
+    assert "error" in read_view(wire, f"ui://fastapi-toa/result-{'0' * 16}.html").json()
+    assert "error" in wire.tool_reply("show_result", {"name": "parts"}).json()
+
+
+def test_with_search_it_is_short_and_answers_as_call_read_tool():
+    wire = Wire(TestClient(untidy_app(search=True)))
+    assert len(json.dumps(wire.tools()["show_result"], separators=(",", ":"))) < 1500
+    for options in ({}, {"fields": ["data.items.invoiceId"]}, {"pick": {"sort": "-amountDue", "limit": 2}}):
+        shown, read = (
+            wire.tool_result(name, {"name": "invoices"} | options) for name in ("show_result", "call_read_tool")
+        )
+        assert shown["_meta"].pop("toa/view")["layout"] == "table"
+        assert shown == read
+
+
+def test_without_search_a_listed_tool_has_totals_and_pages():
+    client = Client(untidy_app())
+    assert "totals" in client.list_tools()["show_result"]["inputSchema"]["properties"]["pick"]["properties"]
+    totals = client.call_tool("show_result", name="invoices", pick={"group_by": ["isPaid"]})
+    assert [group["count"] for group in totals["result"]] == [300, 150]
+    pages = client.pages("show_result", {"name": "invoices"}, pick={"sort": "invoiceId"})
+    assert [row["invoiceId"] for page in pages for row in page["data"]["items"]] == list(range(10_001, 10_451))
+    with pytest.raises(RefusedError, match=r"not_read_only.*Call it directly"):
+        client.call_tool("show_result", name="delete_invoice", arguments={"id": 1})
+
+
+def test_meta_has_no_hidden_field_or_fixed_argument(wire):
+    for pick in (None, {"sort": "amountDue"}, {"group_by": ["isPaid"]}, {"group_by": ["costPrice"]}):
+        result = wire.tool_result("show_result", {"name": "invoices", "pick": pick})
+        meta = json.dumps(result["_meta"]).lower()
+        assert ("toa/view" in meta) is not result["isError"]
+        assert [word for word in ("cost", "987654", "tenant") if word in meta] == []
+
+
+@pytest.mark.parametrize("note", [KEY, '{"costPrice": 5}'])
+def test_a_call_whose_arguments_need_redacting_is_not_in_meta(wire, note):
+    assert json.loads(view_of(wire, "invoices", {"note": "hi"})["call"]["arguments"]["arguments"]) == {"note": "hi"}
+    assert "call" not in view_of(wire, "invoices", {"note": note})
+
+
+def test_labels_are_masked():
+    class Row(BaseModel):
+        value: int = Field(title=f"Value for {KEY}")
+
+    app = FastAPI()
+    app.get("/rows", operation_id="rows", response_model=list[Row])(lambda: [{"value": 1}])
+    assert view_of(serve(app, views=True), "rows")["fields"] == [{"key": "value", "label": "Value for [hidden]"}]
+
+
+def test_the_views_call_keeps_fields_and_a_pick_among_the_arguments():
+    app = FastAPI()
+
+    @app.get("/rows")
+    @tool(pick=True)
+    def rows(page: int, size: int = 5):
+        return {"a.b": [{"n": n, "odd": n % 2} for n in range(12)][(page - 1) * size : page * size]}
+
+    wire = serve(app, views=True)
+    pick = {"where": [{"field": "odd", "op": "eq", "value": 1}], "limit": 1}
+    call = view_of(wire, "rows", {"page": 2, "size": 3, "pick": pick, "fields": ["a.b.n"]})["call"]
+    assert wire.tool(call["name"], call["arguments"]).value["a.b"] == [{"n": n} for n in range(1, 12, 2)]
+
+
+def test_confirmation_and_audit(wire, caplog):
+    with caplog.at_level(logging.INFO, "fastapi_toa.audit"):
+        assert wire.tool("show_result", {"name": "payroll"}).problem["code"] == "confirmation_unavailable"
+        wire.tool("show_result", {"name": "parts"})
+    first, second = (record.getMessage() for record in caplog.records if record.name == "fastapi_toa.audit")
+    assert "payroll" in first
+    assert "parts" in second
+
+
+def test_under_oauth(issuer):
+    oauth = OAuth(resource=issuer.resource, issuer=issuer.url, exchange=None, read_scope="read")
+    wire = Wire(TestClient(untidy_app(oauth=oauth)))
+    reader, other = (bearer(issuer.token("ann", scopes=scopes)) for scopes in (["read"], ["other"]))
+    entry = wire.tools(headers=reader)["show_result"]
+    uri = entry["_meta"]["ui"]["resourceUri"]
+    assert entry["securitySchemes"] == [{"type": "oauth2", "scopes": ["read"]}]
+    assert "<main" in read_view(wire, uri, headers=reader).text
+    assert read_view(wire, uri).status_code == 401
+    assert wire.tool("show_result", {"name": "parts"}, headers=reader).status == 200
+    assert "insufficient_scope" in wire.tool_reply("show_result", {"name": "parts"}, headers=other).text
+
+
+def test_in_a_batch(wire):
+    calls = [{"name": "show_result", "arguments": {"name": name}} for name in ("parts", "delete_invoice")]
+    reply = wire.http.post("/mcp", json=[request("tools/call", call, id) for id, call in enumerate(calls)])
+    shown, refused = (member["result"] for member in sorted(reply.json(), key=lambda member: member["id"]))
+    assert (shown["_meta"]["toa/view"]["layout"], refused["isError"]) == ("table", True)
+
+
+def test_the_view_calls_tools_by_the_names_that_transforms_give_them(wire):
+    renamed = ToolTransformConfig(name="log", arguments={"stream": ArgTransformConfig(name="channel")})
+    wire.toa.mcp.add_transform(ToolTransform({"events": renamed, "show_result": ToolTransformConfig(name="show")}))
+    wire.toa.mcp.add_transform(Namespace("shop"))
+    assert "<main" in read_view(wire, wire.tools()["shop_show"]["_meta"]["ui"]["resourceUri"]).text
+    call = view_of(wire, "shop_log", {"channel": 7}, through="shop_show")["call"]
+    assert wire.tool_result(call["name"], call["arguments"])["structuredContent"]["result"][0]["stream"] == 7
+
+
+def test_the_view_never_calls_a_tool_that_called_show_result(wire):
+    @wire.toa.mcp.tool
+    async def write_and_show(context: Context):
+        return await context.fastmcp.call_tool("show_result", {"name": "events"})
+
+    assert "call" not in wire.tool_result("write_and_show")["_meta"]["toa/view"]
+
+
+def test_a_disabled_tool_cannot_be_shown(wire):
+    wire.toa.mcp.disable(names={"parts"})
+    assert wire.tool("show_result", {"name": "parts"}).problem["code"] == "unknown_tool"
+
+
+def test_the_name_is_reserved():
+    app = FastAPI()
+    app.get("/result")(tool(name="show_result")(lambda: 1))
+    with pytest.raises(ConfigurationError, match="views= reserves that name"):
+        app.include_toa(views=True).refresh()
+    toa = FastAPI().include_toa(views=True)
+    toa.mcp.tool(lambda: 1, name="show_result")
+    with pytest.raises(ConfigurationError, match="A tool that views= adds"):
+        toa.refresh()
+    with pytest.raises(ConfigurationError, match="Give True or False"):
+        FastAPI().include_toa(views=["orders.GET"])
