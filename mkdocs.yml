@@ -29,6 +29,7 @@ nav:
       - queries.md
       - confirmation.md
       - search.md
+      - views.md
       - sign-in.md
       - oauth.md
       - procedures.md

@@ -36,6 +36,8 @@ if settings.IS_FULL:
         "secret_key": settings.SECRET_KEYS or secret("toa_key"),
         # A model finds the other routes with search_tools.
         "search": True,
+        # A chat host shows lists as tables, records as cards and totals as charts.
+        "views": True,
         # These routes need options, so they are listed like those that have @tool.
         "tools": {
             "cards.GET": tool(hide=["charge_token"]),

@@ -16,8 +16,8 @@ SIGNIN_STORE = os.environ.get("SHOP_SIGNIN_STORE")
 # Where a client may publish its description, with spaces between. Unset, SignIn's defaults hold.
 CLIENT_ORIGINS = os.environ.get("SHOP_CLIENT_ORIGINS")
 
-# SHOP_FULL=1 adds saved cards, exports, integrations, photos, sales and search, and has the user confirm what cannot be
-# undone. Sign-in includes it.
+# SHOP_FULL=1 adds saved cards, exports, integrations, photos, sales, search and views, and has the user confirm what
+# cannot be undone. Sign-in includes it.
 IS_FULL = os.environ.get("SHOP_FULL") == "1" or bool(SIGNIN_STORE)
 # Keys with spaces between, the newest first. Unset, the shop keeps one in its database.
 SECRET_KEYS = os.environ.get("SHOP_SECRET_KEYS", "").split()

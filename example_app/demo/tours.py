@@ -12,7 +12,7 @@ from mcp_types import CallToolResult, ElicitResult
 
 from .agents import agent, as_person, as_robot, log_in
 
-SEARCH_TOOLS = {"search_tools", "describe_tool", "call_read_tool", "call_write_tool"}
+BUILT_IN_TOOLS = {"search_tools", "describe_tool", "call_read_tool", "call_write_tool", "show_result"}
 
 Connect = Callable[..., AbstractAsyncContextManager[Client]]
 
@@ -22,7 +22,7 @@ def shown(result: CallToolResult) -> str:
 
 
 async def tool_names(client: Client) -> str:
-    return ", ".join(tool.name for tool in (await client.list_tools()).tools if tool.name not in SEARCH_TOOLS)
+    return ", ".join(tool.name for tool in (await client.list_tools()).tools if tool.name not in BUILT_IN_TOOLS)
 
 
 async def show_order(url: str, client: Client, order: int) -> None:
