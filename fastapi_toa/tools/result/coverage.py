@@ -26,7 +26,7 @@ class Coverage:
     total: int | None = None
     # True if the response's own fields show that it is partial.
     is_evident: bool = False
-    # The route's own count of its rows, in its body or a header, if a single response was judged to be partial.
+    # The route's own count of its rows, in its body or a header, if the rows that were read are only a part.
     route_total: int | None = None
 
     @property

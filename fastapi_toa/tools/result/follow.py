@@ -78,7 +78,7 @@ class Follower:
         except _Incomplete as stop:
             read = f"{self._count} of {self._total} rows" if (self._total or 0) > self._count else f"{self._count} rows"
             note = f"Counts and matches cover only the first {read}: {stop}. {narrowing_advice(self._pages.bound)}"
-            return JoinedRows(self._parts), Coverage(False, note)
+            return JoinedRows(self._parts), Coverage(False, note, route_total=self._total)
         return JoinedRows(self._parts), Coverage(True)
 
     @property

@@ -94,7 +94,7 @@ class _Narrowing:
         _check_target(target, pick)
         coverage = Coverage()
         if outer is None and type(target) is list:
-            coverage = await self._read_list(location, pick)
+            coverage = await self._read_list(location, pick, up_to=self.shaping.plan.last_view_row)
         elif outer is None and type(target) is dict and pick.needs_all_rows:
             coverage = self._judge(location, pick)
         elif outer is not None and pick.needs_all_rows:

@@ -1,6 +1,6 @@
 """What a call asks of its result, and the limits on that result. Both are known before the route runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -35,6 +35,14 @@ class ResultPlan:
     view: ViewRequest | None = None
 
     @property
+    def last_view_row(self) -> int | None:
+        """The index up to which to read the route's own pages, when the view turns a page with no query."""
+        pick = self.pick
+        if self.view is None or pick is None or not pick.offset or pick.needs_all_rows:
+            return None
+        return pick.offset + (pick.limit or 0)
+
+    @property
     def promises_schema(self) -> bool:
         """Whether the client will check the result against an output schema."""
         return not self.is_through_search and self.definition.output.fits is not None
@@ -56,9 +64,6 @@ def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
         plan.given_pick = call.arguments.get("pick")
         plan.pick = Pick.parse(plan.given_pick)
     plan.view = call.view
-    if plan.view and plan.pick and plan.pick.offset:
-        # A table's next page may lie beyond the route's own first page.
-        plan.pick = replace(plan.pick, reads_all_pages=True)
     # A group has only its keys and totals, so `fields` has nothing to narrow.
     if not (plan.pick and plan.pick.totals):
         at = plan.pick.at if plan.pick else None

@@ -69,7 +69,8 @@ class RoutePages:
             return None
         # `_page.shortened` may name a row of a later page.
         names_row = any(name.isdecimal() for name in split_path(pick.at or ""))
-        return cls(call, bound, plan, fetch) if pick.needs_all_rows or names_row else None
+        follows = pick.needs_all_rows or names_row or plan.last_view_row is not None
+        return cls(call, bound, plan, fetch) if follows else None
 
     async def first(self) -> Fetched:
         """Requests the first page, and asks again more modestly if the route refuses what we chose."""

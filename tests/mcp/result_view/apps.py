@@ -72,6 +72,12 @@ def untidy_app(**settings):
         """Its pages tell no total."""
         return [{"id": index, "stream": stream} for index in range(45)][offset : offset + limit]
 
+    @app.get("/log", summary="Log")
+    @tool
+    def log(offset: int = 0, limit: int = Query(10, le=100)):
+        """Too long for a query."""
+        return {"items": [{"id": index} for index in range(offset, offset + limit)], "total": 1_000_000}
+
     @app.get("/payroll", summary="Payroll")
     @tool(confirm="Show the payroll?")
     def payroll(offset: int = 0, limit: int = 20):

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import logging
+from functools import reduce
+from operator import getitem
 
 import pytest
 from fastapi import FastAPI
@@ -11,6 +13,8 @@ from fastmcp import Context
 from fastmcp.server.middleware import Middleware
 from fastmcp.server.transforms import Namespace, ToolTransform
 from fastmcp.tools.tool_transform import ArgTransformConfig, ToolTransformConfig
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from fastapi_toa import ConfigurationError, OAuth, tool
@@ -124,6 +128,35 @@ def test_the_views_call_keeps_fields_and_a_pick_among_the_arguments():
     assert wire.tool(call["name"], call["arguments"]).value["a.b"] == [{"n": n} for n in range(1, 12, 2)]
 
 
+scalars = st.sampled_from([None, True, 0, 7, 1.5, 2**70, "", "x", "2026-01-31", KEY])
+keys = st.sampled_from(["id", "name", "items", "data", "result", "total", "next", "_page", "a.b", "", "0"])
+bodies = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3))
+picks = st.fixed_dictionaries({}, optional={"at": keys, "sort": keys, "group_by": keys, "limit": st.integers(0, 2)})
+
+
+def test_any_response_is_described_and_answered_as_by_call_read_tool():
+    app = FastAPI()
+    app.get("/any", operation_id="any")(lambda: app.state.body)
+    wire = serve(app, views=True, search=lambda operation: True)
+
+    @settings(max_examples=150)
+    @given(bodies, st.just({}) | picks)
+    def check(body, pick):
+        app.state.body = body
+        arguments = {"name": "any", "pick": pick}
+        shown, read = (wire.tool_result(name, arguments) for name in ("show_result", "call_read_tool"))
+        view = shown["_meta"].pop("toa/view", None)
+        assert shown == read
+        assert (view is None) == shown["isError"]
+        if view:
+            part = reduce(getitem, view["path"], json.loads(shown["content"][0]["text"]))
+            assert (view["layout"] == "card") == isinstance(part, dict)
+            assert (view["layout"] in ("table", "chart")) == isinstance(part, list)
+            assert KEY not in json.dumps(view)
+
+    check()
+
+
 def test_confirmation_and_audit(wire, caplog):
     with caplog.at_level(logging.INFO, "fastapi_toa.audit"):
         assert wire.tool("show_result", {"name": "payroll"}).problem["code"] == "confirmation_unavailable"
@@ -186,3 +219,10 @@ def test_the_name_is_reserved():
         toa.refresh()
     with pytest.raises(ConfigurationError, match="Give True or False"):
         FastAPI().include_toa(views=["orders.GET"])
+
+
+def test_discovery_counts_the_tool_as_it_is_listed(wire):
+    entries = wire.tools().values()
+    size = sum(len(json.dumps(entry, separators=(",", ":"), ensure_ascii=False).encode()) for entry in entries)
+    reported = wire.http.get("/discovery").json()["tool_list"]
+    assert (reported["tools"], reported["bytes"]) == (len(entries), size)

@@ -107,6 +107,17 @@ def test_pages_with_no_total_and_a_long_number_in_the_arguments(host):
     expect(host.column(1).first).to_have_text("9,007,199,254,740,993")
 
 
+def test_a_list_that_is_too_long_for_a_query_still_has_pages(host):
+    view = host.show("log")
+    host.press("Next")
+    assert host.answer()["structuredContent"]["_page"]["returned"] == 200
+    status(host).to_have_text("11\u201320 of 1,000,000 rows")
+    expect(view.locator(".warning")).to_have_count(0)
+    host.press("ID")
+    host.answer()
+    expect(view.locator(".notices")).to_contain_text(re.compile("may be partial.*first 100 of 1000000 rows"))
+
+
 def test_a_later_page_of_the_route_offers_all_rows(host):
     host.show("invoices", {"page": 3, "size": 5})
     status(host).to_have_text("5 rows, out of 450")

@@ -68,7 +68,10 @@ def _extent(layout: str, shaping: Shaping, coverage: Coverage, bound: BoundCall)
     is_query = bool(pick and pick.needs_all_rows)
     # In a record from a route with no pages, a `total` beside a list is no sign of more rows.
     is_partial = coverage.is_complete is False and (layout != "card" or paging.has_pages)
-    is_open = is_partial and layout == "table" and not is_query and can_follow(paging)
+    last_row = shaping.plan.last_view_row
+    # The reading of the route's pages was stopped before the rows that the view asked for.
+    is_stopped = is_query or bool(page and last_row is not None and page.info.matched <= last_row)
+    is_open = is_partial and layout == "table" and not is_stopped and can_follow(paging)
     replaced = replaced_page_arguments(bound)
     starts_later = any(each.role != "size" and not is_at_first(each, bound.given) for each in replaced)
     count = None
@@ -82,7 +85,7 @@ def _extent(layout: str, shaping: Shaping, coverage: Coverage, bound: BoundCall)
         "partial": is_partial and not is_open,
         "detached": starts_later or bool(pick and pick.offset) or bool(replaced and is_query and is_partial),
         "shortened": bool(page and page.is_shortened),
-        # Only a query's note says something about the data. Other notes tell a model how to get the next page.
-        "note": page.info.note if page and is_query else None,
+        # Other notes only tell a model how to get the next page.
+        "note": page.info.note if page and is_stopped else None,
     }
     return {name: value for name, value in extent.items() if value is not None and value is not False}
