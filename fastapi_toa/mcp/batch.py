@@ -15,6 +15,7 @@ from ..invoke.concurrency import can_overlap
 from ..invoke.request import result_too_large
 from ..tools.context import BatchSearches
 from ..tools.result.outcome import error_result
+from ..tools.search.entries import READ_FORWARDING_TOOLS
 from .replies import HttpReply, MemberReply, Reply, error_message, problem_response, result_response
 from .request import McpRequest, is_plain_list
 
@@ -72,7 +73,7 @@ class Batch:
 
     def _can_overlap(self, request: McpRequest) -> bool:
         name, arguments = request.tool_name or "", request.params.get("arguments")
-        if name == "call_read_tool" and isinstance(arguments, dict):
+        if name in READ_FORWARDING_TOOLS and isinstance(arguments, dict):
             name = str(arguments.get("name"))
         definition = request.context.toolbox.find(name)
         return can_overlap(definition.operation) if definition else self._is_read(request)

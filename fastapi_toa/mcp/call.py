@@ -81,6 +81,7 @@ class FastMcpRequest:
         server_meta: bytes,
     ) -> None:
         self.context = request.context
+        self.tool_name = request.tool_name
         self.reply = reply
         self.lister = lister
         self.repeats = runner.repeats
@@ -172,6 +173,7 @@ class FastMcpRequest:
         call = ToolCall(definition, arguments)
         if forward:
             call.search_options, call.entry = forward.call.search_options, forward.call.entry
+            call.view = forward.call.view
         if refusal := self._connect_to_client(call, fastmcp_call):
             return self.to_tool_result(refusal, fastmcp_call)
         is_write = not definition.operation.read_only

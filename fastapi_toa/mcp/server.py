@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from fastapi.applications import FastAPI
 from fastmcp import Context, FastMCP
 from fastmcp.exceptions import DisabledError, NotFoundError, ToolError
+from fastmcp.resources import ResourceResult
 from fastmcp.server.middleware.caching import ResponseCachingMiddleware
 from fastmcp.server.transforms.visibility import is_enabled
 from fastmcp.tools import InputRequiredToolResult, Tool, ToolResult
@@ -34,6 +35,7 @@ from ..tools.repeats import added_call_digest
 from .cache import GuardedCache
 from .call import SCHEMES_KEY, CallRefusedError, FastMcpRequest, current_request
 from .provider import RouteProvider, SearchTool, route_definition, untransformed_arguments, unwrap_own_tool
+from .result_view.resource import is_view_uri, view_resource
 from .scopes import DefaultScopes, is_read_only
 from .state import FastMcpCall, InternalListing, current_step, in_step, new_call
 
@@ -60,6 +62,7 @@ class Server(FastMCP[Any]):
         self.provider_error_strategy = "raise"
         self.providers.insert(0, RouteProvider(toolboxes, settings.limits))
         self._oauth = settings.oauth
+        self._has_views = settings.views
         self.default_scopes = DefaultScopes(settings)
 
     def with_security_schemes(self, entry: dict[str, Any], scopes: Iterable[str]) -> dict[str, Any]:
@@ -135,6 +138,12 @@ class Server(FastMCP[Any]):
         with in_step(InternalListing(())):
             tool = await super().get_tool(name, version)
         return tool if tool and self.default_scopes.for_tool(tool) is not None and _is_in_subset(tool) else None
+
+    async def read_resource(self, uri: str, *, run_middleware: bool = True, **options: Any) -> ResourceResult:
+        # A namespace changes a resource's URI, but not the URI by which `show_result` names its view.
+        if self._has_views and is_view_uri(uri) and not run_middleware:
+            return await view_resource(uri).read()
+        return await super().read_resource(uri, run_middleware=run_middleware, **options)
 
     async def get_tool_by_hash(self, tool_hash: str, tool_name: str, version: VersionSpec | None = None) -> Tool | None:
         tool, request = await super().get_tool_by_hash(tool_hash, tool_name, version), current_request()

@@ -10,12 +10,10 @@ from ..routes.operation import Operation
 from ..tools.catalog.definition import Definition
 from ..tools.catalog.tool_list import ToolList, untransformed_tool_list
 from ..tools.catalog.toolbox import ToolboxCache
-from ..tools.search.entries import SEARCH_ENTRIES
+from .built_in import built_in_entries
 from .engine import Engine
 from .provider import route_definition
 from .server import Server
-
-_SEARCH_TOOLS = {name: jsontext.encode(entry) for name, entry in SEARCH_ENTRIES.items()}
 
 
 async def read_tool_list(toolboxes: ToolboxCache, engine: Engine, operations: Sequence[Operation]) -> ToolList:
@@ -28,7 +26,8 @@ async def read_tool_list(toolboxes: ToolboxCache, engine: Engine, operations: Se
         return untransformed_tool_list(
             definitions, {tool.name: _encoded(tool) for tool in await _listed(engine.server, [])}
         )
-    return untransformed_tool_list(definitions, _SEARCH_TOOLS if toolbox.catalog.has_search else {})
+    built_in = {name: jsontext.encode(entry) for name, entry in built_in_entries(toolbox.search_tools).items()}
+    return untransformed_tool_list(definitions, built_in)
 
 
 async def _as_transformed(server: Server, definitions: Sequence[Definition]) -> ToolList:

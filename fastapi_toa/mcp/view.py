@@ -25,10 +25,10 @@ from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import Toolbox, ToolboxCache
 from ..tools.context import CallContext
 from ..tools.listing import ToolLister
-from ..tools.search.entries import SEARCH_ENTRIES
 from ..tools.search.tools import Forward, ForwardEach, Search
 from ..tools.tool_call import ToolCall
 from .batch import Batch
+from .built_in import built_in_entries
 from .engine import Engine
 from .replies import HttpReply, Reply, error_message, problem_response, result_response, send_outcome
 from .request import DEFAULT_VERSION, McpRequest, is_plain_call, is_plain_list
@@ -68,7 +68,7 @@ class McpView:
         self.origins = McpOrigins(app, settings.origins, own_origin)
         self._search_entries = {
             name: jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
-            for name, entry in SEARCH_ENTRIES.items()
+            for name, entry in built_in_entries(settings.choices.built_in_tools).items()
         }
         self.engine = Engine(server, toolboxes, runner, lister, int(settings.limits.request_bytes))
 

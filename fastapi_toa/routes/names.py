@@ -15,6 +15,7 @@ from .operation import Operation
 from .vocabulary import FILLER_WORDS, VAGUE_WORDS
 
 SEARCH_TOOLS = ("search_tools", "describe_tool", "call_read_tool", "call_write_tool")
+SHOW_TOOL = "show_result"
 
 _MAX_NAME_LENGTH = 64
 
@@ -64,13 +65,17 @@ class NameClaim(NamedTuple):
     is_listed: bool
 
 
-def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> dict[Operation, str]:
+def reserving_keyword(name: str) -> str:
+    """The keyword of `include_toa` that adds the built-in tool with this name."""
+    return "views=" if name == SHOW_TOOL else "search="
+
+
+def tool_names(claims: Mapping[Operation, NameClaim], reserved: Container[str]) -> dict[Operation, str]:
     """Gives each tool a unique name. Listed tools go first, so a searchable route never changes their names.
 
     Hosts store the names of listed tools. So those that collide are named by address, which no other route can change.
     """
     owners: dict[str, Operation] = {}
-    reserved = SEARCH_TOOLS if with_search else ()
     for is_listed in (True, False):
         unpinned: dict[str, list[Operation]] = defaultdict(list)
         for operation, claim in claims.items():
@@ -79,7 +84,7 @@ def tool_names(claims: Mapping[Operation, NameClaim], *, with_search: bool) -> d
             name = _preferred_name(operation, claim)
             if name in reserved and (is_listed or claim.is_pinned):
                 raise ConfigurationError(
-                    f"The tool for {operation} is named {name!r}, but search= reserves that name. "
+                    f"The tool for {operation} is named {name!r}, but {reserving_keyword(name)} reserves that name. "
                     "Rename the tool with @tool(name=...)."
                 )
             if not claim.is_pinned:

@@ -34,6 +34,7 @@ class Catalog:
         self.procedures = {operation.procedure: operation for operation in procedures}
         self.tools = {operation.tool.name: operation for operation in self.operations if operation.tool}
         self.has_search = choices.serves_tools and choices.search is not None
+        self.built_in_tools = choices.built_in_tools if choices.serves_tools else ()
         self.served = [operation for operation in self.operations if operation.selected or operation.tool]
         self.served_at = {(operation.node, operation.method): operation for operation in self.served}
         self.methods = sorted({operation.method for operation in self.served})

@@ -15,7 +15,7 @@ from ..core.problems import ConfigurationError, Notice
 from ..declarations import ToolDeclaration
 from .candidates import Candidate, SharedRules
 from .marks import MAX_ALIASES, declaration_of, function_key
-from .names import NameClaim, tool_names
+from .names import SEARCH_TOOLS, SHOW_TOOL, NameClaim, tool_names
 from .operation import Operation, Tool
 from .options import check_options, question_fits
 from .readers import Readers
@@ -36,6 +36,7 @@ class Choices:
     search: Selection | None
     # Whether `search=True` was given, so that deletes and sweeping writes ask the user first.
     confirms_by_default: bool
+    has_views: bool
     serves_procedures: bool
     serves_tools: bool
     header_arguments: frozenset[str]
@@ -48,6 +49,12 @@ class Choices:
     write_scope: str | None
     # The method and path of each route that checks passwords for the sign-in page.
     password_routes: frozenset[tuple[str, str]] = frozenset()
+
+    @property
+    def built_in_tools(self) -> tuple[str, ...]:
+        """The names of the tools that `search=` and `views=` add."""
+        search_tools = SEARCH_TOOLS if self.search is not None else ()
+        return (*search_tools, SHOW_TOOL) if self.has_views else search_tools
 
 
 class _Function:
@@ -95,7 +102,7 @@ def _with_tools(operations: list[Operation], choices: Choices, warn: _Warn) -> l
     tools = {}
     if choices.serves_tools:
         claims = {candidate.operation: candidate.claim for candidate in offered}
-        names = tool_names(claims, with_search=choices.search is not None)
+        names = tool_names(claims, choices.built_in_tools)
         tools = {candidate.operation: candidate.as_tool(names[candidate.operation]) for candidate in offered}
         _warn_of_left_out(candidates, warn)
 

@@ -131,6 +131,15 @@ BOOKKEEPING_AFTER_LAST = _words("seen used active activity access login visit vi
 TIME_FILLER_WORDS = _words("at on time date datetime timestamp ts utc ms")
 # The words that a label has in capitals.
 ACRONYMS = _words("id url uri api uuid sku ip vat iban pdf csv html json")
+# A number whose name ends or starts with one of these is a code, which the view writes with no thousands separator.
+CODE_LAST_WORDS = _words(
+    "id ids uuid guid pk fk pid uid gid no nr num number numbers code codes year years yr zip zipcode postcode postal "
+    "port ports phone mobile tel fax extension sku isbn ean upc gtin barcode pin serial ref reference key version "
+    "revision build status by user owner author creator parent customer assignee account"
+)
+CODE_FIRST_WORDS = _words("id year zip")
+# The view shows a number whose name ends with one of these as a time, if its size fits Unix time.
+UNIX_TIME_WORDS = _words("at date timestamp ts created updated modified")
 
 # Readers. A GET and a write are at the same address if they differ only in such a path segment.
 

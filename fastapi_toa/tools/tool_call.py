@@ -8,6 +8,7 @@ from ..core.approvals import Question, Snapshot
 from ..core.audit import UNSENT, Ending
 from .catalog.definition import Definition
 from .transfer import Transfer
+from .view_request import ViewRequest
 
 
 class Observer(Protocol):
@@ -57,6 +58,8 @@ class ToolCall:
     shown: Question | None = None
     # Only for an entry of `each`.
     entry: Entry | None = None
+    # Only for a call through `show_result`.
+    view: ViewRequest | None = None
 
     @property
     def is_through_search(self) -> bool:

@@ -12,6 +12,7 @@ from ...routes.pagination import Pagination, has_page_hint, read_pagination
 from ...schema.choices import types_of
 from ...schema.paths import schema_without
 from ...schema.portable import output_for_hosts
+from ...schema.shape import Shape
 from ...schema.walk import Schema, rewrite
 
 # Only the shape of a result is promised. Clients also enforce formats and bounds, which routes often
@@ -38,6 +39,10 @@ class ToolOutput:
         """The schema of the route's response body, without the hidden fields."""
         declared, hider = self.operation.output.schema, self._redaction.hider
         return schema_without(declared, hider.paths) if hider else declared
+
+    @cached_property
+    def result_shape(self) -> Shape:
+        return Shape([self.result_schema], self.result_schema.get("$defs", {}))
 
     @cached_property
     def pagination(self) -> Pagination:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
 from ...http.subset import ToolSubset
-from ...routes.names import SEARCH_TOOLS
 from ...routes.operation import Operation
 from ...routes.registry import Catalog, Registry
 from .definition import Definition
@@ -24,7 +23,7 @@ class Toolbox:
         self.definitions = list(definitions)
         # Tools that are not listed are found by search.
         self.listed = [definition for definition in self.definitions if definition.tool.listed]
-        self.search_tools: tuple[str, ...] = SEARCH_TOOLS if catalog.has_search else ()
+        self.search_tools = catalog.built_in_tools
         if subset and subset.read_only:
             self.search_tools = tuple(name for name in self.search_tools if name != "call_write_tool")
         self.narrowed = lru_cache(maxsize=_MAX_CACHED_SUBSETS)(self._narrowed)
