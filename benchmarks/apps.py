@@ -95,6 +95,18 @@ def from_fastapi_tuned():
     return from_fastapi(json_response=True)
 
 
+def fastapi_own_mcp() -> FastAPI:
+    """FastAPI's `app.mcp()`. Its tool is a separate function and runs no dependency, so it has no bearer check."""
+    logging.getLogger("fastmcp").setLevel(logging.WARNING)
+    app = plain()
+
+    @app.mcp().tool(name="get_order")
+    async def order_tool(id: int) -> Order:
+        return await get_order(id, "alice")
+
+    return app
+
+
 def jsonrpc():
     import fastapi_jsonrpc
 
@@ -162,6 +174,8 @@ def cases(agent_token: str, signed_in_token: str) -> dict[str, tuple]:
         "Tool under OAuth": (ours_with_oauth, tool_call(MODERN, token=agent_token)),
         "Tool under SignIn": (ours_with_sign_in, tool_call(MODERN, token=signed_in_token)),
         "Tool, with FastMCP middleware": (ours_through_engine, tool_call(MODERN)),
+        f"Tool, {MODERN}, app.mcp()": (fastapi_own_mcp, tool_call(MODERN)),
+        f"Tool, {LEGACY}, app.mcp()": (fastapi_own_mcp, tool_call(LEGACY)),
         f"Tool, {MODERN}, from_fastapi": (from_fastapi, tool_call(MODERN)),
         f"Tool, {LEGACY}, from_fastapi": (from_fastapi, tool_call(LEGACY)),
         f"Tool, {MODERN}, from_fastapi, JSON only": (from_fastapi_tuned, tool_call(MODERN)),

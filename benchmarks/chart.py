@@ -9,7 +9,7 @@ def chart(multiples: dict[str, float]) -> str:
     rows = []
     for index, (name, multiple) in enumerate(multiples.items()):
         top, width = 44 + ROW * index, BARS * multiple / max(multiples.values())
-        colour = "#9aa4b2" if "fastapi" in name or "plain" in name else "#4f46e5"
+        colour = "#9aa4b2" if any(word in name for word in ("fastapi", "app.mcp", "plain")) else "#4f46e5"
         rows.append(
             f'<text x="{LABELS - 10}" y="{top + 15}" text-anchor="end">{escape(name)}</text>'
             f'<rect x="{LABELS}" y="{top}" width="{width:.0f}" height="20" rx="3" fill="{colour}"/>'

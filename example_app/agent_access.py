@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, FastAPI
 
-from fastapi_toa import OAuth, SignedToken, SignIn
+from fastapi_toa import OAuth, OAuthClient, SignedToken, SignIn
 
 from . import settings
 from .auth import AUDIENCE, SCOPES, User, current_user
@@ -30,7 +30,15 @@ def grantable(user: Person) -> list[str]:
 def at_the_shop(app: FastAPI, store: str) -> OAuth:
     """People sign in with their shop password. Adds routes with which they follow and disconnect their agents."""
     origins = {} if settings.CLIENT_ORIGINS is None else {"client_document_origins": settings.CLIENT_ORIGINS.split()}
-    sign_in = SignIn(subject=subject, grantable=grantable, password_path="/login", store=store, **origins)
+    copilot = OAuthClient(
+        id="copilot",
+        secret=settings.COPILOT_SECRET,
+        name="Microsoft 365 Copilot",
+        redirect_uris=["https://teams.microsoft.com/api/platform/v1.0/oAuthRedirect"],
+    )
+    sign_in = SignIn(
+        subject=subject, grantable=grantable, password_path="/login", store=store, clients=[copilot], **origins
+    )
 
     @app.get("/me/agents/activity", summary="What my agents changed", tags=["Account"])
     async def agent_activity(user: Person) -> list[dict[str, str]]:

@@ -1,6 +1,7 @@
 """What the environment may set."""
 
 import os
+import secrets
 
 DATABASE = os.environ.get("SHOP_DATABASE", "shop.sqlite3")
 RATE_LIMIT = os.environ.get("SHOP_RATE_LIMIT", "120/minute")
@@ -15,6 +16,8 @@ URL = os.environ.get("SHOP_URL", "http://127.0.0.1:8000")
 SIGNIN_STORE = os.environ.get("SHOP_SIGNIN_STORE")
 # Where a client may publish its description, with spaces between. Unset, SignIn's defaults hold.
 CLIENT_ORIGINS = os.environ.get("SHOP_CLIENT_ORIGINS")
+# The secret of the client "copilot". Unset, it is a random value that nobody knows, so that client gets no token.
+COPILOT_SECRET = os.environ.get("SHOP_COPILOT_SECRET") or secrets.token_urlsafe(32)
 
 # SHOP_FULL=1 adds saved cards, exports, integrations, photos, sales, search and views, and has the user confirm what
 # cannot be undone. Sign-in includes it.

@@ -1,14 +1,17 @@
-"""The lines of docs/moving.md that keep a bridge's tool names, on routes of every kind of name."""
+"""What docs/moving.md says: the lines that keep a bridge's tool names, and how we go with FastAPI's `app.mcp()`."""
 
 import re
 
 import pytest
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, Depends, FastAPI, HTTPException
+from fastapi.testclient import TestClient
 from fastmcp import Client, FastMCP
 
 import fastapi_toa
 from example_app.demo.processes import ROOT
+from fastapi_toa import ConfigurationError, include_toa, tool
 from fastapi_toa.testing import Client as OurClient
+from tests.support.wire import Wire
 
 FOR_FASTAPI_MCP, FOR_FASTMCP = re.findall(
     r"^include_toa\(.*\)$", (ROOT / "docs" / "moving.md").read_text(encoding="utf-8"), re.MULTILINE
@@ -60,3 +63,28 @@ def test_two_routes_of_one_short_name_are_told_apart_by_the_decorator(app):
         names_after(FOR_FASTMCP, app)
     fastapi_toa.tool(name="get_order_v1_0_orders_2")(app.routes[-1].endpoint)
     assert OurClient(app).list_tools().keys() >= {"get_order_v1_0_orders", "get_order_v1_0_orders_2"}
+
+
+def test_app_mcp_at_the_same_path_is_an_error_in_either_order():
+    for is_first in (True, False):
+        app = FastAPI()
+        if is_first:
+            app.mcp()
+        toa = include_toa(app)
+        if not is_first:
+            app.mcp()
+        with pytest.raises(ConfigurationError, match=r"app.mcp\(\) and include_toa both serve /mcp.*another path"):
+            toa.refresh()
+
+
+def test_app_mcp_works_beside_us_and_runs_no_dependency():
+    def refuse():
+        raise HTTPException(403)
+
+    app = FastAPI(dependencies=[Depends(refuse)])
+    app.get("/ping")(tool(name="ping")(lambda: "pong"))
+    app.mcp("/other/mcp").tool(lambda: "pong", name="ping")
+    include_toa(app, rpc=None)
+    with TestClient(app, base_url="http://localhost") as http:
+        assert Wire(http).tool("ping").status == 403
+        assert Wire(http, "/other").tool_result("ping")["content"][0]["text"] == "pong"

@@ -494,3 +494,8 @@ def layers_of(app: Any) -> Iterator[Any]:
         seen.add(id(app))
         yield app
         app = getattr(app, "app", None)
+
+
+def is_from_app_mcp(route: BaseRoute) -> bool:
+    """Whether FastAPI's own `app.mcp()` added this route."""
+    return type(route).__module__ == "fastapi._mcp"

@@ -53,6 +53,12 @@ def check_paths(routes: RouteTable, own_paths: Mapping[str, str]) -> None:
     """Raises a ConfigurationError if the app has a route at a path that fastapi_toa serves."""
     for node in routes.walk():
         keyword = own_paths.get(node.template.rstrip("/"))
+        if keyword == "mcp" and fastapi_compat.is_from_app_mcp(node.route):
+            raise ConfigurationError(
+                f"app.mcp() and include_toa both serve {node.template}. To have one server, remove app.mcp() and add "
+                "its tools to include_toa(app).mcp, which is also a FastMCP server. To keep both, give one of them "
+                "another path, as in app.mcp('/other-mcp') or include_toa(app, mcp='/api-mcp')."
+            )
         if keyword and node.template.startswith("/.well-known/"):
             raise ConfigurationError(
                 f"The app already serves {node.template}, where OAuth clients look for this endpoint's metadata. "
