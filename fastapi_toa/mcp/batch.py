@@ -68,7 +68,7 @@ class Batch:
         if definition := request.context.toolbox.find(name):
             return definition.operation.read_only
         return request.method != "tools/call" or (
-            name in request.context.toolbox.search_tools and name != "call_write_tool"
+            name in request.context.toolbox.built_in_tools and name != "call_write_tool"
         )
 
     def _can_overlap(self, request: McpRequest) -> bool:

@@ -156,7 +156,7 @@ class RouteProvider(Provider):
             definitions = await request.list_tools()
         else:  # There is no caller to list for.
             return []
-        entries = built_in_entries(self._toolbox().search_tools)
+        entries = built_in_entries(self._toolbox().built_in_tools)
         search_tools = [SearchTool.with_limits(entry, self._limits) for entry in entries.values()]
         return [*map(RouteTool.from_definition, definitions), *search_tools]
 
@@ -164,11 +164,11 @@ class RouteProvider(Provider):
         toolbox = self._toolbox()
         if definition := toolbox.find(name):
             return RouteTool.from_definition(definition)
-        entry = built_in_entries(toolbox.search_tools).get(name)
+        entry = built_in_entries(toolbox.built_in_tools).get(name)
         return SearchTool.with_limits(entry, self._limits) if entry else None
 
     async def _list_resources(self) -> Sequence[Resource]:
-        return [view_resource(view_uri())] if SHOW_TOOL in self._toolbox().search_tools else []
+        return [view_resource(view_uri())] if SHOW_TOOL in self._toolbox().built_in_tools else []
 
     async def get_tasks(self) -> Sequence[Any]:
         return []

@@ -26,7 +26,7 @@ async def read_tool_list(toolboxes: ToolboxCache, engine: Engine, operations: Se
         return untransformed_tool_list(
             definitions, {tool.name: _encoded(tool) for tool in await _listed(engine.server, [])}
         )
-    built_in = {name: jsontext.encode(entry) for name, entry in built_in_entries(toolbox.search_tools).items()}
+    built_in = {name: jsontext.encode(entry) for name, entry in built_in_entries(toolbox.built_in_tools).items()}
     return untransformed_tool_list(definitions, built_in)
 
 

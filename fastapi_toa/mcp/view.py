@@ -66,7 +66,7 @@ class McpView:
             # Several resources have no single origin, so a placeholder stands for them.
             own_origin = "tenant" if settings.oauth.has_multiple_resources else settings.oauth.origin
         self.origins = McpOrigins(app, settings.origins, own_origin)
-        self._search_entries = {
+        self._built_in_entries = {
             name: jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
             for name, entry in built_in_entries(settings.choices.built_in_tools).items()
         }
@@ -136,7 +136,7 @@ class McpView:
             definition = toolbox.find(name) if name else None
             if definition and is_plain_call(request):
                 return self._call_directly(request, reply, ToolCall(definition, request.params.get("arguments", {})))
-            if name and name in toolbox.search_tools and is_plain_call(request):
+            if name and name in toolbox.built_in_tools and is_plain_call(request):
                 return self._search_directly(request, reply, name)
             if request.method == "tools/list" and not self.engine.has_added_tools and is_plain_list(request):
                 return self._list_directly(request, reply, toolbox)
@@ -151,7 +151,7 @@ class McpView:
         return self._runner.call(request.context, call, partial(send_outcome, request, reply, self.engine.meta))
 
     async def _search_directly(self, request: McpRequest, reply: Reply, name: str) -> None:
-        """Handles a call to one of the four search tools."""
+        """Handles a call to one of the four search tools, or to `show_result`."""
         search = Search(self._lister, request.context, self._limits)
         found = await search.run(name, request.params.get("arguments", {}))
         if isinstance(found, Forward):
@@ -168,7 +168,7 @@ class McpView:
         except Problem as problem:
             return await reply.refuse(problem, [PRIVATE])
         entries = [*map(self._encoded_entry, request.for_client(listed))]
-        entries += [self._search_entries[name] for name in toolbox.search_tools]
+        entries += [self._built_in_entries[name] for name in toolbox.built_in_tools]
         extra_members = _NO_CACHE_MEMBERS + self.engine.meta if request.is_modern else b""
         result = b'{"tools":[%b]%b}' % (b",".join(entries), extra_members)
         return await reply.respond(result_response(request.id, result), [PRIVATE])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Sequence
 
-from ..core.problems import Problem, excerpt
+from ..core.problems import Problem
 from ..listing.runner import Access
 from ..listing.survey import Lister
 from ..routes.operation import Operation
@@ -81,11 +81,6 @@ class ToolLister:
         return context.unknown_tool(
             name, [tool for tool in similar if tool in allowed or tool not in routes][:_MAX_SUGGESTIONS]
         )
-
-
-def unknown_tool(name: str, suggestions: Sequence[str] = ()) -> Problem:
-    hint = f". Did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else ""
-    return Problem(404, f"Unknown tool: {excerpt(name)!r}{hint}", code="unknown_tool")
 
 
 def _similar_names(name: str, names: list[str]) -> list[str]:

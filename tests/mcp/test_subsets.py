@@ -184,6 +184,14 @@ def test_a_read_only_url_has_no_tool_for_writes(open_app, app):
     assert app.state.ran == []
 
 
+def test_a_view_is_narrowed(open_app, app):
+    wire, query = open_app(views=True), "tags=orders&read_only=true"
+    assert set(wire.tools(query=query)) == {"list_orders", "show_result"}
+    assert error_of(wire, "show_result", query, {"name": "get_product", "arguments": {"id": 1}}) == "unknown_tool"
+    assert wire.tool("show_result", {"name": "list_orders"}, query=query).problem is None
+    assert app.state.ran == ["list_orders"]
+
+
 def test_a_batch_is_narrowed(open_app, app):
     calls = [
         request("tools/call", {"name": name, "arguments": {"id": 1}}, name) for name in ("cancel_order", "get_product")

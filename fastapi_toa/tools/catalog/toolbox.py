@@ -23,9 +23,9 @@ class Toolbox:
         self.definitions = list(definitions)
         # Tools that are not listed are found by search.
         self.listed = [definition for definition in self.definitions if definition.tool.listed]
-        self.search_tools = catalog.built_in_tools
+        self.built_in_tools = catalog.built_in_tools
         if subset and subset.read_only:
-            self.search_tools = tuple(name for name in self.search_tools if name != "call_write_tool")
+            self.built_in_tools = tuple(name for name in self.built_in_tools if name != "call_write_tool")
         self.narrowed = lru_cache(maxsize=_MAX_CACHED_SUBSETS)(self._narrowed)
         self._by_name = {definition.name: definition for definition in self.definitions}
         self._by_operation = {definition.operation: definition for definition in self.definitions}
@@ -50,8 +50,8 @@ class Toolbox:
         return self._by_operation.get(operation)
 
     def has(self, name: str) -> bool:
-        """Whether this is the name of a route's tool, or of one of the search tools."""
-        return self.find(name) is not None or name in self.search_tools
+        """Whether this is the name of a route's tool, a search tool or `show_result`."""
+        return self.find(name) is not None or name in self.built_in_tools
 
 
 class ToolboxCache:

@@ -15,7 +15,7 @@ from ...values.sizes import truncate
 from ..arguments import decode_arguments
 from ..context import CallContext
 from ..each.entries import naming_entry, read_entries
-from ..listing import ToolLister, unknown_tool
+from ..listing import ToolLister
 from ..result.outcome import CallResult, json_result
 from ..tool_call import EachCall, Entry, ToolCall
 from ..view_request import ViewRequest
@@ -118,7 +118,7 @@ class Search:
         offered = [tool for tool in await self._context.as_offered(found) if tool.name in names]
         allowed = {tool.name: tool for tool in await self._lister.allowed(self._context, offered)}
         if not allowed:
-            raise unknown_tool(names[0])
+            raise self._context.unknown_tool(names[0])
         if len(names) == 1:
             return describe(allowed[names[0]], at)
         return describe_several(names, allowed, self._page_bytes)
@@ -127,7 +127,7 @@ class Search:
         name, arguments = _string_argument(given, "name"), decode_arguments(given.get("arguments", {}))
         definition = await self._context.find_tool(name)
         if definition is None and self._context.in_batch:
-            raise unknown_tool(name)
+            raise self._context.unknown_tool(name)
         if definition is None:
             all_tools = await self._context.as_offered(self._context.toolbox.definitions)
             raise await self._lister.unknown_tool(self._context, name, all_tools)
@@ -148,7 +148,7 @@ class Search:
             raise invalid_argument("each", "cannot be used in a JSON-RPC batch. Send this call on its own")
         # The question and its previews come before MCP middleware sees any entry, so ask whether it hides the tool.
         if not await context.as_offered([call.definition]):
-            raise unknown_tool(name)
+            raise context.unknown_tool(name)
         entries = []
         for index, arguments in enumerate(sent):
             with naming_entry(index):
