@@ -22,13 +22,14 @@ nav:
       - connecting.md
       - safety.md
       - explorer.md
+      - glossary.md
   - Guides:
       - tools.md
+      - search.md
       - shaping.md
       - edits.md
       - queries.md
       - confirmation.md
-      - search.md
       - views.md
       - sign-in.md
       - oauth.md
@@ -38,6 +39,7 @@ nav:
       - moving.md
   - Reference:
       - reference.md
+      - tool-reference.md
       - command-line.md
       - routes.md
       - listing.md
