@@ -32,6 +32,7 @@ from ..tools.catalog.definition import Definition
 from ..tools.catalog.toolbox import ToolboxCache
 from ..tools.context import CallContext
 from ..tools.repeats import added_call_digest
+from .app_access import AppAccess
 from .cache import GuardedCache
 from .call import SCHEMES_KEY, CallRefusedError, FastMcpRequest, current_request
 from .provider import RouteProvider, SearchTool, route_definition, untransformed_arguments, unwrap_own_tool
@@ -64,6 +65,7 @@ class Server(FastMCP[Any]):
         self._oauth = settings.oauth
         self._has_views = settings.views
         self.default_scopes = DefaultScopes(settings)
+        self.app_access = AppAccess(app, settings)
 
     def with_security_schemes(self, entry: dict[str, Any], scopes: Iterable[str]) -> dict[str, Any]:
         """Adds `securitySchemes` to a tool's entry. ChatGPT reads them to decide which scopes to request."""
@@ -149,6 +151,8 @@ class Server(FastMCP[Any]):
         tool, request = await super().get_tool_by_hash(tool_hash, tool_name, version), current_request()
         if tool and request and (not _is_in_subset(tool) or self._scope_refusal(request.context, tool)):
             return None
+        if tool and request and (refusal := await self.app_access.refusal(request.context)):
+            raise CallRefusedError(refusal)
         return tool
 
     async def call_tool(
@@ -240,6 +244,8 @@ class Server(FastMCP[Any]):
         entry: AuditEntry,
     ) -> Any:
         if refusal := self._scope_refusal(request.context, tool):
+            raise CallRefusedError(refusal)
+        if call.is_outermost and (refusal := await self.app_access.refusal(request.context)):
             raise CallRefusedError(refusal)
         entry.ran = True
         request.reply.start_keep_alive()

@@ -32,6 +32,7 @@ from .built_in import built_in_entries
 from .engine import Engine
 from .replies import HttpReply, Reply, error_message, problem_response, result_response, send_outcome
 from .request import DEFAULT_VERSION, McpRequest, is_plain_call, is_plain_list
+from .result_view.resource import is_view_uri
 from .server import Server
 
 _BATCH_VERSIONS = ("", DEFAULT_VERSION)
@@ -191,7 +192,18 @@ class McpView:
                 request.context.audit(request.tool_name, "invalid_request")
                 error = error_message(request.id, classification.code, classification.message, classification.data)
                 return await reply.respond(jsontext.encode(error), status=400)
+        if _uses_prompt_or_resource(request) and (
+            refusal := await self.engine.server.app_access.refusal(request.context)
+        ):
+            return await reply.refuse(refusal)
         return await self.engine.serve(request, reply)
+
+
+def _uses_prompt_or_resource(request: McpRequest) -> bool:
+    """Our own view holds no data, so it does not count."""
+    if request.method == "resources/read":
+        return not is_view_uri(str(request.params.get("uri")))
+    return request.method in ("prompts/get", "completion/complete")
 
 
 def _reject(request: McpRequest, reply: Reply, code: int, problem: Problem) -> Awaitable[None]:

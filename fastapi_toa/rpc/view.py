@@ -29,6 +29,7 @@ from .procedures import Procedures
 DISCOVER = "rpc.discover"
 
 # Clients use all of these for JSON-RPC. A browser sends none of them to another site without a preflight.
+_PRECONDITIONS = frozenset({b"if-match", b"if-none-match", b"if-unmodified-since"})
 _MEDIA_TYPES = frozenset(
     f"application/{name}" for name in ("json", "json-rpc", "jsonrpc", "json-rpc+json", "jsonrequest", "x-json-rpc")
 )
@@ -146,6 +147,8 @@ class RpcView:
             apps = [table.app for table in operation.node.table.tables_from_root]
             if refusal := cors_refusal(post.outer, apps, operation.method):
                 return await on_outcome(refusal)
+        if not operation.read_only and not _PRECONDITIONS.isdisjoint(post.outer.headers):
+            return await on_outcome(_precondition_not_passed())
         if post.listing and not operation.read_only:
             post.listing.expire()
         operation, params = post.procedures.read_call(request.method, operation, request.params)
@@ -158,6 +161,14 @@ class RpcView:
         served = post.procedures.catalog.procedures.values()
         make = partial(discover, self._app, lister, post.outer, post.credentials, served)
         return await (post.listing.get(make) if post.listing else make())
+
+
+def _precondition_not_passed() -> Problem:
+    detail = (
+        "If-Match and similar headers on /rpc do not reach the route, so this write would be unconditional. Nothing "
+        "ran. Send the header as a param, which the app's developer allows with include_toa(header_arguments=...)."
+    )
+    return Problem(400, detail, code="invalid_request")
 
 
 def _procedures_not_chosen() -> Problem:

@@ -46,3 +46,18 @@ def value_at(value: Any, location: Location) -> Any:
     for step in location:
         value = value[step]
     return value
+
+
+def differing_scalars(value: Any, other: Any) -> set[Location]:
+    """The location of each scalar outside lists that the other value lacks, or has with another value."""
+    others = dict(walk_value(other, into_lists=False))
+    scalars = (entry for entry in walk_value(value, into_lists=False) if type(entry[1]) not in (dict, list))
+    return {location for location, scalar in scalars if location not in others or others[location] != scalar}
+
+
+def without_locations(value: Any, locations: set[Location], at: Location = ()) -> Any:
+    """A copy of the value without the members at these locations, which lie outside lists."""
+    if type(value) is not dict:
+        return value
+    kept = (key for key in value if (*at, key) not in locations)
+    return {key: without_locations(value[key], locations, (*at, key)) for key in kept}

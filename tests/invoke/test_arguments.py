@@ -377,7 +377,9 @@ def test_header_arguments(app):
         return [if_match, x_role]
 
     wire = serve(app, header_arguments=["If-Match"])
-    assert wire.procedure("x.PUT", {"if-match": '"v1"'}, headers={"if-match": "other"}).value == ['"v1"', "none"]
+    assert wire.procedure("x.PUT", {"if-match": '"v1"'}).value == ['"v1"', "none"]
+    for name in ("if-match", "if-none-match", "if-unmodified-since"):
+        assert "would be unconditional" in wire.procedure("x.PUT", headers={name: "*"}).problem["detail"]
     assert wire.tool("x", {"if_match": '"v1"'}).value == ['"v1"', "none"]
     assert list(wire.tools()["x"]["inputSchema"]["properties"]) == ["if_match"]
     assert "unknown argument" in wire.tool("x", {"if_match": "1", "x_role": "admin"}).problem["detail"]

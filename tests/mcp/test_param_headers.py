@@ -42,7 +42,8 @@ def test_they_are_checked_without_running_the_routes_guards(app, place):
     else:
         wire.toa.mcp.tool(locate, name="geo_locate")
     assert_checked(wire, "geo_locate")
-    assert "survey" not in [form for *_, form in seen]
+    # The only request is the access check of the call that ran.
+    assert [form for *_, form in seen] == ["survey"]
 
 
 def test_the_check_does_not_reveal_a_hidden_tool(app, issuer):

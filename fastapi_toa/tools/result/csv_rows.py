@@ -12,6 +12,7 @@ from ...values.cells import has_digit
 from ...values.slices import pause
 from ...values.table import HEAD_LINES, Table
 from ..query.columns import Batch, BatchReader
+from ..query.errors import invalid_pick
 from .document import ResultDocument
 from .screening import check_schema, screen_whole
 from .shaping import Shaping
@@ -21,6 +22,10 @@ _SLICE_LENGTH = 32_000
 _MAX_SLICE_ROWS = 1000
 _MAX_FOOTER_ROWS = 5
 _UNITS_NOTE = "The table's first row may hold units and no data, but it is counted."
+_SUBTOTALS_REFUSAL = (
+    "some rows are named Total or Subtotal, and would be counted twice. Give a `where` that leaves them out, or that "
+    "keeps them if they are data"
+)
 
 # A blank line or an empty row may be followed by another table, with its own header.
 _may_start_table = pattern_test(r'(?:\n[,;\t" ]*[\r\n]|\r[,;\t" ]*\r)\s*\S')
@@ -97,14 +102,23 @@ async def open_csv(document: ResultDocument, shaping: Shaping) -> OpenedCsv:
     if count := await _count_footer_rows(rows):
         rows.lines, written = rows.lines[:-count], written[:-count]
         notes.append(f"Rows at the table's end that look like sums or footers are left out: {count}.")
-    notes += _doubts(rows.table, "".join(written))
+    text = "".join(written)
+    if pick.totals and not pick.where and _has_subtotal(text) and _any_is_subtotal(rows.table, written):
+        raise invalid_pick("where", _SUBTOTALS_REFUSAL)
+    notes += _doubts(rows.table, text)
     return OpenedCsv(rows, written, " ".join(notes) or None)
+
+
+def _any_is_subtotal(table: Table, lines: list[str]) -> bool:
+    """Whether a row that is named Total has nothing else but numbers. A customer of that name would have more."""
+    named_total = (table.cells(line) for line in lines if _has_subtotal(line))
+    return any(all(map(has_digit, [cell for cell in cells if cell.strip()][1:])) for cells in named_total)
 
 
 def _doubts(table: Table, text: str) -> Iterator[str]:
     """Yields a note for each sign, in the text of the rows, that a query may misread them."""
     if _has_subtotal(text):
-        yield "Some rows look like subtotals, but are counted. Leave them out with `where`."
+        yield "Some rows look like subtotals. They are counted unless `where` leaves them out."
     if _may_start_table(text) or f"\n{table.names_line.strip()}" in text:
         yield "The text may hold a second table or header, whose rows are counted too."
     if table.delimiter == ";" and _has_ambiguous_number(text):

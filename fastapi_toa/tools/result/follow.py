@@ -14,7 +14,7 @@ from ...invoke.response import RouteResult
 from ...redact.redactor import Redactor
 from ...values.numbers import encode_exact
 from ...values.slices import map_slices
-from ...values.walk import Location
+from ...values.walk import Location, differing_scalars
 from .body import Body, has_list_at, open_body
 from .coverage import Coverage, may_be_full, narrowing_advice, page_size
 from .document import read_document
@@ -61,6 +61,8 @@ class Follower:
         self._seen: set[Hashable] = set()
         self._total: int | None = None
         self._wanted_count: float = math.inf
+        # The values beside the list that differ between pages, such as a page's own sum.
+        self.varying: set[Location] = set()
 
     @property
     def page_count(self) -> int:
@@ -205,6 +207,8 @@ class Follower:
         body = await self._open(response, redactor)
         if body and self._has_same_shape(body):
             page = await self._page_of(body)
+            if page:
+                self.varying |= differing_scalars(self._body.value, body.value)
             # Some routes answer a position past the end with the last page again.
             is_last_again = self._pages.position.role == "page" and page.identities == previous.identities
             return None if page and is_last_again and self._is_surely_last(previous) else page

@@ -8,7 +8,7 @@ from typing import Any
 from ...core.problems import excerpt
 from ...values.numbers import encode_exact
 from ...values.slices import SLICE_LENGTH, pause
-from ...values.walk import Location, value_at
+from ...values.walk import Location, value_at, without_locations
 from ..bind import BoundCall
 from ..query.errors import invalid_pick
 from ..query.pick import EMPTY_PICK, Condition, Pick
@@ -130,7 +130,8 @@ class _Narrowing:
         self.body.deferred[location], coverage = await follower.read(only_count=only_count, up_to=up_to)
         if follower.page_count > 1:
             # These describe only the first response.
-            self.view.value, self.shaping.etag = without_page_position(self.view.value, location), None
+            self.view.value = without_locations(without_page_position(self.view.value, location), follower.varying)
+            self.shaping.etag = None
         return coverage
 
     def _judge(self, location: Location, pick: Pick | None) -> Coverage:

@@ -94,15 +94,21 @@ def test_forms_of_a_last_row_of_sums(route, text):
 @pytest.mark.parametrize(
     ("text", "note"),
     [
-        ("shop,city,amount\na,Oslo,10\nSubtotal,,10\nb,Rome,20\n", "subtotals"),
         ("shop,amount\na,10\n\nname,age\nAl,40\n", "second table"),
         ("shop,amount\na,10\nshop,amount\nb,20\n", "second table or header"),
         ("shop;amount\na;1,250\nb;2,500\n", "1,250 is read as 1250"),
         ("shop,amount\na,1,250.50\nb,3\nc,4\n", "more cells than the header"),
         ("shop,city,amount\nSummit,,10\nSummer,,20\nAnn Lee,,\n", None),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_table_that_may_be_misread_has_a_note(route, text, note):
     page = route.ask(csv(text), totals=total("sum", "amount"))["_page"]
     assert note in page["note"] if note else page["total"] == 3
+
+
+def test_subtotals_are_not_summed_unawares(route):
+    table, sums = csv("shop,amount\na,10\nSubtotal,10\nb,20\n"), total("sum", "amount")
+    assert "counted twice" in route.refusal(table, totals=sums)
+    answer = route.ask(table, totals=sums, where=[{"field": "shop", "op": "ne", "value": "Subtotal"}])
+    assert answer["result"] == [{"sum(amount)": 30}]

@@ -514,3 +514,12 @@ def test_whether_rows_repeat_does_not_depend_on_a_hidden_field():
         return tool_for(lambda page=1: rows[int(page) - 1 :][:1], hide=["salary"])(totals=COUNT)
 
     assert answer([1, 1, 1]) == answer([1, 2, 3])
+
+
+def test_a_value_that_belongs_to_one_page_is_not_given_for_all():
+    def rows(offset: int = 0, limit: Annotated[int, Query(le=100)] = 100):
+        page = ROWS[offset : offset + limit]
+        return {"items": page, "total": 240, "meta": {"page_sum": sum(row["id"] for row in page), "currency": "EUR"}}
+
+    answer = tool_for(rows).once(sort="-id", limit=1)
+    assert (answer["items"], answer["total"], answer["meta"]) == (ROWS[-1:], 240, {"currency": "EUR"})
