@@ -1,5 +1,6 @@
 """Reads `?tags=` and `?read_only=`, with which the MCP endpoint's URL selects a part of the app's tools."""
 
+import re
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from functools import lru_cache
@@ -12,6 +13,8 @@ from ..core.problems import Problem, excerpt
 _TRUE = ("true", "1", "yes", "on", "")
 _FALSE = ("false", "0", "no", "off")
 _PARAMETERS = {"tags": "tags", "tag": "tags", "readonly": "read_only"}
+# One of our parameters inside the value of another, as in `?tenant=a?read_only=true`.
+_MISPLACED = re.compile(r"[?;&, ](?:tags?|read.?only)=")
 _MIN_SIMILARITY = 0.75
 _MAX_COMPARED_LENGTH = 64
 
@@ -73,6 +76,8 @@ def read_subset_query(query_string: bytes) -> SubsetQuery | None:
             mistakes.append(f"read_only must be true or false, not {excerpt(value)!r}.")
         elif parameter is None and _letters(answer[:_MAX_COMPARED_LENGTH]) == "readonly":
             mistakes.append(f"The parameter {excerpt(name)!r} is unknown. Did you mean read_only=true?")
+        elif parameter is None and _MISPLACED.search(answer):
+            mistakes.append(f"The value of {excerpt(name)!r} holds another parameter. Put & between parameters.")
         if parameter == "read_only" and answer not in _FALSE:
             read_only = True
     return SubsetQuery(tag_values, read_only, mistakes) if tag_values or read_only or mistakes else None
@@ -85,7 +90,7 @@ def _parameter_for(name: str) -> tuple[str | None, bool]:
     if letters in _PARAMETERS:
         return _PARAMETERS[letters], False
     # These two also catch a URL that was escaped once too often, as in `&amp;read_only` or `tags%3Dorders`.
-    if "readonly" in letters:
+    if "readonly" in letters or "onlyread" in letters:
         return "read_only", True
     if "tags" in name_words(name):
         return "tags", True

@@ -21,7 +21,7 @@ from ..tools.confirm.form import STATE_PREFIX
 from ..tools.listing import ToolLister
 from .call import FastMcpRequest
 from .names import NameCheck
-from .provider import SearchTool, route_definition, unwrap_own_tool
+from .provider import BuiltInTool, route_definition, unwrap_own_tool
 from .replies import Reply
 from .request import McpRequest
 from .server import Server
@@ -99,7 +99,7 @@ class Engine:
             return False
         own = unwrap_own_tool(await self.server.get_tool(name))
         definition = route_definition(own)
-        if isinstance(own, SearchTool) and isinstance(arguments := request.params.get("arguments"), dict):
+        if isinstance(own, BuiltInTool) and isinstance(arguments := request.params.get("arguments"), dict):
             definition = await self.server.find(str(arguments.get("name")))
         return definition is not None and definition.tool.question is not None
 

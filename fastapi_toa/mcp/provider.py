@@ -78,7 +78,7 @@ class RouteTool(OwnTool):
         return await self._request().call_route(self._definition, arguments)
 
 
-class SearchTool(OwnTool):
+class BuiltInTool(OwnTool):
     """One of the four search tools, or `show_result`."""
 
     _limits: Limits = PrivateAttr()
@@ -157,7 +157,7 @@ class RouteProvider(Provider):
         else:  # There is no caller to list for.
             return []
         entries = built_in_entries(self._toolbox().built_in_tools)
-        search_tools = [SearchTool.with_limits(entry, self._limits) for entry in entries.values()]
+        search_tools = [BuiltInTool.with_limits(entry, self._limits) for entry in entries.values()]
         return [*map(RouteTool.from_definition, definitions), *search_tools]
 
     async def _get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
@@ -165,7 +165,7 @@ class RouteProvider(Provider):
         if definition := toolbox.find(name):
             return RouteTool.from_definition(definition)
         entry = built_in_entries(toolbox.built_in_tools).get(name)
-        return SearchTool.with_limits(entry, self._limits) if entry else None
+        return BuiltInTool.with_limits(entry, self._limits) if entry else None
 
     async def _list_resources(self) -> Sequence[Resource]:
         return [view_resource(view_uri())] if SHOW_TOOL in self._toolbox().built_in_tools else []

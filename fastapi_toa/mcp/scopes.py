@@ -26,7 +26,7 @@ class DefaultScopes:
         self.enabled = bool(self._read_scope or self._write_scope)
         self._warned: set[str] = set()
 
-    def for_search_tool(self, name: str) -> tuple[str, ...]:
+    def for_built_in_tool(self, name: str) -> tuple[str, ...]:
         """Returns the scope that the tools behind a search tool usually need."""
         scope = self._write_scope if name == "call_write_tool" else self._read_scope
         return (scope,) if scope else ()

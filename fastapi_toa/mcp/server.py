@@ -35,7 +35,7 @@ from ..tools.repeats import added_call_digest
 from .app_access import AppAccess
 from .cache import GuardedCache
 from .call import SCHEMES_KEY, CallRefusedError, FastMcpRequest, current_request
-from .provider import RouteProvider, SearchTool, route_definition, untransformed_arguments, unwrap_own_tool
+from .provider import BuiltInTool, RouteProvider, route_definition, untransformed_arguments, unwrap_own_tool
 from .result_view.resource import is_view_uri, view_resource
 from .scopes import DefaultScopes, is_read_only
 from .state import FastMcpCall, InternalListing, current_step, in_step, new_call
@@ -130,7 +130,7 @@ class Server(FastMCP[Any]):
         if route := route_definition(tool):
             scopes = route.tool.scopes
         elif own := unwrap_own_tool(tool):
-            scopes = self.default_scopes.for_search_tool(own.own_name)
+            scopes = self.default_scopes.for_built_in_tool(own.own_name)
         else:
             scopes = self.default_scopes.for_tool(tool) or fastmcp_compat.scopes_of_checks(tool.auth)
         return tool.model_copy(update={"meta": {SCHEMES_KEY: security_schemes(oauth, scopes)} | (tool.meta or {})})
@@ -228,7 +228,7 @@ class Server(FastMCP[Any]):
                     return await request.repeats.run_added_tool(entry, digest, run, _ending_of)
                 except Problem as repeated:
                     raise CallRefusedError(repeated) from None
-            if isinstance(tool, SearchTool) and tool.forwards:
+            if isinstance(tool, BuiltInTool) and tool.forwards:
                 # Skip the middleware here, so that it sees only the forwarded call.
                 async with Context(fastmcp=self):
                     return await tool.run(arguments)

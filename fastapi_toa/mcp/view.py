@@ -68,7 +68,7 @@ class McpView:
             own_origin = "tenant" if settings.oauth.has_multiple_resources else settings.oauth.origin
         self.origins = McpOrigins(app, settings.origins, own_origin)
         self._built_in_entries = {
-            name: jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_search_tool(name)))
+            name: jsontext.encode(server.with_security_schemes(entry, server.default_scopes.for_built_in_tool(name)))
             for name, entry in built_in_entries(settings.choices.built_in_tools).items()
         }
         self.engine = Engine(server, toolboxes, runner, lister, int(settings.limits.request_bytes))
@@ -79,7 +79,7 @@ class McpView:
         try:
             gate = self._gates.pick(outer) if self._gates else None
             if gate and query:
-                gate = gate.narrowed(outer, query)
+                gate = gate.for_query(outer, query)
             if b"origin" in outer.headers and not (gate and outer.header(b"origin") == gate.origin):
                 self._check_origin(outer)
             bearer = await gate.admit(outer) if gate else None
@@ -138,7 +138,7 @@ class McpView:
             if definition and is_plain_call(request):
                 return self._call_directly(request, reply, ToolCall(definition, request.params.get("arguments", {})))
             if name and name in toolbox.built_in_tools and is_plain_call(request):
-                return self._search_directly(request, reply, name)
+                return self._call_built_in_tool(request, reply, name)
             if request.method == "tools/list" and not self.engine.has_added_tools and is_plain_list(request):
                 return self._list_directly(request, reply, toolbox)
         return self._pass_to_fastmcp(request, reply)
@@ -151,7 +151,7 @@ class McpView:
             call.answer = request.answer
         return self._runner.call(request.context, call, partial(send_outcome, request, reply, self.engine.meta))
 
-    async def _search_directly(self, request: McpRequest, reply: Reply, name: str) -> None:
+    async def _call_built_in_tool(self, request: McpRequest, reply: Reply, name: str) -> None:
         """Handles a call to one of the four search tools, or to `show_result`."""
         search = Search(self._lister, request.context, self._limits)
         found = await search.run(name, request.params.get("arguments", {}))

@@ -71,11 +71,11 @@ class Gate:
         self._forwarded_names_in_batch = {name for name, _ in for_call(candidates, in_batch=True)}
         self._host = host_header_for(oauth.url).encode() if oauth.has_tenants else None
         self._metadata_url = oauth.metadata_url(mcp_path)
-        # These two are set by `narrowed`.
+        # These two are set by `for_query`.
         self._is_read_only = False
         self._resource_query = ""
 
-    def narrowed(self, outer: OuterRequest, query: SubsetQuery) -> Self:
+    def for_query(self, outer: OuterRequest, query: SubsetQuery) -> Self:
         """Returns the gate for a URL that selects a part of the tools. It accepts the same tokens.
 
         Only `read_only` narrows the scopes. Scopes that depended on `tags` would reveal the tags to anyone.
@@ -94,10 +94,7 @@ class Gate:
 
     def may_ask_for(self, scopes: Iterable[str]) -> bool:
         """Whether a challenge may name these scopes. At a read-only URL, none of them may allow writes."""
-        write_scope = self._oauth.write_scope
-        if not self._is_read_only or write_scope == self._oauth.read_scope:
-            return True
-        return write_scope not in self._oauth.with_implied(scopes)
+        return not (self._is_read_only and self._allows_writes(scopes))
 
     def may_step_up_to(self, scopes: Iterable[str]) -> bool:
         return self.step_up and self.may_ask_for(scopes)
@@ -197,13 +194,19 @@ class Gate:
         }
         return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
 
+    def read_scopes(self) -> list[str]:
+        """Returns the scopes that a read-only URL needs."""
+        scopes = [scope for scope in self._starting_scopes(read_only=True) if not self._allows_writes([scope])]
+        # A client that is told no scope may ask for all of them.
+        return scopes or list(filter(None, [self._oauth.read_scope]))
+
+    def _allows_writes(self, scopes: Iterable[str]) -> bool:
+        write_scope = self._oauth.write_scope
+        return write_scope != self._oauth.read_scope and write_scope in self._oauth.with_implied(scopes)
+
     def _first_scopes(self) -> list[str]:
         """Returns the scopes that a client requests when it signs in."""
-        scopes = [scope for scope in self._starting_scopes(read_only=self._is_read_only) if self.may_ask_for([scope])]
-        if self._is_read_only and not scopes and self._oauth.read_scope:
-            # A client that is told no scope may ask for all of them.
-            scopes = [self._oauth.read_scope]
-        return self._with_prefix(scopes)
+        return self._with_prefix(self.read_scopes() if self._is_read_only else self._starting_scopes())
 
     def _step_up_scopes(self, caller: Caller, needed: Iterable[str]) -> list[str]:
         """Returns the needed scopes plus the granted ones, since a client may request only what a challenge names."""
@@ -254,7 +257,7 @@ async def metadata_view(gates: Gates, name: str, outer: OuterRequest) -> None:
     except Problem as problem:
         return await outer.refuse(problem)
     if query := read_subset_query(outer.scope.get("query_string", b"")):
-        gate = gate.narrowed(outer, query)
+        gate = gate.for_query(outer, query)
     if outer.scope["method"] not in ("GET", "HEAD"):
         return await outer.refuse(Problem(405, "This document takes GET."), [(b"allow", b"GET, HEAD")])
     return await outer.reply_json(await gate.metadata(name), [(b"access-control-allow-origin", b"*")])

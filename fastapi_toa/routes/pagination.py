@@ -77,6 +77,11 @@ class PageArgument:
         return ".".join(self.keys)
 
     @property
+    def may_be_filter(self) -> bool:
+        """Whether the name could also be a filter's, as in `after=2026-07-10`."""
+        return fold(self.keys[-1]) in ("after", "afterid")
+
+    @property
     def default(self) -> Any:
         return self.shape.keyword("default")
 
@@ -151,15 +156,11 @@ def read_pagination(signature: Signature, fixed: Container[str]) -> Pagination:
     numbered.sort(key=lambda argument: (argument.default is None and not argument.is_required, argument.role != "page"))
     cursors = [argument for argument in found if argument.role == "cursor"]
     # Beside a page number, `after` is more often a filter.
-    positions = numbered + [each for each in cursors if not numbered or fold(each.keys[-1]) not in ("after", "afterid")]
+    positions = numbered + [each for each in cursors if not numbered or not each.may_be_filter]
     sizes = [argument for argument in found if argument.role == "size"]
     certain = [size for size in sizes if re.fullmatch(vocabulary.PAGE_SIZE_PATTERN, _plain(size.wire_name))]
     parents = {position.keys[:-1] for position in positions}
-    likely = [
-        size
-        for size in sizes
-        if size.keys[:-1] in parents and (size.is_required or size.default is not None or size.maximum is not None)
-    ]
+    likely = [size for size in sizes if size.keys[:-1] in parents and (size.is_required or size.default is not None)]
     switches = tuple(argument for argument in found if argument.role == "switch" and not argument.is_fixed)
     return Pagination(tuple(positions), next(iter(certain + likely), None), switches, has_page_hint(signature))
 

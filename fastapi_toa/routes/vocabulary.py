@@ -138,8 +138,8 @@ CODE_LAST_WORDS = _words(
     "revision build status by user owner author creator parent customer assignee account"
 )
 CODE_FIRST_WORDS = _words("id year zip")
-# The view shows a number whose name ends with one of these as a time, if its size fits Unix time.
-UNIX_TIME_WORDS = _words("at date timestamp ts created updated modified")
+# The view shows a number with such a name as a time, if its size fits Unix time. `revenue_to_date` is an amount.
+UNIX_TIME_PATTERN = r"(?:.* )?(?:at|timestamp|ts|(?<!to )date)|(?:last |date |time )?(?:created|updated|modified)"
 
 # Readers. A GET and a write are at the same address if they differ only in such a path segment.
 

@@ -140,6 +140,9 @@ def test_other_spellings_narrow(app, query):
         ("read_onyl=true", "Did you mean read_only?"),
         ("x=1&amp;read_only=true", "Did you mean read_only?"),
         ("mode=read-only", "Did you mean read_only=true?"),
+        ("only_read=true", "Did you mean read_only?"),
+        ("tenant=a?read_only=true", "Put & between parameters"),
+        ("tenant=a%26tags=orders", "Put & between parameters"),
         ("tgas=orders", "Did you mean tags?"),
         ("tags%3Dorders", "Did you mean tags?"),
     ],
@@ -345,3 +348,10 @@ def test_sign_in_names_the_whole_url_as_the_resource():
         refused = http.post(f"/mcp?{query}", json=request("tools/list"))
         resource = http.get(challenge_of(refused)["resource_metadata"]).json()["resource"]
         assert resource == f"{str(http.base_url).rstrip('/')}/mcp{repeated}"
+
+
+@pytest.mark.parametrize("scope", [None, "read write", "write"])
+def test_sign_in_for_a_read_only_url_grants_only_reading(scope):
+    site = Site("sqlite://")
+    agent = site.connected(resource=f"{site.http().base_url}".rstrip("/") + "/mcp?read_only=true", scope=scope)
+    assert (agent.call("me").problem, agent.call("refund", {"order": "A"}).status) == (None, 403)

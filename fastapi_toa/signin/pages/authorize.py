@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from ...core.audit import audit_event
 from ...core.problems import Problem
+from ...http.subset import read_subset_query
 from ..addresses import redirect_matches, with_query
 from ..forms import FormFields, invalid_request, oauth_error, read_form, read_query
 from ..protocol.clients import ClientInfo
@@ -77,6 +78,9 @@ class AuthorizePage:
             if not client.is_verified:
                 raise
             return self._redirect_to_client(redirect_uri, state, **oauth_error_body(problem))
+        if any(map(_is_read_only_url, query.get_all("resource"))):
+            # Some clients ask for every scope that the server has, whatever the challenge said.
+            scope = " ".join(self._tenant.gate.read_scopes())
         key = hash_of(json.dumps([self._tenant.store.resource, client.id, redirect_uri, state, challenge, scope]))
         request = AuthorizationRequest(key, client, redirect_uri, state, challenge, self._scopes.offered(scope))
         await self._login.load_session(browser)
@@ -240,3 +244,8 @@ def _redirect_uri(client: ClientInfo, requested: str | None) -> str:
     if requested is None or not any(redirect_matches(registered, requested) for registered in client.redirect_uris):
         raise invalid_request("redirect_uri is not one of the addresses that this client registered.")
     return requested
+
+
+def _is_read_only_url(resource: str) -> bool:
+    query = read_subset_query(resource.partition("?")[2].encode())
+    return bool(query and query.read_only)

@@ -28,6 +28,8 @@ class Coverage:
     is_evident: bool = False
     # The route's own count of its rows, in its body or a header, if the rows that were read are only a part.
     route_total: int | None = None
+    # True if nothing shows more rows, but only the route's next page could prove that there are none.
+    is_unproven: bool = False
 
     @property
     def ordinary_page_info(self) -> dict[str, Any] | None:
@@ -59,8 +61,11 @@ def judge_response(signs: Signs, count: int, bound: BoundCall, pick: Pick | None
         statement = _MAY_BE_PARTIAL.format(count)
     elif not is_first:
         statement, is_evident = _ONLY_THIS_RESPONSE, True
+    elif needs_all or signs.says_last or signs.total is not None:
+        return Coverage(True)
     else:
-        return Coverage(True if needs_all or signs.says_last or signs.total is not None else None)
+        size = page_size(paging, bound.arguments)
+        return Coverage(is_unproven=count > 0 and (size is None or may_be_full(count, size, paging)))
     total = signs.total if signs.is_total_in_header and not needs_all else None
     return Coverage(False, f"{statement} {_advice(signs, bound, needs_all=needs_all)}", total, is_evident, signs.total)
 

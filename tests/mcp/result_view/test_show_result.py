@@ -5,9 +5,10 @@ import json
 import logging
 from functools import reduce
 from operator import getitem
+from typing import Annotated
 
 import pytest
-from fastapi import FastAPI
+from fastapi import FastAPI, Query
 from fastapi.testclient import TestClient
 from fastmcp import Context
 from fastmcp.server.middleware import Middleware
@@ -226,3 +227,57 @@ def test_discovery_counts_the_tool_as_it_is_listed(wire):
     size = sum(len(json.dumps(entry, separators=(",", ":"), ensure_ascii=False).encode()) for entry in entries)
     reported = wire.http.get("/discovery").json()["tool_list"]
     assert (reported["tools"], reported["bytes"]) == (len(entries), size)
+
+
+ROWS = [{"id": number, "size": 38 + number % 6} for number in range(200)]
+
+
+def view_at(app, endpoint, **arguments):
+    app.get("/rows")(tool(name="rows")(endpoint))
+    return view_of(serve(app, views=True), "rows", arguments)
+
+
+@pytest.mark.parametrize(("count", "is_open"), [(25, True), (3, False)])
+def test_a_page_that_may_have_been_capped_is_left_open(app, count, is_open):
+    def rows(offset: int = 0, limit: int = 100):
+        return ROWS[offset : offset + count]
+
+    assert view_at(app, rows)["extent"].get("open", False) is is_open
+
+
+def test_a_page_of_unknown_size_is_left_open(app):
+    assert view_at(app, lambda page=1: ROWS[:7])["extent"] == {"open": True}
+
+
+def test_the_view_never_drops_an_argument_that_may_filter(app):
+    def rows(after: str = ""):
+        return ROWS[:9]
+
+    assert "call" not in view_at(app, rows, after="2026-07-10")
+
+
+def test_an_optional_size_is_a_filter(app):
+    def rows(size: Annotated[int | None, Query(le=50)] = None, page: int = 1):
+        kept = [row for row in ROWS if size in (None, row["size"])]
+        return {"items": kept[(page - 1) * 20 : page * 20], "total": len(kept)}
+
+    assert view_at(app, rows, size=42)["call"]["arguments"]["arguments"] == '{"size":42}'
+    answer = Client(app).call_tool("show_result", name="rows", pick={"totals": [{"op": "sum", "field": "id"}]})
+    assert answer["result"] == [{"sum(id)": sum(range(200))}]
+
+
+def test_a_route_with_no_pages_shows_all_its_members(app):
+    view = view_at(app, lambda: {"total": 2, "limit": 5000, "size": "L", "lines": ROWS[:2]})
+    assert [field["key"] for field in view["beside"]] == ["total", "limit", "size"]
+
+
+@pytest.mark.parametrize("items", [ROWS[:2], []])
+def test_the_items_of_a_page_are_its_table(app, items):
+    view = view_at(app, lambda: {"title": "Shoes", "items": items, "total": len(items), "facets": ROWS[:5]})
+    assert (view["layout"], view["path"]) == ("table", ["items"])
+
+
+def test_only_a_times_name_makes_a_number_a_time(app):
+    names = ["created", "paid_at", "lastModified", "due_date", "revenue_to_date", "rows_updated"]
+    fields = view_at(app, lambda: [dict.fromkeys(names, 1_250_000_000)])["fields"]
+    assert [field.get("format") for field in fields] == ["time"] * 4 + [None] * 2

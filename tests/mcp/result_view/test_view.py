@@ -1,5 +1,6 @@
 """The view in Chromium, under a small host whose answers the tests control."""
 
+import json
 import re
 
 import pytest
@@ -214,11 +215,11 @@ def test_totals_of_one_page_say_that_they_are_partial(host):
 def test_csv_is_a_table(host):
     view = host.show("report", {"rows": 2000})
     expect(view.locator("header")).to_have_text("ReportSales report")
-    expect(view.locator("tbody tr").nth(1).locator("td")).to_have_text(['Ek; "É" No. 1', "01", "1,500.25"])
+    expect(view.locator("tbody tr").nth(1).locator("td")).to_have_text(['Ek; "É" No. 1', "01", "1500.25"])
     view.get_by_role("button", name="Amount").dblclick()
     host.next_call()
     host.answer()
-    expect(host.column(2).first).to_have_text("2,998,500.25")
+    expect(host.column(2).first).to_have_text("2998500.25")
     status(host).to_have_text("1\u201310 of 2,000 rows")
 
 
@@ -284,3 +285,11 @@ def test_a_phone_does_not_scroll_sideways(host, name, pick):
     expect(view.get_by_role("heading")).to_be_visible()
     assert view.locator("html").evaluate("(html) => html.scrollWidth") <= 360
     screenshot(view.locator("main"), f"phone-dark-{'chart' if pick else name}")
+
+
+@pytest.mark.parametrize("ordered", [["95.00", "900.00", "1,250.50", "12,000.00"], ["9,00", "10,50", "100,00"]])
+def test_numbers_in_text_sort_by_their_size(host, ordered):
+    rows = [{"amount": text} for text in reversed(ordered)]
+    host.mount({"content": [{"type": "text", "text": json.dumps(rows)}]})
+    host.press("amount")
+    expect(host.column(0)).to_have_text(ordered)

@@ -8,6 +8,7 @@ import { compareNumerals, digitsOf } from "./numbers.js";
 import { startOfDay, timeOf } from "./times.js";
 
 const ROWS_PER_CALL = 200;
+const GROUPED_NUMERAL = /^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/;
 const OUTCOMES = { eq: [0], ge: [0, 1], le: [-1, 0], lt: [-1] };
 
 // The tests that a filter offers for each kind of column, with their labels.
@@ -49,6 +50,9 @@ function keyOf(cell, column) {
   return column.kind === "number" ? digitsOf(cell) : cellText(cell);
 }
 
+// As in a query on the server, 1,250.50 sorts as a number.
+const withoutGrouping = (key) => (GROUPED_NUMERAL.test(key) ? key.replaceAll(",", "") : key);
+
 function meets(cell, column, { op, value }) {
   if (op === "ne") return !meets(cell, column, { op: "eq", value });
   if (op === "contains") {
@@ -61,10 +65,12 @@ function meets(cell, column, { op, value }) {
 
 // Missing cells come last in both directions.
 function sortedRows(rows, { column, descends }) {
-  const keyed = rows.map((row) => ({ row, key: keyOf([cellOf(row, column)].flat()[0], column) }));
+  const firstCell = (row) => [cellOf(row, column)].flat()[0];
+  const keyed = rows.map((row) => ({ row, key: withoutGrouping(keyOf(firstCell(row), column)) }));
   const present = keyed.filter(({ key }) => key !== undefined);
   const areNumbers = present.every(({ key }) => column.kind === "number" || digitsOf(key));
-  const compare = areNumbers ? compareNumerals : new Intl.Collator(reader.locale, { sensitivity: "base" }).compare;
+  const collator = new Intl.Collator(reader.locale, { sensitivity: "base", numeric: true });
+  const compare = areNumbers ? compareNumerals : collator.compare;
   present.sort((one, other) => compare(one.key, other.key) * (descends ? -1 : 1));
   return [...present, ...keyed.filter(({ key }) => key === undefined)].map(({ row }) => row);
 }

@@ -13,6 +13,7 @@ from ....routes.aliases import field_names, models_in, nested_types
 from ....routes.operation import Operation
 from ....schema.shape import Shape
 from ....values.paths import split_path
+from ....values.table import Table
 from ...labels import field_label, name_as_words
 from ...query.pick import Pick, Total
 
@@ -45,10 +46,13 @@ def describe_fields(values: Sequence[Any], shape: Shape, depth: int = 0) -> list
     return fields
 
 
-def describe_columns(names: Sequence[str]) -> list[Field]:
+def describe_columns(table: Table) -> list[Field]:
     """The columns of a CSV table. All its cells are text, so a cell that spells a number is taken for one."""
+    # With semicolons, 1.250 may mean more than a thousand, so the cells stay as they were written.
+    default = "text" if table.delimiter == ";" else "number"
     return [
-        {"key": name, "label": _undeclared_label(name), "format": _named_format(name) or "number"} for name in names
+        {"key": name, "label": _undeclared_label(name), "format": _named_format(name) or default}
+        for name in table.columns
     ]
 
 
@@ -112,7 +116,7 @@ def _named_format(name: str) -> str | None:
     words = name_words(name) or [""]
     if words[-1] in vocabulary.CODE_LAST_WORDS or words[0] in vocabulary.CODE_FIRST_WORDS:
         return "code"
-    return "time" if words[-1] in vocabulary.UNIX_TIME_WORDS else None
+    return "time" if re.fullmatch(vocabulary.UNIX_TIME_PATTERN, " ".join(words)) else None
 
 
 def walk_fields(fields: Iterable[Field]) -> Iterator[Field]:

@@ -33,14 +33,15 @@ def describe_layout(document: ResultDocument, shaping: Shaping, row_count: int |
     if type(value) is str and document.response.kind == "text" and document.response.media_type in CSV_MEDIA_TYPES:
         table = Table.parse_header(value)
         csv = {"delimiter": table.delimiter, "title_length": len(table.titles)}
-        return {"layout": "table", "path": prefix, "fields": describe_columns(table.columns), "csv": csv}
+        return {"layout": "table", "path": prefix, "fields": describe_columns(table), "csv": csv}
 
     # In a page, a list on the way to the part has only the member that leads there.
     location = tuple(0 if type(step) is int else step for step in page.location) if page else _rows_location(value)
     location = location or record_path_in(value)
     part = value_at(value, location)
     layout = "table" if type(part) is list else "card" if type(part) is dict else "text"
-    counts = {len(part), row_count} if layout == "table" else None
+    has_pages = shaping.plan.definition.output.pagination.has_pages
+    counts = {len(part), row_count} if layout == "table" and has_pages else None
     described = {
         "layout": layout,
         "path": [*prefix, *location],
@@ -67,6 +68,8 @@ def _rows_location(value: Any) -> Location:
     lists = lists_in(value) if type(value) is dict else {}
     if not lists:
         return ()
+    if pages := [place for place in lists if _is_counted_page(value, place)]:
+        return pages[0]
     location = largest_list(value)
     parents = [value_at(value, location[:depth]) for depth in range(len(location))]
     if any(id_key(parent) or naming_keys(parent) for parent in parents):
@@ -80,6 +83,13 @@ def _rows_location(value: Any) -> Location:
     return location if is_page else ()
 
 
+def _is_counted_page(value: Any, location: Location) -> bool:
+    """Whether a list is like `items` beside a `total`. An order with an id has such members too."""
+    parent = value_at(value, location[:-1])
+    has_total = any(is_total(key) and type(member) is int for key, member in parent.items())
+    return has_total and fold(str(location[-1])) in vocabulary.PAGE_ROWS_KEYS and not id_key(parent)
+
+
 def _is_about_pages(key: str) -> bool:
     return is_total(key) or is_page_argument(key) or points_to_next_page(key)
 
@@ -89,7 +99,7 @@ def _fields_beside(
 ) -> list[Field]:
     """The members of the objects around the part that is shown, each with the `path` of its object.
 
-    Beside a list, which has `counts`, those about the route's own pages are left out. The view has its own pages.
+    Beside a route's page, which has `counts`, those about paging are left out. The view has its own pages.
     """
     fields = []
     for depth, step in enumerate(location):

@@ -71,7 +71,8 @@ def _extent(layout: str, shaping: Shaping, coverage: Coverage, bound: BoundCall)
     last_row = shaping.plan.last_view_row
     # The reading of the route's pages was stopped before the rows that the view asked for.
     is_stopped = is_query or bool(page and last_row is not None and page.info.matched <= last_row)
-    is_open = is_partial and layout == "table" and not is_stopped and can_follow(paging)
+    may_have_more = is_partial or coverage.is_unproven
+    is_open = may_have_more and layout == "table" and not is_stopped and can_follow(paging)
     replaced = replaced_page_arguments(bound)
     starts_later = any(each.role != "size" and not is_at_first(each, bound.given) for each in replaced)
     count = None

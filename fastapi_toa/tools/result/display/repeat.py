@@ -24,8 +24,11 @@ def repeat_call(
     # A user who confirmed a call has allowed that request, and no other.
     if request.show_tool is None or bound.definition.tool.question is not None:
         return None
-    arguments = request.arguments
-    for page_argument in replaced_page_arguments(bound):
+    arguments, page_arguments = request.arguments, replaced_page_arguments(bound)
+    # The view's call would drop such an argument, and so might show rows that the model had filtered out.
+    if any(argument.may_be_filter for argument in page_arguments):
+        return None
+    for page_argument in page_arguments:
         arguments = _without(arguments, page_argument.keys)
         if page_argument.is_required:
             arguments = page_argument.set_in(arguments, 1 if page_argument.first is None else page_argument.first)
