@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from decimal import Decimal
+from itertools import product
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -23,6 +24,7 @@ _MAX_CONDITIONS = 20
 _MAX_TOTALS = 20
 _MAX_GROUP_PATHS = 3
 _MAX_PATH_LENGTH = 2000
+_TWO_PICKS = "differs between `pick` and `arguments.pick`, so nothing ran. Send only one `pick`"
 
 
 class Condition(NamedTuple):
@@ -67,14 +69,9 @@ class Pick:
     @classmethod
     def parse(cls, given: Any) -> Pick | None:
         """Parses the argument, and returns None if it asks for nothing. Raises a Problem if it is invalid."""
-        # Hosts send null or "" for an argument that the model left out.
-        if given is None or given == "":
+        given = _read_members(given)
+        if not given:
             return None
-        given = decode_json_text("pick", given)
-        if not isinstance(given, dict):
-            raise invalid_pick(None, 'must be an object, such as {"limit": 10}')
-        for name in given.keys() - PICK["properties"].keys():
-            raise invalid_pick(None, f"unknown key {excerpt(name)!r}. Use only: {', '.join(PICK['properties'])}")
         paths = _parse_list(given, "group_by", _MAX_GROUP_PATHS, "paths")
         group_by = tuple(dict.fromkeys(_parse_path("group_by", path) or "" for path in paths))
         totals = tuple(dict.fromkeys(map(_parse_total, _parse_list(given, "totals", _MAX_TOTALS, "totals"))))
@@ -117,6 +114,83 @@ class Pick:
 
 
 EMPTY_PICK = Pick()
+
+
+def combine_picks(inner: Any, outer: Any) -> dict[str, Any]:
+    """Combines a tool's own `pick` with the `pick` of the tool that calls it, such as `call_read_tool`.
+
+    Conditions and totals add up, and the outer `offset` and `limit` are the newer position. Raises a Problem if the
+    two contradict each other.
+    """
+    inner, outer = _read_members(inner), _read_members(outer)
+    combined = inner | outer
+    for name in [name for name in inner if name in outer]:
+        match name:
+            case "offset" | "limit":
+                pass
+            case "at":
+                combined[name] = _combine_locations(inner[name], outer[name])
+            case "where":
+                combined[name] = _combine_conditions(inner, outer)
+            case "totals":
+                first, second = (_parse_list(given, name, _MAX_TOTALS, "totals") for given in (inner, outer))
+                combined[name] = first + [total for total in second if total not in first]
+            case "group_by":
+                first, second = (_parse_list(given, name, _MAX_GROUP_PATHS, "paths") for given in (inner, outer))
+                if first != second:
+                    raise invalid_pick(name, _TWO_PICKS)
+            case _ if inner[name] != outer[name]:
+                raise invalid_pick(name, _TWO_PICKS)
+    return combined
+
+
+def _combine_locations(inner: Any, outer: Any) -> Any:
+    """Returns the more exact of two `at` paths, since `_page.at` may not spell a list's path as the model did."""
+    paths = {split_path(_parse_path("at", given) or ""): given for given in (inner, outer)}
+    by_length = sorted(paths, key=len)
+    shorter, longer = by_length[0], by_length[-1]
+    # The model sees a result that is not an object under the key `result`.
+    is_same = longer == ("result", *shorter)
+    # A query about `data` is answered from `data.items`. But `items.3.lines` is another list than `items`.
+    is_inside = longer[: len(shorter)] == shorter and not any(name.isdecimal() for name in longer[len(shorter) :])
+    if shorter and not (is_same or is_inside):
+        raise invalid_pick("at", _TWO_PICKS)
+    return paths[longer]
+
+
+def _combine_conditions(inner: dict[str, Any], outer: dict[str, Any]) -> list[Any]:
+    first, second = (_parse_list(given, "where", _MAX_CONDITIONS, "conditions") for given in (inner, outer))
+    added = [condition for condition in second if condition not in first]
+    for one, other in product(map(_parse_condition, first), map(_parse_condition, added)):
+        if _excludes(one, other) or _excludes(other, one):
+            raise invalid_pick("where", f"the condition on {excerpt(one.field)!r} {_TWO_PICKS}")
+    return first + added
+
+
+def _excludes(one: Condition, other: Condition) -> bool:
+    """Whether no value can meet both conditions. An empty result would hide that the model meant only one of them."""
+    if split_path(one.field) != split_path(other.field):
+        return False
+    is_same_value = one.value == other.value or str(one.value) == str(other.value)
+    if one.op == "eq" and other.op in ("eq", "ne"):
+        return is_same_value == (other.op == "ne")
+    are_numbers = {type(one.value), type(other.value)} <= {int, Decimal}
+    if are_numbers and one.op in ("eq", "gt", "ge") and other.op in ("eq", "lt", "le"):
+        return bool(one.value > other.value) or (is_same_value and (one.op == "gt" or other.op == "lt"))
+    return False
+
+
+def _read_members(given: Any) -> dict[str, Any]:
+    """Returns the members that a `pick` sets. Hosts send null, "" or [] for what the model left out."""
+    if given is None or given == "":
+        return {}
+    given = decode_json_text("pick", given)
+    if not isinstance(given, dict):
+        raise invalid_pick(None, 'must be an object, such as {"limit": 10}')
+    for name in given.keys() - PICK["properties"].keys():
+        raise invalid_pick(None, f"unknown key {excerpt(name)!r}. Use only: {', '.join(PICK['properties'])}")
+    # An empty `at` is the result's root.
+    return {name: value for name, value in given.items() if value not in (None, "", []) or (name, value) == ("at", "")}
 
 
 def _parse_list(given: dict[str, Any], name: str, max_length: int, noun: str) -> list[Any]:

@@ -25,27 +25,24 @@ _RESULT_PREFIX = "result."
 _MAX_WRAPPER_KEYS = 20
 
 
-def parse_fields(definition: Definition, given: Any, *, promises_schema: bool, at: str | None) -> list[str] | None:
-    """Returns the paths in `fields`, or None for the whole result.
+def parse_fields(
+    definition: Definition, given: Iterable[Any], *, promises_schema: bool, at: str | None
+) -> list[str] | None:
+    """Returns all the paths in a call's `fields` arguments, or None for the whole result.
 
     Raises a Problem for an invalid path, and reports a hidden field as if it did not exist. Without `promises_schema`,
     a read's paths are checked later against its response, and a write's paths may start with a wrapper's key.
     """
-    paths = decode_json_text("fields", given)
-    if paths in (None, "", []):
+    path_lists = [_read_paths(argument) for argument in given]
+    all_paths = [path for path_list in path_lists for path in path_list]
+    if not all_paths:
         return None
-    if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
-        raise invalid_argument("fields", 'must be a list of paths, such as ["id", "items.name"]')
-    if len(paths) > _MAX_PATHS or max(map(len, paths)) > _MAX_PATH_LENGTH:
-        raise invalid_argument(
-            "fields", f"takes at most {_MAX_PATHS} paths, each of at most {_MAX_PATH_LENGTH} characters"
-        )
-    if sum(path.count(".") + 1 for path in paths) > _MAX_NAMES:
-        raise invalid_argument("fields", f"takes at most {_MAX_NAMES} dot-separated names in total")
-    if "result" in paths and _is_declared_as_list(definition, "result"):
+    _check_size(all_paths)
+    if "result" in all_paths and _is_declared_as_list(definition, "result"):
         return None
-    paths = [path.removeprefix(_RESULT_PREFIX) if _is_declared_as_list(definition, path) else path for path in paths]
-    paths = _from_root(definition, paths, at)
+    # The paths of one argument may start at the root, and those of the other at the rows.
+    from_root = (path for path_list in path_lists for path in _from_root(definition, path_list, at))
+    paths = list(dict.fromkeys(from_root))
     for path in paths:
         if not path or WILDCARDS.intersection(split_path(path)):
             raise invalid_argument(
@@ -56,8 +53,27 @@ def parse_fields(definition: Definition, given: Any, *, promises_schema: bool, a
     return paths
 
 
+def _read_paths(given: Any) -> list[str]:
+    paths = decode_json_text("fields", given)
+    if paths in (None, ""):
+        return []
+    if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
+        raise invalid_argument("fields", 'must be a list of paths, such as ["id", "items.name"]')
+    return paths
+
+
+def _check_size(paths: list[str]) -> None:
+    if len(paths) > _MAX_PATHS or max(map(len, paths)) > _MAX_PATH_LENGTH:
+        raise invalid_argument(
+            "fields", f"takes at most {_MAX_PATHS} paths, each of at most {_MAX_PATH_LENGTH} characters"
+        )
+    if sum(path.count(".") + 1 for path in paths) > _MAX_NAMES:
+        raise invalid_argument("fields", f"takes at most {_MAX_NAMES} dot-separated names in total")
+
+
 def _from_root(definition: Definition, paths: list[str], at: str | None) -> list[str]:
     """If no path leads to `pick.at`, the paths start at its rows, as those of `pick.where` do."""
+    paths = [path.removeprefix(_RESULT_PREFIX) if _is_declared_as_list(definition, path) else path for path in paths]
     names = [name for name in split_path(at or "") if not name.isdecimal()]
     first_names = {name for path in paths for name in split_path(path)[:1]}
     if not names or at == "result" or not first_names.isdisjoint(names):

@@ -1,13 +1,12 @@
 """What a call asks of its result, and the limits on that result. Both are known before the route runs."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...core.limits import Limits
 from ..catalog.definition import Definition
 from ..query.errors import invalid_pick
-from ..query.pick import Pick
+from ..query.pick import Pick, combine_picks
 from ..tool_call import ToolCall
 from ..view_request import ViewRequest
 from .fields import parse_fields
@@ -29,8 +28,10 @@ class ResultPlan:
     is_paged: bool = False
     fields: list[str] | None = None
     pick: Pick | None = None
-    # `pick` as the model gave it.
-    given_pick: Any = None
+    # `pick` before it is parsed. If the model gave two, this is their combination.
+    given_pick: dict[str, Any] = field(default_factory=dict)
+    # The `fields` and `pick` that are among the tool's arguments.
+    own_options: dict[str, Any] = field(default_factory=dict)
     # Only for a call through `show_result`.
     view: ViewRequest | None = None
 
@@ -56,21 +57,20 @@ def plan_result(call: ToolCall, limits: Limits) -> ResultPlan:
     if not (tool.fields or is_through_search):
         return plan
 
-    # Through search, a tool's own `fields` and `pick` may also be among its arguments.
-    options = call.search_options or {}
-    plan.given_pick = options.get("pick")
+    # Through search, the model may give `fields` and `pick` both among the tool's arguments and beside them.
+    # An argument with one of these names belongs to the route unless the tool has that option.
+    inner = plan.own_options = {
+        name: call.arguments[name] for name in definition.result_arguments if name in call.arguments
+    }
+    outer = call.search_options or {}
+    plan.given_pick = combine_picks(inner.get("pick"), outer.get("pick"))
     plan.pick = Pick.parse(plan.given_pick)
-    if tool.pick and not plan.pick:
-        plan.given_pick = call.arguments.get("pick")
-        plan.pick = Pick.parse(plan.given_pick)
     plan.view = call.view
     # A group has only its keys and totals, so `fields` has nothing to narrow.
     if not (plan.pick and plan.pick.totals):
         at = plan.pick.at if plan.pick else None
-        read_fields = partial(parse_fields, definition, promises_schema=not is_through_search, at=at)
-        plan.fields = read_fields(options.get("fields"))
-        if tool.fields and not plan.fields:
-            plan.fields = read_fields(call.arguments.get("fields"))
+        given_fields = [inner.get("fields"), outer.get("fields")]
+        plan.fields = parse_fields(definition, given_fields, promises_schema=not is_through_search, at=at)
     if plan.pick and plan.pick.offset and not definition.operation.read_only:
         raise invalid_pick(
             "offset", "cannot be used with a write, because each page would repeat the write. Nothing ran"

@@ -6,7 +6,6 @@ from typing import Any
 from ....core import jsontext
 from ....redact.redactor import Redactor
 from ....routes.pagination import PageArgument
-from ...arguments import decode_json_text
 from ...bind import BoundCall
 from ...view_request import ViewRequest
 from ..coverage import given_page_arguments
@@ -24,13 +23,18 @@ def repeat_call(
     # A user who confirmed a call has allowed that request, and no other.
     if request.show_tool is None or bound.definition.tool.question is not None:
         return None
-    arguments = request.arguments
+    # The view's own `fields` and `pick` include the tool's. Left among the arguments, a `sort` would contradict the
+    # user's. They cannot be taken out if a transform or middleware has renamed or changed them.
+    if any(request.arguments.get(name) != value for name, value in plan.own_options.items() if value):
+        return None
+    arguments: Mapping[str, Any] = {
+        name: value for name, value in request.arguments.items() if name not in plan.own_options
+    }
     for page_argument in replaced_page_arguments(bound):
         arguments = _without(arguments, page_argument.keys)
         if page_argument.is_required:
             arguments = page_argument.set_in(arguments, 1 if page_argument.first is None else page_argument.first)
-    given_pick = decode_json_text("pick", plan.given_pick) if plan.pick else {}
-    pick = {name: value for name, value in given_pick.items() if name not in ("offset", "limit")} | {"at": at}
+    pick = {name: value for name, value in plan.given_pick.items() if name not in ("offset", "limit")} | {"at": at}
 
     parts = [arguments, pick, plan.fields]
     if any(redactor.masker.value(redactor.without_hidden_names(part)) != part for part in parts):
