@@ -123,7 +123,7 @@ def combine_picks(inner: Any, outer: Any) -> dict[str, Any]:
     two contradict each other.
     """
     inner, outer = _read_members(inner), _read_members(outer)
-    combined = inner | outer
+    combined: dict[str, Any] = inner | outer
     for name in [name for name in inner if name in outer]:
         match name:
             case "offset" | "limit":
