@@ -21,11 +21,16 @@ logger = logging.getLogger("fastapi_toa")
 
 
 class Explorer:
-    """Renders the page and its headers. The page is served before any guard runs, so it lists no routes."""
+    """Renders the page and its headers. The page is served before any guard runs, so it names no app or routes."""
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         self._app = app
         self._settings = settings
+
+    @property
+    def app_title(self) -> str:
+        """The page's heading, which reaches the page with a caller's list."""
+        return self._app.title
 
     @cached_property
     def page(self) -> bytes:

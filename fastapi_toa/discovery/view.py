@@ -68,6 +68,9 @@ class DiscoveryView:
         for operation, entry in self._entries(outer.scope, access.allowed, tool_list).items():
             routes.setdefault(operation.path, {})[operation.method] = entry
         document: dict[str, Any] = {"routes": routes}
+        if routes:
+            # The app's name is only for a caller whom its middleware and guards let call something.
+            document["title"] = self._explorer.app_title
         if tool_list:
             document["tool_list"] = {"tools": len(tool_list.entries), "bytes": tool_list.list_bytes}
         if self._settings.rpc and not with_procedures:

@@ -10,7 +10,6 @@ import { appUrl, config, listingUrl } from "./site.js";
 const consentChannel = new BroadcastChannel("fastapi_toa consent");
 const STATE_START = "explorer.";
 
-let clientId = null;
 // The authorization request that is waiting for the user, and the grant whose token is in use.
 let awaited = null;
 let grant = null;
@@ -21,14 +20,14 @@ const base64Url = (bytes) =>
     .replaceAll("/", "_")
     .replaceAll("=", "");
 const randomText = () => base64Url(crypto.getRandomValues(new Uint8Array(32)));
-const postForm = (fields) => ({ method: "POST", body: new URLSearchParams({ client_id: clientId, ...fields }) });
+const postForm = (fields) => ({ method: "POST", body: new URLSearchParams(fields) });
 const showNoToken = ({ message }) => setChildren(byId("caller-warning"), warning(`No token. ${message}`));
 
 async function askIssuer(url, options) {
   const reply = await fetch(url, { credentials: "omit", cache: "no-store", ...options })
     .then(readReply)
     .catch(() => null);
-  if (!reply?.ok) throw new Error(reply ? refusalOf(reply) : "The server cannot be reached.");
+  if (!reply?.ok) throw new Error(reply ? refusalOf(reply) : "The server cannot be reached. Check that it is running.");
   return reply.body;
 }
 
@@ -40,12 +39,13 @@ async function register(metadata) {
   return (await askIssuer(metadata.registration_endpoint, request)).client_id;
 }
 
-async function consentAddress() {
+async function consentAddress(scope) {
   if (!isSecureContext) throw new Error("Sign-in returns only to a page on https or on this machine.");
   const metadata = await askIssuer(`${appUrl}/.well-known/oauth-authorization-server`);
   if (new URL(metadata.issuer).origin !== location.origin)
     throw new Error(`Agents sign in at another address. Open this page at ${metadata.issuer}${config.discovery}.`);
-  clientId ??= await register(metadata);
+  // Register each time, since a restarted server may have forgotten the earlier registration.
+  const clientId = await register(metadata);
   const [state, verifier] = [STATE_START + randomText(), randomText()];
   const query = new URLSearchParams({
     response_type: "code",
@@ -55,18 +55,19 @@ async function consentAddress() {
     state,
     code_challenge: base64Url(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(verifier))),
     code_challenge_method: "S256",
+    ...(scope && { scope }),
   });
-  awaited = { metadata, state, verifier };
+  awaited = { metadata, clientId, state, verifier };
   return `${metadata.authorization_endpoint}?${query}`;
 }
 
-async function askForConsent() {
+async function askForConsent(scope) {
   setChildren(byId("caller-warning"));
   // Open the window before any await, while the browser still attributes it to the user's click.
   const consent = window.open("", "_blank", "popup,width=560,height=760");
   try {
     if (!consent) throw new Error("The browser blocked the window for consent. Allow pop-ups for this page.");
-    consent.location = await consentAddress();
+    consent.location = await consentAddress(scope);
   } catch (error) {
     consent?.close();
     showNoToken(error);
@@ -77,11 +78,12 @@ async function redeemCode(answer) {
   const request = awaited;
   if (!request || request.state !== answer.state || request.isAnswered) return;
   request.isAnswered = true;
-  const { metadata, verifier } = request;
+  const { metadata, clientId, verifier } = request;
   if (answer.iss !== metadata.issuer) throw new Error("The answer came from another issuer.");
   if (!answer.code) throw new Error(answer.error_description ?? "Access was denied.");
   const fields = { grant_type: "authorization_code", code: answer.code, code_verifier: verifier };
-  const tokens = await askIssuer(metadata.token_endpoint, postForm({ ...fields, redirect_uri: listingUrl }));
+  const client = { client_id: clientId, redirect_uri: listingUrl };
+  const tokens = await askIssuer(metadata.token_endpoint, postForm({ ...fields, ...client }));
   // The user may have logged in to the app meanwhile. That must not drop the token that they just allowed.
   await checkCookies();
   const granted = { token: tokens.access_token, revokeAt: metadata.revocation_endpoint };
@@ -100,7 +102,9 @@ function revokeDroppedGrant() {
   grant = null;
 }
 
-export const getTokenButton = (properties) => config.signIn && button("Get a token", askForConsent, properties);
+// Without a `scope`, the server offers its default scopes.
+export const getTokenButton = (properties, scope) =>
+  config.signIn && button("Get a token", () => askForConsent(scope), properties);
 
 export const isConsentWindow = () =>
   Boolean(new URLSearchParams(location.search).get("state")?.startsWith(STATE_START));

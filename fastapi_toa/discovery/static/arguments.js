@@ -73,7 +73,8 @@ export function argumentEditor(input, onSwitch) {
 
   async function write(values) {
     writeJson(values);
-    showView((await writeFields(values)).length ? jsonView : fieldsView);
+    const fitsFields = !(await writeFields(values)).length;
+    showView(fitsFields && !isJson() ? fieldsView : jsonView);
   }
 
   const switcher = button("Edit as JSON", switchView, { className: "link" });

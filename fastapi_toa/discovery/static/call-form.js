@@ -7,6 +7,7 @@ import { curlFor } from "./curl.js";
 import { bar, byId, code, copyButton, element, labelled, quiet, setChildren, stack, warning } from "./dom.js";
 import { formInput, toolNameOf, useOf } from "./requests.js";
 import { config } from "./site.js";
+import { callerWords, needsToolToken } from "./users.js";
 
 // A quick write is over before a second press of Enter or a second tap.
 const REPEAT_MILLISECONDS = 1000;
@@ -19,7 +20,7 @@ export function toolTokenField() {
   const offer = config.signIn && bar(getTokenButton(), quiet("The page connects as an agent would."));
   const match = () => {
     if (typed()?.value !== inForce.toolToken?.value) input.value = inForce.toolToken?.value ?? "";
-    if (offer) offer.hidden = Boolean(inForce.toolToken);
+    if (offer) offer.hidden = !needsToolToken();
   };
   return { node: stack(labelled("Access token for the MCP endpoint", input), quiet(about), offer), match };
 }
@@ -81,6 +82,7 @@ export function callForm(operation, runner) {
   const curl = async (options) => curlFor(operation, isTool(), await editor.read(), options);
   const preview = curlPreview(curl);
   const runButton = element("button", { className: "primary" }, "Run");
+  const caller = element("p", { className: "runs-as" });
   const showPreview = () => (preview.node.open = true);
 
   // The preview says which variables the command needs.
@@ -105,7 +107,16 @@ export function callForm(operation, runner) {
     showRunnable();
   }
 
+  let latestRead;
+
+  async function reportValues() {
+    const mine = (latestRead = editor.read().catch(() => null));
+    const values = await mine;
+    if (mine === latestRead) runner.noteFormValues(values);
+  }
+
   function refresh() {
+    caller.textContent = `Runs ${callerWords(isTool())}.`;
     token.node.hidden = !(config.oauth && isTool()) || Boolean(operation.isListEntry);
     token.match();
     risk.hidden = isTool();
@@ -113,6 +124,7 @@ export function callForm(operation, runner) {
     editor.adapt((name) => useOf(operation, isTool(), name));
     runner.showResultOf(isTool());
     preview.refresh();
+    reportValues();
   }
 
   function onsubmit(event) {
@@ -137,6 +149,7 @@ export function callForm(operation, runner) {
     element("div", { className: "forms", role: "radiogroup", ariaLabel: "Call as" }, choices),
     risk,
     token.node,
+    caller,
     bar(runButton, copy, copyAll),
     preview.node,
   );
@@ -155,7 +168,7 @@ export function callForm(operation, runner) {
     },
     async fill(values, runs) {
       await editor.write(values);
-      runner.forgetAnswered();
+      if (!runs) runner.forgetAnswered();
       refresh();
       if (runs) runner.run(true, editor.read);
     },

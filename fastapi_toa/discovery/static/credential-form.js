@@ -5,15 +5,15 @@ import {
   allowCookies,
   bearerPart,
   credentialChanges,
-  describePart,
   faultIn,
   inForce,
   sendsCookies,
   useParts,
   useToolToken,
 } from "./credentials.js";
-import { button, byId, copyButton, element, openDialog, setChildren } from "./dom.js";
+import { button, byId, copyButton, element, mark, openDialog, setChildren, warning } from "./dom.js";
 import { config } from "./site.js";
+import { callerWords, describePart, hasTwoUsers, isToolTokenRefused, needsToolToken } from "./users.js";
 
 // Each row stores, as `applied`, the credential part that it last applied.
 let rows = [];
@@ -117,13 +117,18 @@ function showInForce() {
     sendsCookies() && chip("This browser's cookies", "Drop", () => allowCookies(false)),
     !allowsCookies && chip("Cookies are left out", "Send them", () => allowCookies(true)),
   ];
-  const forTools = toolToken
-    ? partChip(toolToken, () => useToolToken(null))
-    : ["no access token", getTokenButton({ className: "link" })];
+  const forTools = [
+    toolToken ? partChip(toolToken, () => useToolToken(null)) : "no access token",
+    isToolTokenRefused() && mark("refused", "bad"),
+    needsToolToken() && getTokenButton({ className: "link" }),
+  ];
   const groups = config.oauth
     ? [group("Routes and procedures use", forRoutes), group("Tools use", forTools)]
     : group("Calls use", forRoutes);
   setChildren(byId("in-force"), groups);
+  const twoUsers = `Tools run ${callerWords(true)}, but procedures run ${callerWords(false)}.`;
+  const howToSwitch = " To switch, drop the token for tools, and choose the other account when you get a new token.";
+  setChildren(byId("two-users"), hasTwoUsers() && warning(twoUsers, howToSwitch));
 }
 
 export function startCredentialForm(listAgain) {
@@ -135,6 +140,6 @@ export function startCredentialForm(listAgain) {
     applyRows(listAgain);
   };
   credentialChanges.addEventListener("credential", matchRows);
-  for (const change of ["credential", "user", "tool-token", "cookies"])
+  for (const change of ["credential", "user", "tool-token", "tool-user", "cookies"])
     credentialChanges.addEventListener(change, showInForce);
 }

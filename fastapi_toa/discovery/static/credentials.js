@@ -13,7 +13,8 @@ export const inForce = {
   hasCookies: false,
 };
 
-// Announces "credential", "tool-token", "cookies" (whether there are any) and "user" (someone else may call now).
+// Announces "credential", "tool-token", "cookies" (whether there are any), "user" (someone else may call now) and
+// "tool-user" (the server has named the user of the token for tools, or has refused that token).
 export const credentialChanges = new EventTarget();
 
 function changeInForce(event, members) {
@@ -24,7 +25,7 @@ function changeInForce(event, members) {
   return hasChanged;
 }
 
-// The page cannot tell which user a tool token belongs to, so it drops that token when another credential changes.
+// A new credential usually means a new user, who should not inherit the last user's token for tools.
 function changeCredential(members) {
   const isSame = JSON.stringify({ ...inForce, ...members }) === JSON.stringify(inForce);
   return !isSame && changeInForce("credential", { ...members, toolToken: null });
@@ -104,7 +105,7 @@ export function faultIn(parts) {
   return null;
 }
 
-export function fetchWith(parts, url, { headers, ...options } = {}) {
+export async function fetchWith(parts, url, { headers, ...options } = {}) {
   const query = new URLSearchParams(queryParts(parts).map(({ name, value }) => [name, value])).toString();
   const carried = Object.fromEntries(headerParts(parts).map((part) => [part.name, headerPrefix(part) + part.value]));
   return fetch(query ? `${url}?${query}` : url, {
@@ -117,22 +118,13 @@ export function fetchWith(parts, url, { headers, ...options } = {}) {
 }
 
 // A JWT's claims. They are not verified, so they are used only as a label.
-function claimsOf(part) {
+export function claimsOf(part) {
   try {
     const bytes = atob(part.value.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
     return JSON.parse(new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt()))) ?? {};
   } catch {
     return {};
   }
-}
-
-// Identifies a credential part without revealing its value.
-export function describePart(part) {
-  const kind = { bearer: "Bearer token", header: `Header ${part.name}`, query: `Query key ${part.name}` }[part.kind];
-  const { sub } = claimsOf(part);
-  if (["string", "number"].includes(typeof sub)) return `${kind} of ${sub}`;
-  const length = Math.min(4, Math.floor(part.value.length / 4));
-  return length ? `${kind} …${part.value.slice(-length)}` : kind;
 }
 
 export function likelyFault(parts) {

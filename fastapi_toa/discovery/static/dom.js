@@ -22,6 +22,15 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 export const byteLength = (text) => new TextEncoder().encode(text).length;
 export const codeList = (texts) => texts.map((text, index) => [index > 0 && ", ", code(text)]);
 
+// Text in which each http or https address is a link. Punctuation at an address's end belongs to the sentence.
+export const withLinks = (text) =>
+  text
+    .split(/(\bhttps?:\/\/[^\s"<>\\]*[^\s"<>\\.,;:!?)'])/)
+    .map((part, index) => (index % 2 ? externalLink(part, part) : part));
+
+export const externalLink = (href, content) =>
+  element("a", { href, target: "_blank", rel: "noopener noreferrer" }, content);
+
 export function methodLabel(method) {
   const label = element("span", { className: "method" }, method);
   label.dataset.method = method;

@@ -1,7 +1,7 @@
 // Reading and showing JSON.
 
 import { isContainer } from "../../web/static/exact-json.js";
-import { element } from "./dom.js";
+import { element, withLinks } from "./dom.js";
 
 export { isContainer, isObject, parseExactly, parseOrUndefined } from "../../web/static/exact-json.js";
 
@@ -21,7 +21,8 @@ export function jsonBlock(value) {
   const tokens = text.length > LONGEST_COLOURED ? [text] : text.split(/("(?:[^"\\]|\\.)*":?|[\w.+-]+)/);
   const coloured = tokens.map((token, index) => {
     const kind = token.endsWith(":") ? "key" : token.includes(HIDDEN) ? "hidden" : token[0] === '"' ? "text" : "other";
-    return index % 2 ? element("span", { className: `json-${kind}` }, token) : token;
+    const content = kind === "text" ? withLinks(token) : token;
+    return index % 2 ? element("span", { className: `json-${kind}` }, content) : token;
   });
   return element("pre", { tabIndex: 0 }, coloured);
 }

@@ -3,11 +3,16 @@
 import { credentialFor, fetchWith, likelyFault } from "./credentials.js";
 import { byteLength } from "./dom.js";
 import { readReply, refusalOf } from "./replies.js";
-import { appUrl, config, listingUrl } from "./site.js";
+import { askMcp } from "./requests.js";
+import { config, listingUrl } from "./site.js";
 
 // The address of the tool list, after the "#". Each tool's is below it.
 export const MODEL_VIEW = "tools";
 const SEARCH_TOOLS = ["search_tools", "describe_tool", "call_read_tool", "call_write_tool"];
+export const SHOW_TOOL = "show_result";
+const UNREACHABLE = "The server cannot be reached. Check that it is running.";
+
+export const hasTool = (listing, name) => Boolean(listing?.operations.some(({ tool }) => tool === name));
 
 // Also the route's address, after the "#".
 const addressOf = (method, path) => method + encodeURI(path).replace(/%7B|%7D/g, decodeURIComponent);
@@ -38,15 +43,18 @@ export async function fetchRoutes(parts) {
   try {
     reply = await readReply(await fetchWith(parts, listingUrl), parseListing);
   } catch {
-    return { operations: [], failure: "The server cannot be reached." };
+    return { operations: [], failure: UNREACHABLE };
   }
   if (!reply.ok || !reply.body?.routes) return { operations: [], failure: listingFailure(reply, parts) };
   const operations = Object.entries(reply.body.routes).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, entry]) => ({ ...entry, path, method, address: addressOf(method, path) })),
   );
-  const { tool_list: toolList, cookies, procedures_not_chosen: whyOnlyTools } = reply.body;
-  return { operations, toolList, hasCookies: Boolean(cookies), whyOnlyTools };
+  const { title, tool_list: toolList, cookies, procedures_not_chosen: whyOnlyTools } = reply.body;
+  return { title, operations, toolList, hasCookies: Boolean(cookies), whyOnlyTools };
 }
+
+const TOOL_GROUPS = ["Search", "View in the chat", "Listed"];
+const groupOf = (name) => TOOL_GROUPS[SEARCH_TOOLS.includes(name) ? 0 : name === SHOW_TOOL ? 1 : 2];
 
 const toolOperation = (entry) => ({
   isListEntry: true,
@@ -56,7 +64,7 @@ const toolOperation = (entry) => ({
   tool: entry.name,
   title: entry.title ?? entry.name,
   description: entry.description ?? "",
-  tags: [SEARCH_TOOLS.includes(entry.name) ? "Search" : "Listed"],
+  tags: [groupOf(entry.name)],
   scopes: [],
   read_only: entry.annotations?.readOnlyHint === true,
   confirm: entry._meta?.["anthropic/requiresUserInteraction"] === true,
@@ -65,6 +73,14 @@ const toolOperation = (entry) => ({
   entry,
 });
 
+// The app's name and instructions, as a host gets them when it connects. `instructions` is null if that fails.
+async function fetchServerInfo() {
+  const clientInfo = { name: "API explorer", version: "1" };
+  const reply = await askMcp("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo });
+  const result = reply?.body?.result;
+  return { title: result?.serverInfo?.name, instructions: result ? (result.instructions ?? "") : null };
+}
+
 // MCP's tools/list, with the credential that tools use. If there is no list, returns an error message as `failure`.
 export async function fetchTools() {
   const { parts } = credentialFor(true);
@@ -72,21 +88,18 @@ export async function fetchTools() {
   const entries = [];
   let cursor;
   do {
-    const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/list", params: { cursor } });
-    const request = { method: "POST", headers: { "Content-Type": "application/json" }, body };
-    const reply = await fetchWith(parts, appUrl + config.mcp, request)
-      .then((response) => readReply(response, parseListing))
-      .catch(() => null);
+    const reply = await askMcp("tools/list", { cursor }, parseListing);
     if (!reply?.body?.result?.tools)
-      return { operations: [], failure: reply ? listingFailure(reply, parts) : "The server cannot be reached." };
+      return { operations: [], failure: reply ? listingFailure(reply, parts) : UNREACHABLE };
     entries.push(...reply.body.result.tools);
     cursor = reply.body.result.nextCursor;
   } while (cursor);
   const bytes = byteLength(entries.map((entry) => JSON.stringify(entry)).join(""));
   const operations = entries.map(toolOperation);
-  const isSearch = ({ tool }) => SEARCH_TOOLS.includes(tool);
+  const rank = ({ tags }) => TOOL_GROUPS.indexOf(tags[0]);
   return {
-    operations: operations.sort((one, other) => isSearch(other) - isSearch(one)),
+    ...(await fetchServerInfo()),
+    operations: operations.sort((one, other) => rank(one) - rank(other)),
     toolList: { tools: entries.length, bytes },
   };
 }

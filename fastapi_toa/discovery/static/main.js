@@ -6,11 +6,15 @@ import { changeUser, checkCookies, credentialChanges, inForce, likelyFault, note
 import { button, byId, quiet, setChildren, warning } from "./dom.js";
 import { openHostSettings } from "./hosts.js";
 import { startKeyboard } from "./keyboard.js";
-import { fetchRoutes, fetchTools, MODEL_VIEW, opensMore } from "./listing.js";
-import { markCurrent, showOperations, showSummary } from "./route-list.js";
+import { fetchRoutes, fetchTools, hasTool, MODEL_VIEW, opensMore } from "./listing.js";
+import { modelOverview } from "./overview.js";
+import { credentialButton } from "./recovery.js";
+import { isModelSearch, markCurrent, showOperations, showSearchBox, showSummary } from "./route-list.js";
 import { routePanel } from "./route-panel.js";
-import { openSignIn, passwordLogin } from "./sign-in.js";
+import { LOGIN_PATH } from "./runner.js";
+import { openSignIn, passwordLogin, takesPassword } from "./sign-in.js";
 import { appUrl, config } from "./site.js";
+import { checkToolToken } from "./users.js";
 
 // The lists from /discovery and from MCP's tools/list. Each is null while its latest request is on its way.
 let routes = null;
@@ -27,36 +31,59 @@ const isModelView = () => addressInBar().startsWith(MODEL_VIEW);
 const shownListing = () => (isModelView() ? tools : routes);
 const openPanel = () => [...panels.values()].find(({ nodes }) => nodes[0].isConnected);
 
-function showDetail() {
-  const listing = shownListing();
-  const operations = listing?.operations ?? [];
-  const isNamed = !["", MODEL_VIEW].includes(addressInBar());
-  const operation = isNamed ? operations.find(({ address }) => address === addressInBar()) : operations[0];
-  document.title = operation ? `${operation.title} · API explorer` : "API explorer";
-  markCurrent(operation);
-  if (!operation) {
-    const hint = isNamed
-      ? `The ${isModelView() ? "tool" : "route"} at this address is not in your list. It may need another credential.`
-      : "Enter a credential to see what it may call.";
-    return setChildren(byId("detail"), listing && !listing.failure && quiet(hint));
-  }
+// The route to open when the address names none. A read is safe to try, and a login form says nothing of the app.
+function firstRoute(operations) {
+  const others = operations.filter((operation) => !LOGIN_PATH.test(operation.path) && !takesPassword(operation));
+  return others.find((operation) => operation.read_only) ?? others[0];
+}
+
+// The server tells the app's name only with a list.
+function showTitle() {
+  const appName = routes?.title ?? tools?.title;
+  if (appName) byId("app-name").textContent = appName;
+  document.title = [openPanel()?.operation.title, byId("app-name").textContent].filter(Boolean).join(" · ");
+}
+
+function showWithoutOperation(listing, isNamed) {
+  if (!listing || listing.failure) return setChildren(byId("detail"));
+  if (isModelView() && !isNamed) return setChildren(byId("detail"), modelOverview(listing));
+  const hint = isNamed
+    ? `The ${isModelView() ? "tool" : "route"} at this address is not in your list. It may need another credential.`
+    : "Enter a credential to see what it may call.";
+  setChildren(byId("detail"), quiet(hint));
+}
+
+function showOperation(operation) {
   if (!panels.has(operation.address)) {
-    const events = { onWrite: () => listAfterWrite(operation), follow };
-    panels.set(operation.address, routePanel(operation, events));
+    const isListed = (name) => hasTool(tools, name);
+    const actions = { onWrite: () => listAfterWrite(operation), follow, isListed, listAgain: listAfresh };
+    panels.set(operation.address, routePanel(operation, actions));
   }
   const panel = panels.get(operation.address);
   panel.form.refresh();
   if (!panel.nodes[0].isConnected) setChildren(byId("detail"), panel.nodes);
 }
 
+function showDetail() {
+  const listing = shownListing();
+  const operations = listing?.operations ?? [];
+  const isNamed = !["", MODEL_VIEW].includes(addressInBar());
+  const named = operations.find(({ address }) => address === addressInBar());
+  const operation = addressInBar() ? named : firstRoute(operations);
+  markCurrent(operation);
+  if (operation) showOperation(operation);
+  else showWithoutOperation(listing, isNamed);
+  showTitle();
+}
+
 function showList() {
-  if (isModelView()) toolsRequest ??= listTools();
+  if (isModelView() || (config.mcp && inForce.toolToken)) toolsRequest ??= listTools();
   byId("routes-view").ariaPressed = String(!isModelView());
   byId("model-view").ariaPressed = String(isModelView());
-  byId("tools-only").parentNode.hidden = isModelView();
   byId("sign-in").hidden = !passwordLogin(routes?.operations ?? []);
-  showSummary(shownListing(), isModelView());
-  showOperations(shownListing()?.operations ?? [], ({ address }) => openAddress(address));
+  showSearchBox(shownListing(), isModelView());
+  showSummary(routes, tools, isModelView());
+  showOperations(shownListing(), ({ address }) => openAddress(address));
   markCurrent(openPanel()?.operation);
 }
 
@@ -74,10 +101,29 @@ function openAddress(address) {
 // Takes a model's next step: opens a tool of its list with these arguments, and runs it if `runs`.
 async function follow({ tool, values, runs }) {
   const address = `${MODEL_VIEW}/${tool}`;
-  byId("search").value = "";
+  byId("search").value = tool === "search_tools" ? values.query : "";
   openAddress(address);
   await toolsRequest;
   if (addressInBar() === address) await panels.get(address)?.form.fill(values, runs);
+}
+
+function searchAsModel(event) {
+  event.preventDefault();
+  if (isModelSearch(shownListing()))
+    follow({ tool: "search_tools", values: { query: byId("search").value }, runs: true });
+}
+
+// A filter of one view is not a search of the other.
+function openView(address) {
+  byId("search").value = "";
+  document.querySelector("nav").scrollTop = 0;
+  openAddress(address);
+}
+
+// Rebuilds neither the list nor the form, since the user may be in either.
+function showCaller() {
+  showSummary(routes, tools, isModelView());
+  openPanel()?.form.refresh();
 }
 
 function listTools() {
@@ -85,6 +131,7 @@ function listTools() {
     if (request !== toolsRequest) return;
     tools = found;
     if (isModelView()) showPage();
+    else showCaller();
   });
   return request;
 }
@@ -130,6 +177,7 @@ async function listAfresh() {
   setChildren(byId("caller-warning"));
   routes = tools = toolsRequest = null;
   showPage();
+  checkToolToken();
   const [found] = await Promise.all([requestRoutes(), checkCookies({ isPageEmpty: true })]);
   if (!found || (await routesRequest) !== found) return;
   takeRoutes(found);
@@ -139,7 +187,7 @@ async function listAfresh() {
   if (without.failure) anonymous = null;
   if (routes !== found || without.failure || opensMore(found, without)) return;
   const text = `This credential opened nothing more than you get without it. ${likelyFault(inForce.parts)}`;
-  setChildren(byId("caller-warning"), warning(text));
+  setChildren(byId("caller-warning"), warning(text, " ", credentialButton()));
 }
 
 // A write can change what a session may do with no new cookie.
@@ -174,8 +222,9 @@ function forgetToolCalls() {
   dropPanels([...panels.values()].filter(({ operation }) => operation.isListEntry));
   warnOfWrites([...panels.values()].map(({ runner }) => runner.forgetToolCalls()));
   tools = toolsRequest = null;
-  if (isModelView()) showPage();
-  else openPanel()?.form.refresh();
+  if (isModelView()) return showPage();
+  if (inForce.toolToken) toolsRequest = listTools();
+  showCaller();
 }
 
 function start() {
@@ -184,9 +233,10 @@ function start() {
   byId("connect").onclick = () => openHostSettings(routes?.operations ?? []);
   byId("sign-in").onclick = () => openSignIn(passwordLogin(routes?.operations ?? []), listAfresh);
   byId("list-again").onclick = listAfresh;
-  byId("routes-view").onclick = () => openAddress("");
-  byId("model-view").onclick = () => openAddress(MODEL_VIEW);
+  byId("routes-view").onclick = () => openView("");
+  byId("model-view").onclick = () => openView(MODEL_VIEW);
   byId("search").oninput = showList;
+  byId("filters").onsubmit = searchAsModel;
   byId("tools-only").onchange = ({ target }) => {
     if (target.checked) for (const { form } of panels.values()) form.chooseTool();
     showList();
@@ -197,6 +247,7 @@ function start() {
   credentialChanges.addEventListener("credential", listAfresh);
   credentialChanges.addEventListener("user", forgetUser);
   credentialChanges.addEventListener("tool-token", forgetToolCalls);
+  for (const change of ["tool-user", "cookies"]) credentialChanges.addEventListener(change, showCaller);
   startKeyboard();
   startCredentialForm(listAfresh);
   listAfresh();

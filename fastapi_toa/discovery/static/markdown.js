@@ -1,6 +1,6 @@
 // The part of Markdown that descriptions use, built as elements. HTML stays text, and no image is loaded.
 
-import { code, element } from "./dom.js";
+import { code, element, externalLink } from "./dom.js";
 
 const FENCE = /^\s*(```|~~~)/;
 const HEADING = /^#{1,6}\s+(.*)/;
@@ -26,8 +26,7 @@ const SPANS = [
   [/~~(.+?)~~/, (text) => element("del", {}, spans(text))],
 ];
 
-const link = (href, content) =>
-  SAFE_ADDRESS.test(href) ? element("a", { href, target: "_blank", rel: "noopener noreferrer" }, content) : content;
+const link = (href, content) => (SAFE_ADDRESS.test(href) ? externalLink(href, content) : content);
 
 function spans(text) {
   const nodes = [];

@@ -7,7 +7,8 @@ export async function readReply(response, parse = parseOrUndefined) {
   const { ok, status } = response;
   const isProblem = Boolean(response.headers.get("Content-Type")?.startsWith("application/problem+json"));
   const text = await response.text();
-  return { ok, status, isProblem, isRedirect: response.type === "opaqueredirect", text, body: parse(text) };
+  const [isRedirect, challenge] = [response.type === "opaqueredirect", response.headers.get("WWW-Authenticate")];
+  return { ok, status, isProblem, isRedirect, challenge, text, body: parse(text) };
 }
 
 // The response's status, and the app's message if there is one. A proxy's error page has no such message.

@@ -1,6 +1,7 @@
 // The HTTP request for a call. The page sends it, and curl.js writes it as a command.
 
-import { credentialFor } from "./credentials.js";
+import { credentialFor, fetchWith } from "./credentials.js";
+import { readReply } from "./replies.js";
 import { appUrl, config } from "./site.js";
 
 // A tool can ask for confirmation only if the client uses this MCP revision and declares support for forms.
@@ -58,4 +59,13 @@ export function requestFor(operation, asTool, values, answer) {
     body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
     ...credentialFor(asTool),
   };
+}
+
+// Sends an MCP request that is not a call, with the credential that tools use. Returns null if there is no answer.
+export function askMcp(method, params, parse) {
+  const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method, params });
+  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body };
+  return fetchWith(credentialFor(true).parts, appUrl + config.mcp, request)
+    .then((response) => readReply(response, parse))
+    .catch(() => null);
 }

@@ -3,7 +3,9 @@
 import { toolTokenField } from "./call-form.js";
 import { credentialFor, inForce } from "./credentials.js";
 import { button, byId, code, count, element, mark, methodLabel, setChildren, warning } from "./dom.js";
+import { hasTool } from "./listing.js";
 import { config } from "./site.js";
+import { callerWords, needsToolToken } from "./users.js";
 
 // Each is a mark's text, its colour, and whether an operation has it. The filter finds an operation by its marks.
 const KINDS = [
@@ -44,6 +46,16 @@ function listItem(operation, open) {
 
 const kindFilter = (text) => `is:${text.replace(" ", "-")}`;
 
+// Where the model has search, the box is the model's search, and does not filter the list.
+export const isModelSearch = (listing) => hasTool(listing, "search_tools") && listing.operations[0].isListEntry;
+
+export function showSearchBox(listing, isModelView) {
+  const searchesAsModel = isModelSearch(listing);
+  byId("search").placeholder = searchesAsModel ? "Search as the model does" : "Filter, or press /";
+  byId("model-search").hidden = !searchesAsModel;
+  byId("tools-only").parentNode.hidden = isModelView;
+}
+
 function matchesFilter(operation) {
   const { method, path, title, description, procedure, tool, tags } = operation;
   const kinds = kindsOf(operation).map(([text]) => `${text} ${kindFilter(text)}`);
@@ -67,9 +79,10 @@ function showKinds(operations) {
   setChildren(byId("kinds"), links);
 }
 
-export function showOperations(operations, open) {
-  const matching = operations.filter(matchesFilter);
-  showKinds(operations);
+export function showOperations(listing, open) {
+  const operations = listing?.operations ?? [];
+  const matching = isModelSearch(listing) ? operations : operations.filter(matchesFilter);
+  showKinds(isModelSearch(listing) ? [] : operations);
   const sections = [...Map.groupBy(matching, ({ tags }) => tags[0] ?? "Routes")].map(([tag, members]) => [
     element("h3", {}, tag),
     element(
@@ -91,35 +104,35 @@ export function markCurrent(operation) {
 
 const sizeOf = (bytes) => (bytes < 1000 ? count(bytes, "byte") : `${(bytes / 1000).toFixed(1)} kB`);
 
-// The tool list can also have search tools and hand-written tools, which are not among these routes.
-function toolListSummary({ operations, toolList: { tools, bytes } }) {
-  const listed = operations.filter(({ tool, searchable }) => tool && !searchable).length;
-  const parts = tools > listed ? `: ${listed} of these routes, and ${tools - listed} for search or added by hand` : "";
-  return `The model sees ${count(tools, "tool")} (${sizeOf(bytes)})${config.oauth ? " with every scope" : ""}${parts}.`;
+// Under OAuth, the model's list depends on the token for tools, which /discovery does not get.
+function toolListSummary(routes, tools) {
+  if (config.oauth && needsToolToken()) return "The model's list depends on the token for tools.";
+  const toolList = tools?.toolList ?? (!config.oauth && routes?.toolList);
+  if (!toolList) return "";
+  const asWhom = config.oauth ? ` ${callerWords(true)}` : "";
+  return `The model sees ${count(toolList.tools, "tool")} (${sizeOf(toolList.bytes)})${asWhom}.`;
 }
 
-function callerWords(isModelView) {
+function credentialWords(isModelView) {
   const { parts, cookies } = credentialFor(isModelView);
   return parts.length ? "for this credential" : cookies ? "with this browser's cookies" : "with no credential";
 }
 
 const listToken = toolTokenField();
 
-// No listing means that it is still loading.
-export function showSummary(listing, isModelView) {
+// A list that is null is still loading.
+export function showSummary(routes, tools, isModelView) {
+  const listing = isModelView ? tools : routes;
   const { operations = [], failure, toolList, whyOnlyTools } = listing ?? {};
-  const counted = `${count(operations.length, isModelView ? "tool" : "route")} ${callerWords(isModelView)}`;
+  const counted = `${count(operations.length, isModelView ? "tool" : "route")} ${credentialWords(isModelView)}`;
   byId("status").textContent = !listing ? "Asking what you may call…" : failure ? `No list. ${failure}` : counted;
   byId("status").classList.toggle("fault", Boolean(failure));
   const lacksToken = isModelView && config.oauth && !inForce.toolToken;
   byId("list-again").hidden = !failure || lacksToken;
-  byId("tool-list").textContent = !toolList
-    ? ""
-    : isModelView
-      ? `A model reads this list, ${sizeOf(toolList.bytes)}, in every conversation.`
-      : toolListSummary(listing);
+  const listSize = toolList ? `A model reads this list, ${sizeOf(toolList.bytes)}, in every conversation.` : "";
+  byId("tool-list").textContent = isModelView ? listSize : toolListSummary(routes, tools);
   setChildren(byId("list-note"), whyOnlyTools && warning(`Only tools are shown. ${whyOnlyTools}`));
   if (!listToken.node.isConnected) byId("list-note").after(listToken.node);
-  listToken.node.hidden = !(isModelView && config.oauth) || Boolean(toolList);
+  listToken.node.hidden = !(isModelView && config.oauth) || (Boolean(toolList) && !needsToolToken());
   listToken.match();
 }

@@ -29,7 +29,7 @@ function toolRulesCard(operation, follow) {
     credentials && ["A model gets ", code(HIDDEN), " for a credential in: ", codeList(credentials), "."],
     fixed && ["Fixed by the app, so a model cannot give: ", codeList(fixed), "."],
     edit && "It is an edit: it reads the record first, so the fields that a model leaves out keep their values.",
-    confirm && "It runs only after a person confirms the call.",
+    confirm && "It runs only after the user confirms the call.",
   ].filter(Boolean);
   const rules = [
     reason && [
@@ -64,16 +64,18 @@ function outputCard({ input, output, entry }) {
   );
 }
 
-export function routePanel(operation, { onWrite, follow }) {
+export function routePanel(operation, actions) {
   const onBusy = (isBusy) => form.showBusy(isBusy);
   const onShow = (errors) => form.markRefused(errors);
-  const runner = callRunner(operation, { onBusy, onShow, onWrite, follow });
+  // The page goes through the form, so that the form and the curl command are those of the page that is shown.
+  const turnPage = (values) => form.fill(values, true);
+  const runner = callRunner(operation, { onBusy, onShow, turnPage, ...actions });
   const form = callForm(operation, runner);
   const outputs = element(
     "div",
     { className: "stack outputs" },
     runner.card,
-    toolRulesCard(operation, follow),
+    toolRulesCard(operation, actions.follow),
     outputCard(operation),
   );
   const nodes = [routeHeading(operation), element("div", { className: "columns" }, form.node, outputs)];

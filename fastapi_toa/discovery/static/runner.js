@@ -1,28 +1,43 @@
 // Sends the calls of one operation, one at a time, and keeps its result card up to date.
 
 import { checkCookies, faultIn, fetchWith } from "./credentials.js";
-import { bar, button, element, mark, quiet, setChildren, stack } from "./dom.js";
+import { bar, button, element, mark, quiet, setChildren, stack, warning } from "./dom.js";
+import { isSameJson } from "./json.js";
 import { readReply } from "./replies.js";
 import { requestFor } from "./requests.js";
 import { droppedView, MAY_HAVE_RUN, notSentView, replyView, unansweredView } from "./results.js";
 import { config } from "./site.js";
+import { checkToolToken } from "./users.js";
 
-const LOGIN_PATH = /(log|sign)[-_]?(in|on|out|off)(?![a-z])/i;
+export const LOGIN_PATH = /(log|sign)[-_]?(in|on|out|off)(?![a-z])/i;
 
 // `onBusy` hears when a call starts and ends, `onShow` which arguments the shown result refuses, and `onWrite` when a
-// write has been answered. `follow` opens another tool.
-export function callRunner(operation, { onBusy, onShow, onWrite, follow }) {
+// write has been answered. The other `actions` are for the buttons in a result.
+export function callRunner(operation, { onBusy, onShow, onWrite, ...actions }) {
   const card = element("section", { id: "result", className: "card", ariaLive: "polite", tabIndex: -1, hidden: true });
   // Keyed by whether the call was a tool call, so a procedure's result is never shown as a model's.
   const views = new Map();
   let showsTool = false;
   let underWay = null;
+  // The form's arguments, or null while they cannot be read.
+  let formValues = null;
+  const changeNote = warning("The form has changed since this call. Press Run to send the new arguments.");
+
+  // A yes or a next page would apply to the earlier arguments, and not to those that the user sees.
+  function showFormChange() {
+    const buttons = card.querySelectorAll(".same-call");
+    const hasChanged = buttons.length > 0 && !isSameJson(views.get(showsTool).sent, formValues);
+    for (const each of buttons) each.disabled = hasChanged;
+    if (!hasChanged) changeNote.remove();
+    else if (!card.contains(changeNote)) buttons[0].parentNode.after(changeNote);
+  }
 
   function draw() {
     const view = views.get(showsTool);
     const size = view?.size && element("span", { className: "size quiet" }, view.size);
     setChildren(card, view && [bar(element("h3", {}, "Result"), size, view.verdict), stack(view.content)]);
     card.hidden = !view;
+    showFormChange();
     onShow(view?.errors ?? []);
   }
 
@@ -73,12 +88,13 @@ export function callRunner(operation, { onBusy, onShow, onWrite, follow }) {
       .then(readReply)
       .catch(() => null);
     if (!reply) return droppedView(operation);
+    if (asTool && config.oauth && reply.status === 401) checkToolToken();
     // A session may pass to another user under the same cookie.
     const isLogin = request.cookies && !operation.read_only && LOGIN_PATH.test(operation.path);
     const isSameUser = (asTool && config.oauth) || !(await hasUserChanged(isLogin));
     if (isSameUser && !operation.read_only) onWrite();
     const callAgain = (next, given) => run(asTool, () => next, given);
-    return replyView(reply, { operation, asTool, request, values, callAgain, follow });
+    return replyView({ operation, asTool, request, reply, values, callAgain, ...actions });
   }
 
   async function run(asTool, readValues, answer) {
@@ -116,6 +132,10 @@ export function callRunner(operation, { onBusy, onShow, onWrite, follow }) {
     card,
     run,
     showResultOf,
+    noteFormValues(values) {
+      formValues = values;
+      showFormChange();
+    },
     forget,
     forgetToolCalls: () => forget([true]),
     forgetAnswered: () => underWay || forget(),

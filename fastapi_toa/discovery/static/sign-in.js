@@ -1,17 +1,17 @@
 // Trades a name and password for a token at the app's own password route (RFC 6749, section 4.3).
 
-import { fetchWith, partsBesideToken, useParts, useToken, useToolToken } from "./credentials.js";
+import { fetchWith, partsBesideToken, useParts, useToolToken } from "./credentials.js";
 import { bar, code, element, labelled, openDialog, quiet } from "./dom.js";
 import { readReply, refusalOf } from "./replies.js";
 import { appUrl, config } from "./site.js";
+import { useLoginToken } from "./users.js";
+
+export const takesPassword = ({ method, path, input }) =>
+  method === "POST" && !path.includes("{") && ["username", "password"].every((name) => name in input.properties);
 
 // The server names the route only if the app's OpenAPI document does. Any other must be in the caller's own list.
 export function passwordLogin(operations) {
-  const takesPassword = ({ method, path, input }) =>
-    method === "POST" &&
-    !path.includes("{") &&
-    ["grant_type", "username", "password"].every((name) => name in input.properties);
-  const listed = operations.find(takesPassword);
+  const listed = operations.find((operation) => takesPassword(operation) && "grant_type" in operation.input.properties);
   return config.login ?? (listed && { path: listed.path, scopes: {} });
 }
 
@@ -59,7 +59,7 @@ export function openSignIn(login, listAgain) {
       );
       dialog.close();
       useToolToken(null);
-      if (!(token ? useToken(token) : useParts(partsBesideToken()))) listAgain();
+      if (!(token ? useLoginToken(token, username.value) : useParts(partsBesideToken()))) listAgain();
     } catch (error) {
       fault.textContent = `Not signed in. ${error.message}`;
       submit.ariaDisabled = "false";

@@ -69,9 +69,9 @@ def served_bench():
 
 @pytest.fixture
 def bench(served_bench, page):
-    """The page, open on the app of bench.py."""
+    """The page, open on `POST /pay` in the app of bench.py."""
     served_bench.reset()
-    page.goto(f"{served_bench.url}/discovery")
+    page.goto(f"{served_bench.url}/discovery#POST/pay")
     expect(page.get_by_role("status")).to_contain_text("with no credential")
     yield served_bench
     served_bench.reset()

@@ -31,7 +31,7 @@ def test_a_double_click_or_a_held_key_is_one_call_however_quick(page, bench):
 def test_a_second_press_of_enter_repeats_no_write_until_a_second_has_passed(own_page, bench):
     page = own_page
     page.clock.install(time=0)
-    page.goto(f"{bench.url}/discovery")
+    page.goto(f"{bench.url}/discovery#POST/pay")
     page.clock.pause_at(60_000)
     field(page, "amount").fill("1")
     for _ in range(2):
@@ -103,11 +103,11 @@ def test_a_connection_that_drops_in_the_answer(page, app):
         await app(scope, receive, first_half if scope["path"] == "/rpc" else send)
 
     with live(cut_short, lifespan="off") as url:
-        page.goto(f"{url}/discovery")
+        page.goto(f"{url}/discovery#POST/pay")
         run(page).to_contain_text("The connection failed before the answer came. It may have run")
         picture(page, "dropped")
         open_route(page, "Look")
-        run(page).to_have_text("Resultno answerThe connection failed before the answer came.")
+        run(page).to_contain_text("before the answer came. Check that the server is running, and press Run again.")
     assert ran == ["pay", "look"]
 
 

@@ -124,9 +124,9 @@ def test_a_failed_listing_is_a_sentence(page, app):
         button(page, "Try again").click()
         status.to_have_text("1 route for this credential")
         answers["Bearer broken"] = answers[""]
-        run(page).to_contain_text("The credential in force may be the cause. It may be wrong or expired.")
+        run(page).to_contain_text("The app refused the credential. It may be wrong or expired.")
     button(page, "Apply").click()
-    status.to_have_text("No list. The server cannot be reached.")
+    status.to_have_text("No list. The server cannot be reached. Check that it is running.")
 
 
 def test_a_tenant_beside_a_token(page, bench):
@@ -223,7 +223,7 @@ def test_a_token_in_a_result_becomes_the_credential(page, bench):
     field(page, "password").fill(PASSWORD)
     run(page)
     button(page, "Use access_token as the bearer token").click()
-    expect(page.locator("#in-force")).to_contain_text("…0001")
+    expect(page.locator("#in-force")).to_contain_text("Bearer token of alice")
     expect(field(page, "password")).to_have_value("")
     open_route(page, "Session")
     run(page, "Tool")

@@ -3,16 +3,17 @@
 from typing import Annotated
 
 import pytest
-from fastapi import FastAPI, HTTPException, Query, Security, UploadFile
+from fastapi import FastAPI, HTTPException, Query, Response, Security, UploadFile
 from fastapi.security import APIKeyHeader, APIKeyQuery
 from playwright.sync_api import expect
 
+from example_app.demo import processes
 from example_app.demo.agents import log_in
 from fastapi_toa import tool
 from tests.support.oauth import protected
 from tests.support.programs import live
 
-from .actions import copied_curl, picture, result_of_curl, run, sign_in
+from .actions import button, copied_curl, field, picture, result_of_curl, run, sign_in
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
 
@@ -24,6 +25,8 @@ def test_from_a_credential_to_a_call_and_its_curl(page, shop):
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
     expect(page.get_by_role("status")).to_have_text("3 routes with no credential")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Orders shop")
+    expect(page.get_by_role("heading", level=2)).to_have_text("Search products")
     token = log_in(shop, "alice")["Authorization"].split()[1]
     sign_in(page, token)
     expect(page.locator("nav h3")).to_have_text(["Account", "Products", "Orders"])
@@ -35,7 +38,6 @@ def test_from_a_credential_to_a_call_and_its_curl(page, shop):
     page.get_by_label("id integer").fill("1")
     for form in ("Procedure", "Tool"):
         run(page, form).to_contain_text('"total_cents": 4500')
-    picture(page, "explorer")
 
     command = copied_curl(page)
     assert result_of_curl(command, TOKEN=token)["total_cents"] == 4500
@@ -53,6 +55,44 @@ def test_from_a_credential_to_a_call_and_its_curl(page, shop):
     assert all(url.startswith(shop) for url in requests)
     page.reload()
     expect(page.get_by_role("status")).to_contain_text("with no credential")
+
+
+def test_an_edit_in_the_full_shop(page, tmp_path):
+    """This makes the manual's picture."""
+    page.set_viewport_size({"width": 1280, "height": 1060})
+    with processes.shop(processes.free_port(), tmp_path, SHOP_FULL="1") as url:
+        page.goto(f"{url}/discovery#PUT/products/{{id}}")
+        sign_in(page, log_in(url, "staff")["Authorization"])
+        field(page, "id").fill("1")
+        field(page, "price_cents").fill("950")
+        expect(page.locator(".runs-as")).to_have_text("Runs as staff.")
+        run(page, "Tool").to_contain_text("Change product 1?")
+        button(page, "Confirm").click()
+        expect(page.locator("#result")).to_contain_text('"name": "Espresso cup", "price_cents": 950')
+        expect(button(page, "Run")).to_be_enabled()
+        picture(page, "explorer")
+
+
+def test_the_apps_name_and_instructions_are_only_for_a_caller_whom_the_app_admits(page):
+    app = FastAPI(title="Project Kestrel")
+    app.get("/plans")(tool(name="plans")(lambda: 1))
+
+    @app.middleware("http")
+    async def guard(request, call_next):
+        return await call_next(request) if "authorization" in request.headers else Response(status_code=401)
+
+    app.include_toa(instructions="Kestrel flies in May.")
+    with live(app) as url:
+        for address in ("", "#tools"):
+            page.goto(f"{url}/discovery{address}")
+            expect(page.get_by_role("status")).to_contain_text("The app asks for a credential.")
+            assert "Kestrel" not in page.content()
+        sign_in(page, "any")
+        expect(page).to_have_title("Project Kestrel")
+        expect(page.locator("#instructions")).to_contain_text("Kestrel flies in May.")
+        # This model has no search, so the box filters its list.
+        page.get_by_placeholder("Filter").fill("nothing")
+        expect(page.locator("nav")).to_contain_text("Nothing matches")
 
 
 def test_by_keyboard_alone(page, shop):

@@ -13,7 +13,7 @@ from fastapi_toa import tool
 from tests.support.programs import live
 from tests.support.wire import Wire
 
-from .actions import button, field, open_route, picture, result_of_run, run
+from .actions import button, copied_curl, field, picture, result_of_curl, result_of_run, run
 
 STAGES = [create_model(f"Stage{n}", **{f"setting_{m}": (int, m) for m in range(40)}) for n in range(12)]
 Profile = create_model("Profile", **{f"stage_{n}": (stage, ...) for n, stage in enumerate(STAGES)})
@@ -46,7 +46,7 @@ def served():
         "beans._id.GET": tool(hide=["cost"]),
         "beans._id.DELETE": tool(confirm="Burn {id}?"),
     }
-    toa = app.include_toa(search=search, secret_key="a key of thirty-two characters or more")
+    toa = app.include_toa(search=search, secret_key="k" * 32, views=True, instructions="Weights are in <b>grams</b>.")
     toa.mcp.tool(lambda word: word.upper(), name="shout")
     with live(app) as url:
         yield url, burnt
@@ -60,12 +60,14 @@ def shown_result(page):
 def test_search_describe_and_call_as_one(page, served):
     url, _ = served
     page.goto(f"{url}/discovery")
-    expect(page.locator("#tool-list")).to_contain_text("The model sees 6 tools")
+    expect(page.locator("#tool-list")).to_contain_text("The model sees 7 tools")
     button(page, "As a model").click()
-    expect(page.get_by_role("status")).to_have_text("6 tools with no credential")
-    open_route(page, "Search tools")
-    field(page, "query").fill("coffee")
-    run(page, "Tool")
+    expect(page.get_by_role("status")).to_have_text("7 tools with no credential")
+    expect(page.locator("#instructions pre")).to_have_text("Weights are in <b>grams</b>.")
+    page.get_by_placeholder("Search as the model does").fill("coffee")
+    page.keyboard.press("Enter")
+    expect(field(page, "query")).to_have_value("coffee")
+    expect(page.locator("nav li")).to_have_count(7)
     picture(page, "model-search")
     button(page, "Describe get_bean").click()
     expect(page.get_by_role("heading", level=2)).to_have_text("Describe a tool")
@@ -117,6 +119,40 @@ def test_turning_the_pages_of_a_result_keeps_its_conditions(page, served, addres
     expect(button(page, "Next page")).to_have_count(0)
     button(page, "First page").click()
     expect(page.locator("#result .page")).to_contain_text(f"1 to {len(first)} of")
+
+
+@pytest.mark.parametrize("through", ["call_read_tool", "show_result"])
+def test_the_form_and_curl_follow_the_page_and_a_pick_inside_arguments_holds(page, served, through):
+    def expect_rows(numbers):
+        expect(page.locator("#result .page")).to_contain_text(f"{numbers[0] // 2 + 1} to")
+        assert [row["n"] for row in shown_result(page)["rows"]] == numbers
+
+    page.goto(f"{served[0]}/discovery#tools/{through}")
+    field(page, "name").fill("list_harvests")
+    field(page, "arguments").fill('{"pick": {"where": [{"field": "odd", "value": 1}], "limit": 2}}')
+    run(page, "Tool")
+    button(page, "Next page").dblclick()
+    expect_rows([5, 7])
+    button(page, "Next page").click()
+    expect_rows([9, 11])
+    expect(field(page, "pick")).to_have_value('{"at":"rows","offset":4}')
+    assert result_of_curl(copied_curl(page)) == result_of_run(page, "Tool")
+    for numbers in ([5, 7], [1, 3]):
+        button(page, "Previous page").click()
+        expect_rows(numbers)
+    expect(button(page, "Previous page")).to_have_count(0)
+    field(page, "fields").fill('["n"]')
+    expect(button(page, "Next page")).to_be_disabled()
+
+
+def test_a_read_that_was_found_can_be_shown_to_the_user(page, served):
+    page.goto(f"{served[0]}/discovery#tools/search_tools")
+    field(page, "query").fill("get bean; burn bean")
+    run(page, "Tool").to_contain_text("Call burn_bean")
+    expect(button(page, "Show burn_bean to the user")).to_have_count(0)
+    button(page, "Show get_bean to the user").click()
+    field(page, "arguments").fill('{"id": 1}')
+    run(page, "Tool").to_contain_text('shows this to the user as a card, titled "Get bean"', ignore_case=True)
 
 
 def test_a_folded_part_of_a_description_opens(page, served):

@@ -47,7 +47,7 @@ def test_a_route_has_an_address_to_share_and_go_back_to(page, bench):
     expect(page.locator("nav [aria-current=true]")).to_contain_text("Old")
     page.reload()
     heading.to_have_text("Old")
-    expect(page).to_have_title("Old · API explorer")
+    expect(page).to_have_title("Old · FastAPI")
     page.goto(f"{bench.url}/discovery#GET/old/%7Bid%7D/é ?")
     heading.to_have_text("Old")
     page.goto(f"{bench.url}/discovery#GET/me")

@@ -43,7 +43,6 @@ def test_search_hidden_fields_fixed_arguments_and_the_size_of_the_list(page, ser
     page.goto(f"{url}/discovery")
     size = httpx2.get(f"{url}/discovery").json()["tool_list"]["bytes"]
     expect(page.locator("#tool-list")).to_contain_text(f"The model sees 6 tools ({size / 1000:.1f} kB)")
-    expect(page.locator("#tool-list")).to_contain_text(": 2 of these routes, and 4 for search or added by hand.")
     expect(page.locator("nav .marks")).to_have_text(["toolhides valuesread", "toolasks first", "searchableread"])
     rules = expect(page.locator("#tool-rules"))
     rules.to_contain_text("Hidden from a model: token.Fixed by the app, so a model cannot give: page_size.")
@@ -63,7 +62,7 @@ def test_search_hidden_fields_fixed_arguments_and_the_size_of_the_list(page, ser
 def test_a_tool_that_asks_first_runs_only_the_call_that_was_confirmed(page, served):
     url, refunded = served
     page.goto(f"{url}/discovery#POST/refunds/{{id}}")
-    expect(page.locator("#tool-rules")).to_contain_text("only after a person confirms")
+    expect(page.locator("#tool-rules")).to_contain_text("only after the user confirms")
     field(page, "id").fill("7")
     field(page, "id").press("Enter")
     expect(page.locator("#result")).to_contain_text("Refund order 7?")
@@ -74,6 +73,12 @@ def test_a_tool_that_asks_first_runs_only_the_call_that_was_confirmed(page, serv
     assert "Refund order 7?" in output_of_curl(copied_curl(page))
     assert refunded == []
     field(page, "id").fill("8")
+    expect(page.locator("#result")).to_contain_text("The form has changed since this call.")
+    expect(button(page, "Confirm")).to_be_disabled()
+    open_route(page, "Rare")
+    page.go_back()
+    expect(button(page, "Confirm")).to_be_disabled()
+    field(page, "id").fill("7")
     button(page, "Confirm").dblclick()
     expect(page.locator("#result")).to_contain_text('"refunded": 7')
     assert refunded == [7]

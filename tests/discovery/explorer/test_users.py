@@ -1,6 +1,7 @@
 """A change of user drops what the last one left, and under sign-in the page gets its token as an agent does."""
 
 import itertools
+import re
 import secrets
 from typing import Annotated
 
@@ -112,9 +113,9 @@ def site(tmp_path_factory):
         yield site
 
 
-def ask_for_token(page):
+def ask_for_token(page, within="#caller"):
     with page.expect_popup() as opened:
-        page.locator("#caller").get_by_role("button", name="Get a token").click()
+        page.locator(within).get_by_role("button", name="Get a token").click()
     return opened.value
 
 
@@ -142,10 +143,10 @@ def test_the_page_connects_as_an_agent_and_another_user_ends_that_grant(page, si
     picture(page, "no-token")
     consent = ask_for_token(page)
     allow(consent, "ann")
-    expect(page.locator("#in-force")).to_contain_text("Tools use Bearer token")
+    expect(page.locator("#in-force")).to_contain_text("Tools use Bearer token of ann")
     assert result_of_run(page, "Tool") == {"name": "ann"}
     assert consent.is_closed()
-    token = copied(page, page.get_by_title("Copy: Bearer token …"))
+    token = copied(page, page.get_by_title("Copy: Bearer token of ann").last)
     assert status_with(site, token) == 200
 
     # Neither a write nor the cookies of the consent page count as a change of user.
@@ -175,6 +176,77 @@ def test_a_token_alone_gives_the_models_view_until_a_cookie_names_someone_else(p
     expect(page.locator("#caller")).to_contain_text("dropped earlier results and the token for tools")
     expect(page.locator("#in-force")).to_contain_text("no access token")
     expect(page.locator("main")).not_to_contain_text('"ann"')
+
+
+def test_the_page_names_the_user_of_each_credential(page, site):
+    site.held["ann"] = {"read"}
+    token = site.connected("ann").tokens["access_token"]
+    site.held["ann"] = {"read", "write"}
+    page.goto(f"{site.origin}/discovery#GET/me")
+    sign_in(page, app_token("bob"))
+    expect(page.locator("#tool-list")).to_have_text("The model's list depends on the token for tools.")
+    expect(page.locator(".runs-as")).to_have_text("Runs as bob.")
+    page.get_by_role("radio", name="Tool").check()
+    page.locator("main").get_by_label("Access token").fill(token)
+    expect(page.locator(".runs-as")).to_have_text("Runs as ann.")
+    expect(page.locator("#caller")).to_contain_text("Tools run as ann, but procedures run as bob.")
+    assert result_of_run(page, "Tool") == {"name": "ann"}
+    # Bob has three routes that are tools, but Ann's token may not write.
+    expect(page.locator("#tool-list")).to_have_text(re.compile(r"The model sees 2 tools \(.*\) as ann\."))
+
+
+def test_after_a_restart_that_forgot_the_token_and_the_client_the_page_gets_new_ones(page):
+    port = free_port()
+    before, after = (Site("sqlite://", origin=f"http://127.0.0.1:{port}") for _ in range(2))
+    del after.held["ann"]
+    with live(before.app, port) as url:
+        page.goto(f"{url}/discovery#GET/me")
+        sign_in(page, app_token("ann"))
+        allow(ask_for_token(page), "ann")
+        expect(page.locator("#tool-list")).to_contain_text("as ann")
+    run(page, "Tool").to_contain_text("Check that the server is running")
+    with live(after.app, port):
+        run(page, "Tool").to_contain_text("Tools need a new access token.")
+        expect(page.locator("#in-force .mark")).to_have_text("refused")
+        allow(ask_for_token(page, "#result"), "bob")
+        expect(page.locator(".runs-as")).to_have_text("Runs as bob.")
+        assert result_of_run(page, "Tool") == {"name": "bob"}
+        run(page).to_contain_text("The app refused the credential.")
+        button(page, "Sign in to the app").click()
+        expect(page.get_by_role("dialog")).to_be_visible()
+
+
+def test_a_token_that_lacks_a_scope_is_replaced_by_one_that_has_it(page, tmp_path):
+    site, serving = serve_site(tmp_path, oauth={"step_up": True})
+    with serving as url:
+        page.goto(f"{url}/discovery#tools/refund")
+        consent = ask_for_token(page)
+        open_consent(consent, "ann")
+        consent.locator("[type=checkbox][value=write]").uncheck()
+        consent.get_by_role("button", name="Allow").click(no_wait_after=True)
+        field(page, "order").fill("1")
+        run(page, "Tool").to_contain_text("This tool needs a token with more scopes.")
+        consent = ask_for_token(page, "#result")
+        expect(consent).to_have_url(re.compile(r"scope=read\+write"))
+        allow(consent, "ann")
+        expect(page.locator("#result")).to_be_hidden()
+        field(page, "order").fill("1")
+        assert result_of_run(page, "Tool") == {"refunded": "1"}
+    assert site.refunds == ["1"]
+
+
+def test_a_route_that_a_restart_removed_offers_the_new_list(page):
+    port, before, after = free_port(), FastAPI(), FastAPI()
+    for app, name in ((before, "Old"), (after, "New")):
+        app.get(f"/{name}", summary=name)(lambda: 1)
+        app.include_toa()
+    with live(before, port) as url:
+        page.goto(f"{url}/discovery")
+        result_of_run(page)
+    with live(after, port):
+        run(page)
+        button(page, "Load the list again").click()
+        expect(page.get_by_role("heading", level=2)).to_have_text("New")
 
 
 def test_a_denial_and_an_answer_that_was_not_asked_for_give_no_token(page, site):
