@@ -126,6 +126,10 @@ class McpView:
         # Check the set-up here for every method, because FastMCP would mask the error.
         toolbox, name = request.context.toolbox, request.tool_name
         self.engine.names.check_additions(toolbox.catalog)
+        if request.method == "toa/user" and request.id is not None and (bearer := request.context.bearer):
+            # The explorer names the user of its token, and cannot read that from an opaque token.
+            user = jsontext.encode({"subject": bearer.caller.subject})
+            return reply.respond(result_response(request.id, user), [PRIVATE])
         arguments = request.params.get("arguments")
         if type(arguments) is not dict and arguments is not None and name and request.id is not None:
             try:
