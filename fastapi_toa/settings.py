@@ -78,8 +78,8 @@ class Settings:
         if self.rpc and self.procedures is None:
             yield Notice(
                 "procedures-not-chosen",
-                f"{self.rpc} serves only this machine, until include_toa is given procedures= (True for every route, "
-                "or a list or a function) or rpc=None.",
+                f"fastapi_toa serves {self.rpc} only to this machine. To serve others, pass procedures= to include_toa "
+                "(True, a list or a function). To turn it off, pass rpc=None.",
             )
 
     @property

@@ -117,7 +117,7 @@ def _check_risks(tools: Sequence[Definition], planner: Planner) -> Iterator[Find
 def _check_options(tools: Sequence[Definition], catalog: Catalog) -> Iterator[Finding]:
     """Finds options that a tool needs but lacks, or has but cannot use."""
     if catalog.has_search:
-        message = "ChatGPT's directory does not accept a server whose tools are reached through search="
+        message = "ChatGPT's directory reportedly does not accept a server whose tools are reached through search="
         yield Finding("search-not-in-directory", message, is_note=True)
     for definition in tools:
         operation, tool = definition.operation, definition.tool

@@ -4,6 +4,7 @@ The app's token is signed here, requested from the issuer, or returned by the op
 """
 
 import base64
+import inspect
 import logging
 import re
 import time
@@ -142,7 +143,10 @@ class Exchanger:
         elif isinstance(source, Signer):
             app_token = source.sign_for(caller)
         else:
-            app_token = await source(caller)
+            pending = source(caller)
+            if not inspect.isawaitable(pending):
+                raise _exchange_failed("exchange= must be an async function")
+            app_token = await pending
         if not isinstance(app_token, str) or not re.fullmatch("[!-~]+", app_token):
             raise _exchange_failed("it returned no usable token")
         claims = _unverified_claims(app_token)

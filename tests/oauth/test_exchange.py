@@ -90,3 +90,9 @@ def test_an_exchange_that_raises_401_or_403_refuses(app, issuer, caplog):
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
     sessions.refusal = HTTPException(500)
     assert (sessions.call("read").problem["code"], sessions.tried) == ("exchange_failed", [])
+
+
+def test_an_exchange_that_is_not_async_is_named(app, issuer):
+    app.get("/ping")(tool(name="ping")(lambda: 1))
+    wire = serve(app, oauth=OAuth(resource=RESOURCE, issuer=issuer.url, exchange=lambda caller: "token"))
+    assert "must be an async function" in wire.tool("ping", headers=bearer(issuer.token())).problem["detail"]

@@ -1,6 +1,6 @@
 """What a call asks of its result, and the limits on that result. Both are known before the route runs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ...core.limits import Limits
@@ -29,9 +29,9 @@ class ResultPlan:
     fields: list[str] | None = None
     pick: Pick | None = None
     # `pick` before it is parsed. If the model gave two, this is their combination.
-    given_pick: dict[str, Any] = field(default_factory=dict)
+    given_pick: dict[str, Any] | None = None
     # The `fields` and `pick` that are among the tool's arguments.
-    own_options: dict[str, Any] = field(default_factory=dict)
+    own_options: dict[str, Any] | None = None
     # Only for a call through `show_result`.
     view: ViewRequest | None = None
 

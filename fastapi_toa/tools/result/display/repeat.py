@@ -27,18 +27,17 @@ def repeat_call(
     # The view's call would drop such an argument, and so might show rows that the model had filtered out.
     if any(argument.may_be_filter for argument in page_arguments):
         return None
+    own_options, given_pick = plan.own_options or {}, plan.given_pick or {}
     # The view's own `fields` and `pick` include the tool's. Left among the arguments, a `sort` would contradict the
     # user's. They cannot be taken out if a transform or middleware has renamed or changed them.
-    if any(request.arguments.get(name) != value for name, value in plan.own_options.items() if value):
+    if any(request.arguments.get(name) != value for name, value in own_options.items() if value):
         return None
-    arguments: Mapping[str, Any] = {
-        name: value for name, value in request.arguments.items() if name not in plan.own_options
-    }
+    arguments: Mapping[str, Any] = {name: value for name, value in request.arguments.items() if name not in own_options}
     for page_argument in page_arguments:
         arguments = _without(arguments, page_argument.keys)
         if page_argument.is_required:
             arguments = page_argument.set_in(arguments, 1 if page_argument.first is None else page_argument.first)
-    pick = {name: value for name, value in plan.given_pick.items() if name not in ("offset", "limit")} | {"at": at}
+    pick = {name: value for name, value in given_pick.items() if name not in ("offset", "limit")} | {"at": at}
 
     parts = [arguments, pick, plan.fields]
     if any(redactor.masker.value(redactor.without_hidden_names(part)) != part for part in parts):
