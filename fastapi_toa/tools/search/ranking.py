@@ -96,6 +96,7 @@ class SearchIndex:
                 bonus = _SUBJECT_BONUS / len(subject) if stem in subject else 0
                 self._scores[stem][position] = self._idf[stem] * (count / (count + damping) + bonus)
         self._path_stems = [frozenset(map(stem_of, text.path)) for text in texts]
+        self._name_stems = [frozenset(map(stem_of, text.names)) for text in texts]
         self._kinds = [
             _Kind(operation.effect, text.is_list, text.names[0])
             for operation, text in zip(self._operations, texts, strict=True)
@@ -122,10 +123,13 @@ class SearchIndex:
         with_later_noun = self._tools_with(map(stem_of, query.nouns[1:]))
         telling_nouns = set(query.nouns) - vocabulary.LIST_SEARCH_WORDS - vocabulary.FILLER_WORDS
         with_word_of_deletes = self._tools_with(self._stems_of_deletes.intersection(map(stem_of, telling_nouns)))
+        noun_stems = set(map(stem_of, query.nouns))
+        fully_named = {position for position in totals if noun_stems <= self._name_stems[position]}
         judge, matches = cache(partial(_judge, query)), []
         for position, total in sorted(totals.items()):
+            names_another_tool = bool(fully_named) and position not in fully_named
             gain, may_be_first = judge(
-                self._kinds[position], position in with_later_noun, position in with_word_of_deletes
+                self._kinds[position], position in with_later_noun, position in with_word_of_deletes, names_another_tool
             )
             extra_words = len(self._path_stems[position].difference(nouns))
             score = total * gain * _EXTRA_WORD_FACTOR**extra_words
@@ -182,12 +186,15 @@ class SearchIndex:
         return tuple(parts)
 
 
-def _judge(query: Query, kind: _Kind, has_later_noun: bool, has_word_of_deletes: bool) -> tuple[float, bool]:
+def _judge(
+    query: Query, kind: _Kind, has_later_noun: bool, has_word_of_deletes: bool, names_another_tool: bool
+) -> tuple[float, bool]:
     """Returns the factor for a tool's score, and whether the tool may be first."""
     if query.effects:
         has_effect = kind.effect in query.effects
     elif kind.effect == "read":
-        has_effect = query.wants_list and kind.is_list
+        # Despite its plural, "sales export" means the tool that has both words in its name, and not the list of sales.
+        has_effect = query.wants_list and kind.is_list and not names_another_tool
     else:
         # "close task" means an action of that name on tasks, or else an update.
         is_own_verb = query.words[0] == kind.verb and has_later_noun

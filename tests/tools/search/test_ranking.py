@@ -242,3 +242,23 @@ def test_a_delete_that_was_not_asked_for_is_never_first(search, query):
 def test_a_verb_alone_finds_no_other_kind_of_record(search):
     assert search("delete stamp") == ["revoke_stamp", "get_stamp"]
     assert search("delete zebra") == search("edit draft") == []
+
+
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        ("sales export", "export_sales"),
+        ("export sales", "export_sales"),
+        ("sales summary", "get_sales_summary"),
+        ("sales", "list_sales"),
+        ("pending sales", "list_sales"),
+    ],
+)
+def test_a_plural_does_not_put_a_list_before_the_tool_that_the_search_names(app, query, best):
+    add(app, "list_sales", "GET /sales")
+    add(app, "export_sales", "GET /sales/export")
+    add(app, "get_sales_summary", "GET /sales/summary")
+    for name in ("orders", "products", "users"):
+        add(app, f"get_{name}_summary", f"GET /{name}/summary")
+        add(app, f"export_{name}", f"GET /{name}/export")
+    assert searcher(app)(query)[0] == best
