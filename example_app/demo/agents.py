@@ -84,7 +84,7 @@ def as_robot(url: str, issuer: str) -> OAuthClientProvider:
 
 
 async def allow_access(address: str, name: str, *, follow_back: bool = True) -> httpx2.Response:
-    """Does what a person does at the shop's own consent page, which then sends them back to the client."""
+    """Does what a user does at the shop's own consent page, which then sends them back to the client."""
     async with httpx2.AsyncClient(timeout=30) as browser:
         page = await open_link(browser, address, name)
         return await browser.post(page.url, data=allowing(page, name), follow_redirects=follow_back)
@@ -100,7 +100,7 @@ def allowing(page: httpx2.Response, name: str) -> dict[str, Any]:
 
 
 async def open_link(browser: httpx2.AsyncClient, address: str, name: str) -> httpx2.Response:
-    """The page at a link that an agent was given, once the person has signed in there."""
+    """The page at a link that an agent was given, once the user has signed in there."""
     page = (await browser.get(address, follow_redirects=True)).raise_for_status()
     if 'name="password"' in page.text:
         page = await browser.post(page.url.join("login"), data=allowing(page, name), follow_redirects=True)

@@ -21,7 +21,7 @@ async def show_preview(staff: Client, browser: httpx2.AsyncClient) -> None:
     cells = [html.unescape(cell) for cell in re.findall("<bdi>(.*?)</bdi>", record)]
     print(f"  The page shows the order: {', '.join(map(' '.join, zip(cells[::2], cells[1::2], strict=True)))}")
     await browser.post(page.url, data=allowing(page, "staff"))
-    print(f"  The person allows it.\n  /mcp  {shown(await staff.call_tool('refund_order', {'id': 1}))}")
+    print(f"  The user allows it.\n  /mcp  {shown(await staff.call_tool('refund_order', {'id': 1}))}")
 
 
 async def show_upload(staff: Client, browser: httpx2.AsyncClient) -> None:
@@ -31,7 +31,7 @@ async def show_upload(staff: Client, browser: httpx2.AsyncClient) -> None:
     form = {"csrf_token": allowing(page, "staff")["csrf_token"]}
     await browser.post(page.url, data=form, files={"file1": ("grinder.jpg", photo, "image/jpeg")})
     fetch = {"name": "add_photo", "arguments": {"id": 2, "photo": {"upload": asked["upload"]}}}
-    print(f"  The person uploads {len(photo):,} bytes there. The agent fetches the result:")
+    print(f"  The user uploads {len(photo):,} bytes there. The agent fetches the result:")
     print(f"  /mcp  {shown(await staff.call_tool('call_write_tool', fetch))}")
 
 
@@ -40,14 +40,14 @@ async def show_download(staff: Client, browser: httpx2.AsyncClient) -> None:
     link = (await find_and_call(staff, "download the sales export")).structured_content
     page = await open_link(browser, link["url"], "staff")
     file = (await browser.post(page.url, data=allowing(page, "staff"))).raise_for_status()
-    print(f"  The person downloads {len(file.content):,} bytes there: {file.headers['content-disposition']}")
+    print(f"  The user downloads {len(file.content):,} bytes there: {file.headers['content-disposition']}")
 
 
 async def show_links(url: str) -> None:
     async with agent(f"{url}/mcp", auth=as_customer("staff")) as staff, httpx2.AsyncClient(timeout=30) as browser:
         for show in (show_preview, show_upload, show_download):
             await show(staff, browser)
-        print("\nWhat that agent changed, from sign_in.activity. The person sees it at /oauth/grants too:")
+        print("\nWhat that agent changed, from sign_in.activity. The user sees it at /oauth/grants too:")
         for entry in (await browser.get(f"{url}/me/agents/activity", headers=log_in(url, "staff"))).json():
             print("  {agent}: {did}, {at}, {outcome}".format_map(entry))
 

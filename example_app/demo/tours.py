@@ -60,12 +60,12 @@ async def show_job(alice: Client) -> None:
 
 
 def answering(*answers: bool) -> Callable[..., Awaitable[ElicitResult]]:
-    """A person who gives these answers to the shop's questions, in turn."""
+    """A user who gives these answers to the shop's questions, in turn."""
     remaining = iter(answers)
 
     async def answer(context: Any, form: Any) -> ElicitResult:
         is_yes = next(remaining)
-        print(f'  The shop asks "{form.message.splitlines()[0]}" The person says {"yes" if is_yes else "no"}.')
+        print(f'  The shop asks "{form.message.splitlines()[0]}" The user says {"yes" if is_yes else "no"}.')
         return ElicitResult(action="accept", content={"confirm": is_yes})
 
     return answer

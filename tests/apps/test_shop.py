@@ -121,9 +121,9 @@ def test_the_demo_shows_a_hidden_field_a_job_and_a_no_and_a_yes(shown):
     assert '"location":"/exports/1","tool":"get_export"' in shown
     assert r"1,alice,1 x Hand grinder for $45.00,2,1,4500,shipped\n2,alice,4 x Espresso cup for $36.00," in shown
     no, declined, yes, refunded = shown.splitlines()[-4:]
-    assert no.endswith('"Refund order 3?" The person says no.')
+    assert no.endswith('"Refund order 3?" The user says no.')
     assert '"code":"confirmation_declined"' in declined
-    assert yes.endswith('"Refund order 3?" The person says yes.')
+    assert yes.endswith('"Refund order 3?" The user says yes.')
     assert '"status":"refunded"' in refunded
 
 

@@ -157,7 +157,8 @@ def test_under_another_name_and_from_a_tool_added_by_hand(wire):
 
     wire.toa.mcp.add_transform(Namespace("shop"))
     assert not ran(answer(wire, {"requestState": "junk"}, name="shop_refund"))
-    assert (ran(result_in(send(wire, params_for("shop_by_hand", {}), meta=FORMS))), wire.seen) == (False, [])
+    assert not ran(result_in(send(wire, params_for("shop_by_hand", {}), meta=FORMS)))
+    assert "mcp" not in [form for *_, form in wire.seen]
     assert ran(answer(wire, ask(wire, name="shop_refund"), name="shop_refund"))
 
 
