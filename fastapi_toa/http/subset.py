@@ -50,7 +50,7 @@ class SubsetQuery(NamedTuple):
         tags = (_known_spelling(tag, known_tags) for tag in self._tags(known_tags))
         return ToolSubset(frozenset(tags), self.read_only)
 
-    def names_only(self, known_tags: Collection[str]) -> bool:
+    def has_only_known_tags(self, known_tags: Collection[str]) -> bool:
         """Whether each tag in the query is exactly one of these."""
         return all(tag in known_tags for tag in self._tags(known_tags))
 

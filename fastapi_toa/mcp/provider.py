@@ -157,8 +157,8 @@ class RouteProvider(Provider):
         else:  # There is no caller to list for.
             return []
         entries = built_in_entries(self._toolbox().built_in_tools)
-        search_tools = [BuiltInTool.with_limits(entry, self._limits) for entry in entries.values()]
-        return [*map(RouteTool.from_definition, definitions), *search_tools]
+        built_in_tools = [BuiltInTool.with_limits(entry, self._limits) for entry in entries.values()]
+        return [*map(RouteTool.from_definition, definitions), *built_in_tools]
 
     async def _get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
         toolbox = self._toolbox()

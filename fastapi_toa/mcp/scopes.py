@@ -27,7 +27,7 @@ class DefaultScopes:
         self._warned: set[str] = set()
 
     def for_built_in_tool(self, name: str) -> tuple[str, ...]:
-        """Returns the scope that the tools behind a search tool usually need."""
+        """Returns the scope that the tools behind a search tool or `show_result` usually need."""
         scope = self._write_scope if name == "call_write_tool" else self._read_scope
         return (scope,) if scope else ()
 
@@ -85,12 +85,11 @@ def _requirements(server: FastMCP[Any], defaults: DefaultScopes) -> Iterator[_Sc
             yield _ScopeRequirement(title, declared)
             continue
         is_local, writes = id(component) in local_ids, not is_read_only(component)
-        yield _ScopeRequirement(
-            title, declared, writes, writes and is_local and fastmcp_compat.checks_only_scopes(auth)
-        )
+        can_wait = writes and is_local and fastmcp_compat.checks_only_scopes(auth)
+        yield _ScopeRequirement(title, declared, writes=writes, waits_for_step_up=can_wait)
         # A mounted server does not expose its tools' `auth`, so those tools also need the default scope.
         as_listed = component if is_local else component.model_copy(update={"auth": None})
-        yield _ScopeRequirement(title, defaults.for_tool(as_listed) or (), writes, writes)
+        yield _ScopeRequirement(title, defaults.for_tool(as_listed) or (), writes=writes, waits_for_step_up=writes)
     for provider in fastmcp_compat.providers_within(server):
         if isinstance(provider, FastMCP):
             for middleware in provider.middleware:

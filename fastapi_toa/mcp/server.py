@@ -149,9 +149,11 @@ class Server(FastMCP[Any]):
 
     async def get_tool_by_hash(self, tool_hash: str, tool_name: str, version: VersionSpec | None = None) -> Tool | None:
         tool, request = await super().get_tool_by_hash(tool_hash, tool_name, version), current_request()
-        if tool and request and (not _is_in_subset(tool) or self._scope_refusal(request.context, tool)):
+        if tool is None or request is None:
+            return tool
+        if not _is_in_subset(tool) or self._scope_refusal(request.context, tool):
             return None
-        if tool and request and (refusal := await self.app_access.refusal(request.context)):
+        if refusal := await self.app_access.refusal(request.context):
             raise CallRefusedError(refusal)
         return tool
 
@@ -304,7 +306,8 @@ def _audit_outcome(result: object) -> str:
 
 
 def _ending_of(result: object) -> Ending:
-    """A tool that asks a question is called again with the answer, and that call is no repeat."""
+    """How an added tool's call ended, for the check against repeated writes."""
+    # A question counts as unsent, so that the second call, which has the answer, is not refused as a repeat.
     return {"ok": DONE, "asked": UNSENT}.get(_audit_outcome(result), Ending("failed"))
 
 

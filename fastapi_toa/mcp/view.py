@@ -110,7 +110,7 @@ class McpView:
     async def _narrowed(self, toolbox: Toolbox, query: SubsetQuery) -> Toolbox:
         """Returns the tools that the URL selects. Raises a Problem if the URL has a mistake."""
         known_tags = toolbox.tags
-        if not query.names_only(known_tags):
+        if not query.has_only_known_tags(known_tags):
             known_tags |= await self.engine.server.added_tags()
         return toolbox.narrowed(query.resolve(known_tags))
 
@@ -196,15 +196,14 @@ class McpView:
                 request.context.audit(request.tool_name, "invalid_request")
                 error = error_message(request.id, classification.code, classification.message, classification.data)
                 return await reply.respond(jsontext.encode(error), status=400)
-        if _uses_prompt_or_resource(request) and (
-            refusal := await self.engine.server.app_access.refusal(request.context)
-        ):
+        app_access = self.engine.server.app_access
+        if _uses_prompt_or_resource(request) and (refusal := await app_access.refusal(request.context)):
             return await reply.refuse(refusal)
         return await self.engine.serve(request, reply)
 
 
 def _uses_prompt_or_resource(request: McpRequest) -> bool:
-    """Our own view holds no data, so it does not count."""
+    """Whether the request uses an added prompt or resource. The view of `show_result` has no data, and is exempt."""
     if request.method == "resources/read":
         return not is_view_uri(str(request.params.get("uri")))
     return request.method in ("prompts/get", "completion/complete")

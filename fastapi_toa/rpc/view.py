@@ -28,8 +28,8 @@ from .procedures import Procedures
 
 DISCOVER = "rpc.discover"
 
-# Clients use all of these for JSON-RPC. A browser sends none of them to another site without a preflight.
 _PRECONDITIONS = frozenset({b"if-match", b"if-none-match", b"if-unmodified-since"})
+# Clients use all of these for JSON-RPC. A browser sends none of them to another site without a preflight.
 _MEDIA_TYPES = frozenset(
     f"application/{name}" for name in ("json", "json-rpc", "jsonrpc", "json-rpc+json", "jsonrequest", "x-json-rpc")
 )

@@ -67,7 +67,7 @@ class OAuthClient:
         return f"OAuthClient(id={self.id!r}, name={self.name!r})"
 
     def _error(self, message: str) -> ConfigurationError:
-        # Not by its id, which would be the secret if the two were swapped.
+        # The message leaves out the client's id. If a developer swapped the id and the secret, it would log the secret.
         return ConfigurationError(f"The OAuthClient named {self.name!r}: {message}")
 
 

@@ -132,9 +132,8 @@ def record_path_in(response: Any) -> tuple[str, ...]:
     path = wrapper_path(response)
     if path or type(response) is not dict or id_key(response) or naming_keys(response):
         return path
-    has_status = not vocabulary.WRAPPER_STATUS_KEYS.difference(vocabulary.ALSO_RECORD_KEYS).isdisjoint(
-        map(fold, response)
-    )
+    status_keys = vocabulary.WRAPPER_STATUS_KEYS.difference(vocabulary.ALSO_RECORD_KEYS)
+    has_status = not status_keys.isdisjoint(map(fold, response))
     keys = [
         key
         for key, member in response.items()

@@ -171,7 +171,7 @@ class Store:
         return next(iter(found), None)
 
     async def needs_secret(self, grant_id: str) -> bool:
-        """Whether `save_consent` or `update_grant` has ever been given `needs_secret` for this grant."""
+        """Whether this grant is marked as that of a client with a secret. The mark lasts as long as the grant."""
         query = select(confidential_grants).where(confidential_grants.c.grant_id == grant_id)
         return await self.database.read(lambda connection: connection.execute(query).first() is not None)
 

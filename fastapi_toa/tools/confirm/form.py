@@ -34,7 +34,10 @@ class FormAnswer(NamedTuple):
 
 
 class Forms:
-    """Without sign-in's `approvals`, only this worker knows which answers it has used."""
+    """Asks questions in the client's form, and accepts each answer once.
+
+    Without sign-in's `approvals`, only this worker knows which answers it has used.
+    """
 
     def __init__(self, keys: SecretKeys, approvals: Approvals | None) -> None:
         self._sealer = Sealer(keys, "confirmation form")

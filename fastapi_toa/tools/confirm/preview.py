@@ -34,12 +34,7 @@ def with_preview(question: Question, bound: BoundCall, record: Stored | Problem,
     Raises a Problem for an edit that would be refused, so that the user is not asked about it.
     """
     definition = bound.definition
-    if (
-        not bound.is_merged
-        and isinstance(record, Stored)
-        and value_at(record.shown, record_path_in(record.shown)) is None
-    ):
-        # Some apps answer with status 200 and `"data": null`.
+    if not bound.is_merged and isinstance(record, Stored) and _is_missing(record):
         record = Problem(404)
     if isinstance(record, Problem):
         cause = _WHY_UNREADABLE.get(record.status, "") if definition.read_plan else ""
@@ -53,6 +48,11 @@ def with_preview(question: Question, bound: BoundCall, record: Stored | Problem,
     rows, note = _limit_rows([PreviewRow(field.label, field.text) for field in shown])
     snapshot = take_snapshot(fields, is_complete=True, shown=shown if is_brief else None)
     return replace(question, rows=rows, note=f"{note} {known_losses(bound)}".strip(), snapshots=[snapshot])
+
+
+def _is_missing(record: Stored) -> bool:
+    """Whether the response has no record. Some apps answer with status 200 and `"data": null`."""
+    return value_at(record.shown, record_path_in(record.shown)) is None
 
 
 def _record_fields(definition: Definition, record: Any) -> list[SeenField]:
@@ -93,9 +93,8 @@ def _with_changes(question: Question, edit: Edit, record: Stored, merge: Merge) 
     changed = {change.location for change in changes}
     unchanged_names = [key for key in naming_keys(record.shown) if (key,) not in changed]
     heading = [_seen_field(edit.body, (key,), record.shown[key]) for key in unchanged_names[:1]]
-    rows, note = _limit_rows(
-        [*(PreviewRow(field.label, field.text) for field in heading), *(_change_row(edit.body, it) for it in changes)]
-    )
+    heading_rows = [PreviewRow(field.label, field.text) for field in heading]
+    rows, note = _limit_rows(heading_rows + [_change_row(edit.body, change) for change in changes])
     warning = loss_warning(edit, lost_fields(edit, merge))
 
     # A field that is set to the value it had is not shown, but the write would undo a later change to it.

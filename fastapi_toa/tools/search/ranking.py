@@ -109,9 +109,8 @@ class SearchIndex:
         """Returns the tools that have a noun of the search, best first. Ties keep their original order."""
         nouns = self._noun_weights(query)
         if query.nouns:
-            totals = dict.fromkeys(
-                self._tools_with(stem for stem in nouns if self._idf.get(stem) != _STOP_WORD_IDF), 0.0
-            )
+            telling_stems = (stem for stem in nouns if self._idf.get(stem) != _STOP_WORD_IDF)
+            totals = dict.fromkeys(self._tools_with(telling_stems), 0.0)
         else:
             with_effect = (position for position, kind in enumerate(self._kinds) if kind.effect in query.effects)
             totals = dict.fromkeys({*with_effect, *self._tools_with(map(stem_of, query.verbs))}, 1.0)

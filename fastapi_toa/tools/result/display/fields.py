@@ -21,6 +21,7 @@ from ...query.pick import Pick, Total
 Field = dict[str, Any]
 
 _MAX_DEPTH = 8
+_MAX_NAME_LENGTH = 80
 _NAME = re.compile(r"_?[a-z]+[0-9]?(?:(?:_[a-z]+|[A-Z][A-Za-z]*)[0-9]?)*|(?:[A-Z][a-z]+)+")
 _TOTAL_WORDS = {"count": "Count of", "sum": "Sum of", "min": "Lowest", "max": "Highest", "mean": "Average"}
 
@@ -108,7 +109,7 @@ def _declared(key: str, shape: Shape) -> tuple[str, str | None]:
 
 def _undeclared_label(key: str) -> str:
     """A key such as `SKU-12` or `ann@example.com` is data, and stays as it is."""
-    return name_as_words(key) if len(key) < 80 and _NAME.fullmatch(key) else key
+    return name_as_words(key) if len(key) < _MAX_NAME_LENGTH and _NAME.fullmatch(key) else key
 
 
 def _named_format(name: str) -> str | None:
